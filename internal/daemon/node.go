@@ -1,0 +1,182 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"gridfield/fsnode"
+	"gridfield/fsnode/store"
+	"gridfield/internal/mailbox"
+	"gridfield/internal/session"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+	"gridfield/launch/agent"
+	"gridfield/launch/tree"
+)
+
+const (
+	firstRejoinPause = 10 * time.Millisecond
+	maxRejoinPause   = 500 * time.Millisecond
+	// freeSpacePeriod is how often a node looks at its free space when nothing else has changed.
+	freeSpacePeriod = 30 * time.Second
+)
+
+type node struct {
+	*daemon
+	claim  *wire.Node
+	store  *store.Store
+	keeper *fsnode.Keeper
+	agent  *agent.Agent
+	news   mailbox.Bell
+	branch atomic.Pointer[tree.Branch]
+}
+
+func (d *daemon) runNode(ctx context.Context, view agent.View) error {
+	n := &node{daemon: d, news: mailbox.NewBell()}
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	if n.store, err = store.Open(string(d.dir)); err != nil {
+		return err
+	}
+	n.claim = &wire.Node{
+		Site: d.config.Site, Host: host, Address: d.server.Addr().String(), GossipAddress: d.gossip.Address(),
+		Slots: uint32(d.config.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
+	}
+	peers := transfer.NewClient(d.creds)
+	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.Read
+	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
+	d.config.TaskProfile.Servers = d.config.Profile.Servers
+	n.agent, err = agent.New(agent.Config{
+		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view,
+		Store: n.store, Peers: peers, Credentials: d.creds, TaskProfile: *d.config.TaskProfile, News: n.news,
+	})
+	if err != nil {
+		return err
+	}
+	d.server.OnHandshake = n.news.Ring
+	go d.server.Serve(map[session.Protocol]session.Handler{
+		session.Fragments: (&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers}).Serve,
+		session.Stdio:     n.agent.ServeStdio,
+		session.Tree:      n.serveChild,
+	})
+	go n.keeper.Run(ctx)
+	n.stayJoined(ctx)
+	return n.agent.Close()
+}
+
+func (n *node) serveChild(conn *session.Conn) {
+	if branch := n.branch.Load(); branch != nil {
+		slog.Info("a link ended", "peer", conn.Peer, "cause", branch.Serve(conn))
+	}
+	conn.Close()
+}
+
+// stayJoined opens one session after another. Tasks run on between them.
+func (n *node) stayJoined(ctx context.Context) {
+	for pause := time.Duration(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		err := n.join(ctx)
+		if time.Since(began) > maxRejoinPause {
+			pause = 0
+		}
+		// A long outage is logged when it starts, not at every try.
+		if pause < maxRejoinPause && ctx.Err() == nil {
+			slog.Warn("no session with the leader", "cause", err)
+		}
+		pause = min(max(2*pause, firstRejoinPause), maxRejoinPause)
+	}
+}
+
+// join returns when the session has ended.
+func (n *node) join(ctx context.Context) error {
+	meta, err := n.creds.DialMeta(n.config.Profile.Servers, "")
+	if err != nil {
+		return err
+	}
+	welcome, err := meta.Join(ctx, n.claim)
+	err = meta.Explain(err)
+	meta.Close()
+	if err != nil {
+		return err
+	}
+	address, parent := meta.Address(), session.AnyMeta
+	if p := welcome.Ticket.GetParent(); p != nil {
+		address, parent = p.Address, session.Identity{Role: session.Node, Name: p.Name}
+	}
+	conn, err := n.creds.Dial(ctx, address, parent, session.Tree)
+	if err != nil {
+		return err
+	}
+	branch, err := tree.NewBranch(conn, welcome.Ticket)
+	if err != nil {
+		return err
+	}
+	n.branch.Store(branch)
+	defer context.AfterFunc(ctx, branch.Close)()
+	// memberlist does not rejoin by itself, after a restart of the others or a long partition.
+	go func() {
+		if err := n.gossip.Join(welcome.GossipAddress); err != nil {
+			slog.Warn("cannot join the gossip", "error", err)
+		}
+	}()
+	ended := make(chan error, 1)
+	go func() { ended <- branch.Run(n.obey) }()
+	if err := n.report(branch); err != nil {
+		slog.Error("cannot report", "error", err)
+	}
+	branch.Close()
+	return <-ended
+}
+
+func (n *node) obey(orders *wire.Orders, launches []*wire.Launch) {
+	n.agent.Obey(orders, launches)
+	if verdict := orders.GetVerdict(); verdict != nil {
+		n.keeper.Obey(verdict)
+	}
+}
+
+// report sends whatever is new, until the session ends.
+func (n *node) report(branch *tree.Branch) error {
+	periodic := time.NewTicker(freeSpacePeriod)
+	defer periodic.Stop()
+	var told *wire.Usage
+	for first := true; ; first = false {
+		report := &wire.Report{}
+		n.agent.Report(report, first)
+		if !first {
+			report.Inventory = n.keeper.Inventory()
+		}
+		if used, handshakes := n.store.Used(), n.server.Handshakes(); told == nil || told.BytesUsed != used || told.Handshakes != handshakes {
+			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes}
+			report.Usage = told
+		}
+		if proto.Size(report) > 0 || first {
+			if err := branch.Report(report); err != nil {
+				return err
+			}
+		}
+		if first {
+			n.keeper.Restock()
+		}
+		select {
+		case <-branch.Done():
+			return nil
+		case <-periodic.C:
+			told = nil
+		case <-n.news:
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package session
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"time"
+)
+
+const (
+	certificateLife = 10 * 365 * 24 * time.Hour
+	// Certificates start in the past, so that a slow clock accepts them.
+	certificateBackdate = 24 * time.Hour
+)
+
+// Authority is a cluster's CA. Only metadata servers hold it.
+type Authority struct {
+	cert     *x509.Certificate
+	key      *ecdsa.PrivateKey
+	pem      KeyPair
+	tokenKey [sha256.Size]byte
+}
+
+// KeyPair is a certificate and its key, as PEM.
+type KeyPair struct {
+	Cert string `json:"cert"`
+	Key  string `json:"key"`
+}
+
+// NewAuthority makes the CA of a new cluster.
+func NewAuthority() (*Authority, error) {
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Gridfield cluster " + rand.Text()},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	pair, err := certify(template, nil)
+	if err != nil {
+		return nil, err
+	}
+	return LoadAuthority(pair)
+}
+
+// LoadAuthority is the reverse of KeyPair.
+func LoadAuthority(pair KeyPair) (*Authority, error) {
+	parsed, err := tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))
+	if err != nil {
+		return nil, err
+	}
+	key, ok := parsed.PrivateKey.(*ecdsa.PrivateKey)
+	if !ok {
+		return nil, errors.New("the CA's key is not ECDSA")
+	}
+	return &Authority{cert: parsed.Leaf, key: key, pem: pair, tokenKey: sha256.Sum256([]byte("task tokens" + pair.Key))}, nil
+}
+
+// KeyPair returns the CA as it is stored.
+func (a *Authority) KeyPair() KeyPair { return a.pem }
+
+// Issue returns a new profile for id.
+func (a *Authority) Issue(id Identity, servers []string) (Profile, error) {
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: id.Name, OrganizationalUnit: []string{string(id.Role)}},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+	if id.IsDaemon() {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+		template.DNSNames = []string{id.serverName()}
+	}
+	pair, err := certify(template, a)
+	return Profile{Version: profileVersion, Servers: servers, CA: a.pem.Cert, KeyPair: pair}, err
+}
+
+// certify makes a key and its certificate, which signs itself if there is no issuer.
+func certify(template *x509.Certificate, issuer *Authority) (KeyPair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return KeyPair{}, err
+	}
+	if issuer == nil {
+		issuer = &Authority{cert: template, key: key}
+	}
+	template.NotBefore = time.Now().Add(-certificateBackdate)
+	template.NotAfter = time.Now().Add(certificateLife)
+	certDER, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
+	if err != nil {
+		return KeyPair{}, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	return KeyPair{
+		Cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
+		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
+	}, err
+}

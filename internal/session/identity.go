@@ -1,0 +1,48 @@
+// Package session is how Gridfield's processes trust each other: the cluster's CA, profiles,
+// mutual TLS connections and their pools, and signed grants.
+package session
+
+import (
+	"crypto/x509"
+	"strings"
+)
+
+// Role is what a certificate lets its holder be.
+type Role string
+
+// The roles. A task's certificate gives no rights without the token of a running attempt.
+const (
+	Meta Role = "meta"
+	Node Role = "node"
+	User Role = "user"
+	Task Role = "task"
+)
+
+// Identity is who is at one end of a connection.
+type Identity struct {
+	Role Role
+	Name string
+}
+
+// AnyMeta is whichever metadata server answers, and AnyNode whichever node holds a grant.
+var (
+	AnyMeta = Identity{Role: Meta}
+	AnyNode = Identity{Role: Node}
+)
+
+func (id Identity) String() string { return string(id.Role) + ":" + id.Name }
+
+// IsDaemon reports whether the identity serves connections.
+func (id Identity) IsDaemon() bool { return id.Role == Meta || id.Role == Node }
+
+// serverName is the name that a dialer expects in the daemon's certificate. It is never looked up.
+func (id Identity) serverName() string {
+	if id.Role == Meta {
+		return "meta.gridfield"
+	}
+	return strings.ToLower(id.Name) + ".node.gridfield"
+}
+
+func identityOf(cert *x509.Certificate) Identity {
+	return Identity{Role: Role(strings.Join(cert.Subject.OrganizationalUnit, ",")), Name: cert.Subject.CommonName}
+}

@@ -1,0 +1,139 @@
+package transfer
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"gridfield/internal/blocks"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+)
+
+// suspicion is how long a node that could not be reached is tried last.
+const suspicion = 30 * time.Second
+
+// Client reads and writes fragments.
+type Client struct {
+	pool *session.Pool
+	// Self and ReadLocal, on a node, serve its own replicas without a connection.
+	Self      string
+	ReadLocal func(fragment *wire.Fragment, offset int64, sink blocks.Sink) error
+
+	mu     sync.Mutex
+	failed map[string]time.Time
+}
+
+// NewClient returns a client with no connections yet.
+func NewClient(creds *session.Credentials) *Client {
+	return &Client{pool: creds.NewPool(session.Fragments), failed: map[string]time.Time{}}
+}
+
+// Close closes idle connections.
+func (c *Client) Close() { c.pool.Close() }
+
+// Read passes a fragment of the page to sink. When a replica fails, it carries on from another.
+func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, sink blocks.Sink) error {
+	if fragment.Size == 0 {
+		return nil
+	}
+	var offset int64
+	var sinkErr error
+	counted := func(block []byte, crc uint32) error {
+		if sinkErr = ctx.Err(); sinkErr == nil {
+			sinkErr = sink(block, crc)
+		}
+		offset += int64(len(block))
+		return sinkErr
+	}
+	kind, causes := wire.Fault_UNAVAILABLE, []string(nil)
+	for _, node := range c.holders(page, fragment) {
+		var err error
+		if node.Name == c.Self {
+			err = wire.Blame(c.Self, c.ReadLocal(fragment, offset, counted)).Err()
+		} else {
+			err = Download(ctx, c.pool, node, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset}, counted)
+		}
+		switch {
+		case sinkErr != nil:
+			return sinkErr
+		case err == nil && offset == fragment.Size:
+			return nil
+		case err == nil:
+			err = wire.Blame(node.Name, wire.Faultf(wire.Fault_CORRUPT, "it sent %d of %d bytes", offset, fragment.Size))
+		case AtFault(err) == "":
+			return err
+		}
+		c.note(err)
+		kind, causes = wire.AsFault(err).Kind, append(causes, err.Error())
+	}
+	if causes == nil {
+		return NoReplica(fragment)
+	}
+	return wire.Faultf(kind, "no good replica (%s)", strings.Join(causes, "; "))
+}
+
+// NoReplica says why a fragment has no holder to read from.
+func NoReplica(fragment *wire.Fragment) *wire.Fault {
+	if len(fragment.Nodes) == 0 {
+		return wire.Faultf(wire.Fault_CORRUPT, "no good replica: every copy is damaged")
+	}
+	return wire.Faultf(wire.Fault_UNAVAILABLE, "no good replica is on a node that is up; see: gf nodes")
+}
+
+// holders returns the nodes to try: this one, then the others, then those that lately failed.
+func (c *Client) holders(page *wire.Page, fragment *wire.Fragment) []*wire.Peer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var good, suspect []*wire.Peer
+	for _, node := range Holders(page, fragment) {
+		switch {
+		case node.Name == c.Self:
+			good = slices.Insert(good, 0, node)
+		case time.Since(c.failed[node.Name]) < suspicion:
+			suspect = append(suspect, node)
+		default:
+			good = append(good, node)
+		}
+	}
+	return append(good, suspect...)
+}
+
+// Holders returns the peers of a page that have a good replica of the fragment.
+func Holders(page *wire.Page, fragment *wire.Fragment) []*wire.Peer {
+	var holders []*wire.Peer
+	for _, id := range fragment.Nodes {
+		if i := slices.IndexFunc(page.Peers, func(p *wire.Peer) bool { return p.Id == id }); i >= 0 {
+			holders = append(holders, page.Peers[i])
+		}
+	}
+	return holders
+}
+
+func (c *Client) note(err error) {
+	if wire.IsKind(err, wire.Fault_UNAVAILABLE) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.failed[AtFault(err)] = time.Now()
+	}
+}
+
+// Write sends source's blocks once, along a chain of nodes. It returns when every node has synced them.
+func (c *Client) Write(ctx context.Context, chain []*wire.Peer, grant *wire.SignedGrant, id []byte, source Source) error {
+	request := &wire.FragmentRequest{Grant: grant, Fragment: &wire.Fragment{Id: id}, Write: true, Chain: chain[1:]}
+	// Each link waits longer than the next, so that the blame falls on the node that stalled.
+	patience := 2*session.Patience + time.Duration(len(chain))*2*time.Second
+	var sums blocks.Sums
+	reply, err := Upload(ctx, c.pool, chain[0], request, patience, func(send blocks.Sink) error {
+		return source(func(block []byte, crc uint32) error {
+			sums.Add(crc)
+			return send(block, crc)
+		})
+	})
+	if err == nil && reply.Checksum != sums.Checksum() {
+		return wire.Blame(chain[0].Name, wire.Faultf(wire.Fault_CORRUPT, "it stored other bytes than were sent"))
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+// Package wire holds the messages that Gridfield stores and sends, and the error type that crosses the network.
+package wire
+
+import (
+	"bytes"
+	"crypto/rand"
+	"slices"
+)
+
+//go:generate go run ./gen
+
+// The ID of a fragment or content is the ID of the lease that wrote it, then bytes of its own.
+// So one grant covers a whole write, and a stray replica tells whether its writer is still at work.
+const (
+	LeaseIDSize = 12
+	IDSize      = 20
+)
+
+// Limits that both ends of a call know.
+const (
+	// MaxCallSize bounds one message of a call to the metadata server.
+	MaxCallSize = 8 << 20
+	// PageSize is the most fragments in a Page or a Stage.
+	PageSize = 128
+	// MaxFragments bounds the fragments of a file, and the tasks of a job.
+	MaxFragments = 1 << 20
+	// MaxCopies bounds the replicas of a fragment.
+	MaxCopies = 16
+	// HeadSize is how much of each stream of a task may ride up the tree.
+	HeadSize = 64 << 10
+)
+
+// Exit codes that are not a program's own.
+const (
+	ExitFailure       = 125
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+	ExitSignal        = 128
+	ExitCancelled     = 130
+)
+
+// RandomBytes returns n bytes that cannot be guessed.
+func RandomBytes(n int) []byte {
+	b := make([]byte, n)
+	rand.Read(b)
+	return b
+}
+
+// NewID returns a fresh ID under a lease.
+func NewID(lease []byte) []byte {
+	return slices.Concat(lease, RandomBytes(IDSize-LeaseIDSize))
+}
+
+// LeaseOf returns the lease that an ID was made under, or nil if it is no ID.
+func LeaseOf(id []byte) []byte {
+	if len(id) != IDSize {
+		return nil
+	}
+	return id[:LeaseIDSize]
+}
+
+// UnderLease reports whether id was made under lease.
+func UnderLease(id, lease []byte) bool {
+	return len(lease) == LeaseIDSize && bytes.Equal(LeaseOf(id), lease)
+}
+
+// Over reports whether the job has reached its final state.
+func (j *Job) Over() bool { return j.GetState() > Job_RUNNING }
+
+// Peer returns how to reach the node.
+func (n *Node) Peer() *Peer {
+	return &Peer{Id: n.Id, Name: n.Name, Address: n.Address, Host: n.Host}
+}
+
+// AttemptKey is an AttemptID that can key a map.
+type AttemptKey struct {
+	Job            uint64
+	Index, Attempt uint32
+}
+
+// Key returns the ID as a map key.
+func (a *AttemptID) Key() AttemptKey { return AttemptKey{a.GetJob(), a.GetIndex(), a.GetAttempt()} }
+
+// ID returns the key as a message.
+func (k AttemptKey) ID() *AttemptID {
+	return &AttemptID{Job: k.Job, Index: k.Index, Attempt: k.Attempt}
+}
+
+// Extend returns head with the bytes of s that follow on from it.
+func (s *Stream) Extend(head []byte) []byte {
+	known := int64(len(head)) - s.GetHeadOffset()
+	if known < 0 || known >= int64(len(s.GetHead())) || len(head) >= HeadSize {
+		return head
+	}
+	return append(head, s.Head[known:]...)
+}
