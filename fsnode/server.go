@@ -1,0 +1,83 @@
+// Package fsnode serves a node's fragments to holders of grants, and keeps them in step with the catalogue.
+package fsnode
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"gridfield/fsnode/store"
+	"gridfield/internal/blocks"
+	"gridfield/internal/session"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+// Server reads and writes a store for others.
+type Server struct {
+	Store       *store.Store
+	Credentials *session.Credentials
+	// Peers passes writes along their chains.
+	Peers *transfer.Client
+}
+
+// Serve is the session.Handler for fragment connections.
+func (s *Server) Serve(conn *session.Conn) {
+	transfer.Serve(conn, func(request *wire.FragmentRequest) error {
+		var checksum uint32
+		err := s.authorize(conn.Peer, request)
+		if err == nil && request.Write {
+			checksum, err = s.write(conn, request)
+		} else if err == nil {
+			err = s.Store.Read(request.Fragment, request.Offset, func(block []byte, crc uint32) error {
+				return transfer.SendBlock(conn, block, crc)
+			})
+		}
+		return transfer.Finish(conn, checksum, err)
+	})
+}
+
+func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest) error {
+	grant, err := s.Credentials.Verify(request.Grant, peer, time.Now())
+	if err != nil {
+		return err
+	}
+	id := request.Fragment.GetId()
+	listed := slices.ContainsFunc(grant.Fragments, func(granted []byte) bool { return bytes.Equal(granted, id) })
+	if !wire.UnderLease(id, grant.Lease) && (request.Write || !listed) {
+		return wire.Faultf(wire.Fault_DENIED, "the grant does not cover fragment %x", id)
+	}
+	if len(request.Chain) >= wire.MaxCopies {
+		return wire.Faultf(wire.Fault_LIMIT, "a write can have at most %d copies", wire.MaxCopies)
+	}
+	return nil
+}
+
+// write stores the blocks while passing them on, and syncs while the rest of the chain does.
+func (s *Server) write(conn *session.Conn, request *wire.FragmentRequest) (uint32, error) {
+	w, err := s.Store.Create(request.Fragment.Id)
+	if err != nil {
+		return 0, err
+	}
+	committed := make(chan error, 1)
+	received := false
+	receive := func(onward blocks.Sink) error {
+		err := transfer.ReceiveBlocks(conn, blocks.Tee(onward, w.Add))
+		if received = err == nil; received {
+			go func() { committed <- w.Commit() }()
+		}
+		return err
+	}
+	if len(request.Chain) == 0 {
+		err = receive(func([]byte, uint32) error { return nil })
+	} else {
+		err = s.Peers.Write(context.Background(), request.Chain, request.Grant, request.Fragment.Id, receive)
+	}
+	if received {
+		err = errors.Join(err, <-committed)
+	}
+	w.Close()
+	return w.Checksum(), err
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gridfield/internal/blocks"
+	"gridfield/internal/wire"
+)
+
+// checkWindow is how much of a file is mapped at once.
+const checkWindow = 16 * blocks.Size
+
+var errMismatch = wire.Faultf(wire.Fault_CORRUPT, "its replica fails its checksum")
+
+// Read passes a replica's blocks to sink, from offset on. Each is checked first, against
+// block CRCs that are themselves checked against the fragment's checksum.
+func (s *Store) Read(fragment *wire.Fragment, offset int64, sink blocks.Sink) error {
+	if offset < 0 || offset%blocks.Size != 0 && offset != fragment.Size {
+		return wire.Faultf(wire.Fault_INVALID, "a read must start at a block")
+	}
+	file, err := os.Open(s.Path(fragment.Id))
+	if err != nil {
+		return s.Suspect(fragment, err)
+	}
+	defer file.Close()
+	sums, err := s.loadSums(file, fragment)
+	if err != nil {
+		return s.Suspect(fragment, err)
+	}
+	buf := blocks.Get()
+	defer blocks.Put(buf)
+	for ; offset < fragment.Size; offset += blocks.Size {
+		block, crc := buf[:min(blocks.Size, fragment.Size-offset)], sums.At(offset/blocks.Size)
+		if _, err = file.ReadAt(block, offset); errors.Is(err, io.EOF) || err == nil && blocks.CRC(block) != crc {
+			err = errMismatch
+		}
+		if err != nil {
+			return s.Suspect(fragment, err)
+		}
+		if err := sink(block, crc); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Suspect reports a replica as damaged if err shows that it is, and then returns a fault that says so.
+func (s *Store) Suspect(fragment *wire.Fragment, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = wire.Faultf(wire.Fault_CORRUPT, "its replica is missing")
+	case errors.Is(err, syscall.EIO):
+		err = wire.Faultf(wire.Fault_CORRUPT, "its replica cannot be read from the disk")
+	case !wire.IsKind(err, wire.Fault_CORRUPT):
+		return err
+	}
+	s.Damaged(fragment)
+	return err
+}
+
+// The file of sums only saves reading a replica twice. It can always be made again, so it is never synced.
+func (s *Store) saveSums(id []byte, sums blocks.Sums) {
+	if len(sums) > 4 {
+		_ = os.WriteFile(s.sumsPath(id), sums, 0o600)
+	}
+}
+
+func (s *Store) loadSums(file *os.File, fragment *wire.Fragment) (blocks.Sums, error) {
+	if fragment.Size > blocks.Size {
+		if sums, _ := os.ReadFile(s.sumsPath(fragment.Id)); blocks.Sums(sums).Describes(fragment.Size, fragment.Checksum) {
+			return sums, nil
+		}
+	}
+	sums, err := check(file, fragment)
+	if err == nil {
+		s.saveSums(fragment.Id, sums)
+	}
+	return sums, err
+}
+
+// Check reads a whole file, and fails unless it has the fragment's size and checksum.
+func Check(file *os.File, fragment *wire.Fragment) error {
+	_, err := check(file, fragment)
+	return err
+}
+
+// check maps the file, because copying it would cost more than the CRCs do.
+func check(file *os.File, fragment *wire.Fragment) (sums blocks.Sums, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() != fragment.Size {
+		return nil, wire.Faultf(wire.Fault_CORRUPT, "its replica has %d bytes, not %d", info.Size(), fragment.Size)
+	}
+	for offset := int64(0); offset < fragment.Size && err == nil; offset += checkWindow {
+		err = sumWindow(file, offset, int(min(checkWindow, fragment.Size-offset)), &sums)
+	}
+	if err == nil && !sums.Describes(fragment.Size, fragment.Checksum) {
+		err = errMismatch
+	}
+	return sums, err
+}
+
+func sumWindow(file *os.File, offset int64, size int, sums *blocks.Sums) (err error) {
+	window, err := unix.Mmap(int(file.Fd()), offset, size, unix.PROT_READ, unix.MAP_SHARED|unix.MAP_POPULATE)
+	if err != nil {
+		return err
+	}
+	// A bad sector, or a file cut short meanwhile, is a fault on a mapped page.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = syscall.EIO
+		}
+		err = errors.Join(err, unix.Munmap(window))
+	}()
+	for start := 0; start < size; start += blocks.Size {
+		sums.Add(blocks.CRC(window[start:min(start+blocks.Size, size)]))
+	}
+	return nil
+}

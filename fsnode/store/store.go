@@ -1,0 +1,127 @@
+// Package store keeps a node's replicas, each a plain file named by its fragment's ID. It knows no paths.
+package store
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+
+	"gridfield/internal/wire"
+)
+
+// Data leaves a twentieth of the disk free, up to maxReserve, because the metadata may share it.
+const maxReserve = 1 << 30
+
+// Store is a directory of replicas.
+type Store struct {
+	// Disk is made with the directory, so a wiped one is known for what it is.
+	Disk string
+	// Stored and Damaged, if set before use, hear of each new replica and each that fails a check.
+	Stored  func(id []byte)
+	Damaged func(*wire.Fragment)
+
+	fragments, sums, incoming string
+	used                      atomic.Int64
+}
+
+// Open opens the store under dir, or makes an empty one.
+func Open(dir string) (*Store, error) {
+	s := &Store{
+		fragments: filepath.Join(dir, "fragments"), sums: filepath.Join(dir, "sums"), incoming: filepath.Join(dir, "incoming"),
+		Stored: func([]byte) {}, Damaged: func(*wire.Fragment) {},
+	}
+	err := errors.Join(os.RemoveAll(s.incoming),
+		os.MkdirAll(s.fragments, 0o700), os.MkdirAll(s.sums, 0o700), os.MkdirAll(s.incoming, 0o700))
+	if err != nil {
+		return nil, err
+	}
+	marker := filepath.Join(s.fragments, "disk-v1")
+	disk, err := os.ReadFile(marker)
+	if errors.Is(err, fs.ErrNotExist) {
+		disk = []byte(rand.Text())
+		err = errors.Join(renameio.WriteFile(marker, disk, 0o400, renameio.WithTempDir(s.incoming)), syncDir(s.fragments), syncDir(dir))
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.Disk = string(disk)
+	ids, err := s.List()
+	for _, id := range ids {
+		s.used.Add(s.size(id))
+	}
+	return s, err
+}
+
+// Path returns where a replica is, if it is here.
+func (s *Store) Path(id []byte) string { return filepath.Join(s.fragments, hex.EncodeToString(id)) }
+
+func (s *Store) sumsPath(id []byte) string { return filepath.Join(s.sums, hex.EncodeToString(id)) }
+
+func (s *Store) size(id []byte) int64 {
+	if info, err := os.Stat(s.Path(id)); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// List returns the IDs of all replicas.
+func (s *Store) List() ([][]byte, error) {
+	entries, err := os.ReadDir(s.fragments)
+	var ids [][]byte
+	for _, entry := range entries {
+		if id, err := hex.DecodeString(entry.Name()); err == nil && len(id) == wire.IDSize {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+// Remove deletes a replica, if it is here.
+func (s *Store) Remove(id []byte) error {
+	size := s.size(id)
+	if err := os.RemoveAll(s.sumsPath(id)); err != nil {
+		return err
+	}
+	err := os.Remove(s.Path(id))
+	if err == nil {
+		s.used.Add(-size)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Used returns the bytes in replicas.
+func (s *Store) Used() int64 { return s.used.Load() }
+
+// Free returns the bytes that replicas, spools and caches may still take.
+func (s *Store) Free() int64 {
+	var disk unix.Statfs_t
+	if unix.Statfs(s.fragments, &disk) != nil {
+		return 0
+	}
+	return max(0, int64(disk.Bavail)*disk.Frsize-min(int64(disk.Blocks)*disk.Frsize/20, maxReserve))
+}
+
+// Room fails unless size more bytes fit.
+func (s *Store) Room(size int64) error {
+	if s.Free() <= size {
+		return wire.Faultf(wire.Fault_NO_SPACE, "its disk is full")
+	}
+	return nil
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"gridfield/internal/blocks"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+const (
+	readOnly   os.FileMode = 0o400
+	executable os.FileMode = 0o500
+)
+
+// writeFile makes a scratch file of that size from source, and returns what to check it against later.
+func (a *Agent) writeFile(name string, mode os.FileMode, size int64, source transfer.Source) (*wire.Fragment, error) {
+	if err := a.cache.makeRoom(size); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return nil, err
+	}
+	var sums blocks.Summer
+	if err := errors.Join(source(blocks.To(io.MultiWriter(file, &sums))), file.Close()); err != nil {
+		_ = os.Remove(name)
+		return nil, err
+	}
+	return &wire.Fragment{Size: size, Checksum: sums.Checksum()}, nil
+}
+
+// sameFile reports whether a local file is executable and has the fragment's bytes.
+func sameFile(name string, fragment *wire.Fragment) bool {
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() != fragment.Size || info.Mode()&0o111 == 0 {
+		return false
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	digest := blocks.NewDigest()
+	return blocks.Each(file, digest.Add) == nil && bytes.Equal(digest.Fragment(nil).Sha256, fragment.Sha256)
+}
+
+// unpack extracts directories and regular files, none of them outside dir.
+func unpack(archive io.Reader, dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for files := tar.NewReader(archive); ; {
+		header, err := files.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err == nil && header.Typeflag == tar.TypeDir:
+			err = root.MkdirAll(header.Name, 0o755)
+		case err == nil:
+			err = unpackFile(root, header, files)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
+	if err := root.MkdirAll(path.Dir(header.Name), 0o755); err != nil {
+		return err
+	}
+	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
+}
+
+// removeAll also removes directories that a task made read-only.
+func removeAll(name string) error {
+	if os.RemoveAll(name) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(name, func(p string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(p, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(name)
+}

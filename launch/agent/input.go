@@ -1,0 +1,96 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+
+	"gridfield/fsnode/store"
+	"gridfield/internal/blocks"
+	"gridfield/internal/wire"
+)
+
+// input is a task's fragment, as a file of its own name. A nil input is that of a task with none.
+type input struct {
+	path string
+	file *os.File
+	// replica is set when the file is the stored replica itself, which has yet to be checked.
+	replica *wire.Fragment
+	store   *store.Store
+	before  os.FileInfo
+}
+
+func (r *run) openInput() error {
+	r.outcome.Local = r.outcome.RemoteBytes == 0
+	if r.Input == nil {
+		return nil
+	}
+	a, fragment := r.agent, r.Input.Fragments[0]
+	dir := fmt.Sprintf("%d.%d.%d", r.Id.Job, r.Rank, r.Id.Attempt)
+	name := path.Join(dir, path.Base(string(r.Source)))
+	if err := os.Mkdir(a.View.made(dir), 0o700); err != nil {
+		return err
+	}
+	r.later(func() { _ = removeAll(a.View.made(dir)) })
+
+	in := &input{path: a.View.seen(name), store: a.Store}
+	var err error
+	switch r.outcome.Local = r.Input.Grant == nil; {
+	case !r.outcome.Local:
+		r.outcome.RemoteBytes += fragment.Size
+		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
+			return a.Peers.Read(r.ctx, r.Input, fragment, sink)
+		})
+	case r.CopyInput || a.View.copies:
+		r.outcome.LocalBytes += fragment.Size
+		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
+			return a.Store.Read(fragment, 0, sink)
+		})
+	default:
+		r.outcome.LocalBytes += fragment.Size
+		in.replica = fragment
+		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), a.View.made(name)))
+	}
+	if err != nil {
+		return err
+	}
+	if in.file, err = os.Open(in.path); err != nil {
+		return err
+	}
+	r.later(func() { in.file.Close() })
+	r.input = in
+	in.before, err = in.file.Stat()
+	return err
+}
+
+func (in *input) localPath() string {
+	if in == nil {
+		return ""
+	}
+	return in.path
+}
+
+// check reads the replica through. A copy was checked as it was made.
+func (in *input) check() error {
+	if in == nil || in.replica == nil {
+		return nil
+	}
+	return in.store.Suspect(in.replica, store.Check(in.file, in.replica))
+}
+
+// recheck checks again if the replica was touched while the task ran.
+func (in *input) recheck() error {
+	if in == nil || in.replica == nil {
+		return nil
+	}
+	after, err := in.file.Stat()
+	if err != nil || after.Size() == in.before.Size() && after.ModTime().Equal(in.before.ModTime()) && after.Mode() == readOnly {
+		return err
+	}
+	// The file's owner can chmod it, where there is no read-only mount to stop that.
+	if after.Mode() != readOnly {
+		err = os.Chmod(in.store.Path(in.replica.Id), readOnly)
+	}
+	return errors.Join(in.check(), err)
+}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"gridfield/client/record"
+	"gridfield/fsnode/store"
+	"gridfield/internal/blocks"
+	"gridfield/internal/names"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+	"gridfield/replica"
+)
+
+// output is a task's fragment of one of the job's outputs.
+type output struct {
+	*wire.Output
+	// local is where the task leaves it, if it is a file.
+	local  string
+	id     []byte
+	writer *store.Writer
+	digest *blocks.Digest
+	lines  record.LineCounter
+}
+
+func (r *run) openOutputs() error {
+	for i, wanted := range r.launch.Outputs {
+		o := &output{Output: wanted, id: wire.NewID(r.launch.Lease), digest: blocks.NewDigest()}
+		var err error
+		if o.writer, err = r.agent.Store.Create(o.id); err != nil {
+			return err
+		}
+		r.later(o.writer.Close)
+		if o.Fd == 0 {
+			dir, err := r.slot.mkdir("out" + strconv.Itoa(i))
+			if err != nil {
+				return err
+			}
+			o.local = path.Join(dir, path.Base(string(o.Path)))
+		}
+		r.outputs = append(r.outputs, o)
+	}
+	return nil
+}
+
+func (o *output) fill(source io.Reader) error {
+	return blocks.Each(source, blocks.Tee(o.digest.Add, func(block []byte, crc uint32) error {
+		o.lines.Add(block)
+		return o.writer.Add(block, crc)
+	}))
+}
+
+// collect takes the file that the task left. If there is none to take, it says why.
+func (o *output) collect() (complaint string, err error) {
+	// Opening a named pipe must not wait for a writer.
+	file, err := os.OpenFile(o.local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "it left nothing at gfout:" + names.Quote(o.Path), nil
+	} else if errors.Is(err, fs.ErrPermission) {
+		return "what it left at gfout:" + names.Quote(o.Path) + " cannot be read", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "what it left at gfout:" + names.Quote(o.Path) + " is not a regular file", err
+	}
+	return "", o.fill(file)
+}
+
+// storeOutputs makes the outputs of a task that succeeded durable, with their first copies here.
+func (r *run) storeOutputs() error {
+	for _, o := range r.outputs {
+		if o.Fd != 0 {
+			continue
+		}
+		complaint, err := o.collect()
+		if err != nil || complaint != "" {
+			r.outcome.ExitCode, r.outcome.Reason = 1, complaint
+			return err
+		}
+	}
+	for _, o := range r.outputs {
+		fragment := o.digest.Fragment(o.id)
+		fragment.Records = o.lines.Lines()
+		if err := o.writer.Commit(); err != nil {
+			return err
+		}
+		if err := r.replicate(fragment); err != nil {
+			return err
+		}
+		r.stored = append(r.stored, fragment)
+	}
+	return nil
+}
+
+func (r *run) replicate(fragment *wire.Fragment) error {
+	a := r.agent
+	// The latest launch knows best which nodes are up.
+	placement := r.job.launch.Load().Placement
+	self := r.Node
+	fragment.Copies, fragment.Nodes = placement.Copies, []uint32{self.Id}
+	var failed, causes []string
+	for len(fragment.Nodes) < int(placement.Copies) {
+		choice := replica.Beside(self, placement.Targets, int(r.Id.Index), int(placement.Copies), func(p *wire.Peer) bool {
+			return !slices.Contains(failed, p.Name)
+		})
+		i := slices.IndexFunc(choice, func(p *wire.Peer) bool { return !slices.Contains(fragment.Nodes, p.Id) })
+		if i < 0 {
+			break
+		}
+		err := a.Peers.Write(r.ctx, choice[i:i+1], placement.Grant, fragment.Id, func(sink blocks.Sink) error {
+			return a.Store.Read(fragment, 0, sink)
+		})
+		switch {
+		case err == nil:
+			fragment.Nodes = append(fragment.Nodes, choice[i].Id)
+		case transfer.AtFault(err) == "":
+			return err
+		default:
+			failed, causes = append(failed, choice[i].Name), append(causes, err.Error())
+		}
+	}
+	if len(fragment.Nodes) < int(placement.FewestCopies) {
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no other node took a copy of its output (%s)", strings.Join(causes, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"fmt"
+	"time"
+
+	"gridfield/internal/session"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+// errStdinClosed tells a client that the task wants no more input, which is no failure.
+var errStdinClosed = wire.Faultf(wire.Fault_LAPSED, "the task has closed its input")
+
+// ServeStdio is the session.Handler through which clients read tasks' output and write their input.
+func (a *Agent) ServeStdio(conn *session.Conn) {
+	transfer.Serve(conn, func(request *wire.StdioRequest) error {
+		return transfer.Finish(conn, 0, a.exchange(conn, request))
+	})
+}
+
+func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
+	grant, err := a.Credentials.Verify(request.Grant, conn.Peer, time.Now())
+	if err != nil {
+		return err
+	}
+	if grant.Job == 0 || grant.Job != request.Id.GetJob() || request.Fd > 2 {
+		return wire.Faultf(wire.Fault_DENIED, "the grant does not cover that stream")
+	}
+	if request.Fd == 0 {
+		t, err := a.task(request.Id.Key(), session.Patience)
+		if err != nil {
+			return err
+		}
+		return t.feed(conn)
+	}
+	t, err := a.task(request.Id.Key(), 0)
+	if err != nil {
+		return err
+	}
+	if !t.showable.Load() {
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "that output is held back")
+	}
+	return t.spools[request.Fd-1].Follow(request.Offset, func(block []byte, crc uint32) error {
+		return transfer.SendBlock(conn, block, crc)
+	})
+}
+
+// feed copies the client's input to the task. Input that breaks off must not look like its end.
+func (t *task) feed(conn *session.Conn) error {
+	select {
+	case stdin := <-t.stdin:
+		closed := false
+		err := transfer.ReceiveBlocks(conn, func(block []byte, _ uint32) error {
+			_, err := stdin.Write(block)
+			closed = err != nil
+			return err
+		})
+		switch {
+		case closed:
+			return errStdinClosed
+		case err != nil:
+			t.cancel(fmt.Errorf("its input broke off: %w", err))
+			return err
+		default:
+			_ = stdin.Close()
+			return nil
+		}
+	case <-t.ctx.Done():
+		return errStdinClosed
+	}
+}

@@ -1,0 +1,283 @@
+package launch
+
+import (
+	"slices"
+	"time"
+
+	"gridfield/internal/session"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+	"gridfield/meta/state"
+)
+
+const (
+	// A task that the cluster fails runs again after a pause that doubles, up to maxSetbacks times.
+	maxSetbacks  = 6
+	setbackPause = 50 * time.Millisecond
+	// resultDelay gathers results that nothing waits on into one commit.
+	resultDelay = 20 * time.Millisecond
+	// maxHeadBytes caps the output that rides the tree for one job and is not printed yet.
+	maxHeadBytes = 16 << 20
+)
+
+// attempt is a run of a task that holds slots on a node.
+type attempt struct {
+	key         wire.AttemptKey
+	job         *job
+	task        *task
+	node        *node
+	incarnation uint64
+	stopping    bool
+	// children are the jobs that the task started. They borrow its slots, and end with it.
+	children []*job
+}
+
+func (j *job) key(t *task) wire.AttemptKey {
+	return wire.AttemptKey{Job: j.record.Id, Index: t.record.Index, Attempt: t.record.Attempts}
+}
+
+// current returns the task whose latest attempt this is, or nil.
+func (c *Coordinator) current(key wire.AttemptKey) (*job, *task) {
+	if j := c.jobs[key.Job]; j != nil {
+		if t := j.tasks[int(key.Index)]; t != nil && t.record.Attempts == key.Attempt {
+			return j, t
+		}
+	}
+	return nil, nil
+}
+
+func (c *Coordinator) running(key wire.AttemptKey) *attempt {
+	if _, t := c.current(key); t != nil {
+		return t.attempt
+	}
+	return nil
+}
+
+// start begins an attempt in slots that the scheduler has taken.
+func (c *Coordinator) start(tx *state.Tx, j *job, t *task, n *node) {
+	if j.over {
+		c.sched.Release(j.queue, n.record.Id)
+		return
+	}
+	r := t.record
+	r.Attempts++
+	r.Node, r.NodeName, r.Incarnation = n.record.Id, n.record.Name, n.record.Incarnation
+	r.Running, r.StartedNanos, r.EndedNanos = true, time.Now().UnixNano(), 0
+	c.save(j, t, 0)
+	c.send(tx, track(j, t, n))
+}
+
+func track(j *job, t *task, n *node) *attempt {
+	a := &attempt{key: j.key(t), job: j, task: t, node: n, incarnation: t.record.Incarnation}
+	t.attempt, n.attempts[a.key], j.attempts[a] = a, a, true
+	return a
+}
+
+// send orders the node to start an attempt. Ordering it twice does no harm.
+func (c *Coordinator) send(tx *state.Tx, a *attempt) {
+	j, t, n := a.job, a.task, a.node
+	start := &wire.Start{
+		Id: a.key.ID(), Rank: t.record.Rank, FragmentIndex: t.fragmentIndex, FirstRecord: t.firstRecord,
+		HoldOutput: t.record.Failures < j.plan.Spec.Retries, CopyInput: t.copyInput,
+		Stdin: a.key.Index == 0 && j.layout.Stdin(), Token: c.authority.TaskToken(a.key, n.record.Name),
+	}
+	if j.layout.Outputs != nil {
+		start.Node = n.record.Peer()
+	}
+	var err error
+	if t.file != nil {
+		start.Source = t.file.Path
+		start.Input, err = c.input(t.fragment(tx), n)
+	}
+	if err == nil {
+		err = c.inform(tx, j, n)
+	}
+	if err != nil {
+		c.detach(a)
+		c.abort(j, t.failure(err))
+		return
+	}
+	orders := c.order(n)
+	orders.Starts = append(orders.Starts, start)
+}
+
+func (c *Coordinator) input(fragment *wire.Fragment, n *node) (*wire.Page, error) {
+	switch {
+	case slices.Contains(fragment.Nodes, n.record.Id):
+		return &wire.Page{Fragments: []*wire.Fragment{fragment}}, nil
+	case c.roster.Holders(fragment) == nil:
+		return nil, transfer.NoReplica(fragment)
+	default:
+		return c.roster.Page(session.AnyNode, []*wire.Fragment{fragment})
+	}
+}
+
+func (c *Coordinator) stop(a *attempt) {
+	a.stopping = true
+	orders := c.order(a.node)
+	orders.Stops = append(orders.Stops, a.key.ID())
+}
+
+// detach frees what an attempt held, and reports whether it was still its task's latest.
+func (c *Coordinator) detach(a *attempt) bool {
+	j, t := a.job, a.task
+	for _, child := range slices.Clone(a.children) {
+		c.abort(child, nil)
+	}
+	c.sched.Release(j.queue, a.node.record.Id)
+	delete(a.node.attempts, a.key)
+	delete(j.attempts, a)
+	delete(j.stalled, a)
+	c.touched[j] = true
+	if j.over && len(j.attempts) == 0 {
+		c.change(j, 0)
+	}
+	if t.attempt != a {
+		return false
+	}
+	t.attempt, t.record.Running, t.record.EndedNanos = nil, false, time.Now().UnixNano()
+	c.save(j, t, resultDelay)
+	return true
+}
+
+// report takes a node's news of an attempt.
+func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
+	j, t, outcome := a.job, a.task, report.Outcome
+	if outcome == nil {
+		if t.attempt == a {
+			c.progress(a, report)
+		}
+		return
+	}
+	switch current := c.detach(a); {
+	case !current:
+		c.forget(a.node, a.key)
+	case outcome.Setback != nil:
+		c.setback(j, t, outcome.Setback)
+	case !j.over && outcome.ExitCode != 0 && t.record.Failures < j.plan.Spec.Retries:
+		t.record.Failures++
+		c.rerun(j, t, 0)
+	default:
+		c.finish(j, t, report)
+	}
+}
+
+func (c *Coordinator) progress(a *attempt, report *wire.TaskReport) {
+	j := a.job
+	if report.Stalled {
+		j.stalled[a], c.touched[j] = true, true
+	}
+	j.absorb(a.task, report)
+	j.untold[a.task] = true
+	c.change(j, 0)
+}
+
+func (j *job) absorb(t *task, report *wire.TaskReport) {
+	for i, news := range []*wire.Stream{report.Stdout, report.Stderr} {
+		s := &t.streams[i]
+		s.size = max(s.size, news.GetSize())
+		if j.headBytes < maxHeadBytes {
+			j.headBytes -= len(s.head)
+			s.head = news.Extend(s.head)
+			j.headBytes += len(s.head)
+		}
+	}
+}
+
+// finish counts an attempt.
+func (c *Coordinator) finish(j *job, t *task, report *wire.TaskReport) {
+	if report.Outcome.ExitCode == 0 && !j.over {
+		if err := j.stage(t, report.Outputs); err != nil {
+			c.setback(j, t, wire.Blame(t.record.NodeName, err))
+			return
+		}
+	}
+	j.absorb(t, report)
+	t.record.Outcome = report.Outcome
+	j.count(t)
+	if j.failure != nil && j.plan.Spec.FailFast {
+		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
+	}
+}
+
+// count books a task that has its outcome.
+func (j *job) count(t *task) {
+	j.unfinished--
+	outcome := t.record.Outcome
+	t.streams[0].size, t.streams[1].size = outcome.StdoutBytes, outcome.StderrBytes
+	if t.mustPull = int64(len(t.streams[0].head)+len(t.streams[1].head)) < outcome.StdoutBytes+outcome.StderrBytes; t.mustPull {
+		j.toPull++
+	}
+	if outcome.ExitCode != 0 && !outcome.Stopped && (j.failure == nil || t.record.EndedNanos < j.failure.EndedNanos) {
+		j.failure = &wire.Task{Outcome: outcome, EndedNanos: t.record.EndedNanos}
+	}
+}
+
+func (j *job) stage(t *task, fragments []*wire.Fragment) error {
+	malformed := func(f *wire.Fragment) bool { return !state.WellFormed(f, j.record.Lease) }
+	if len(fragments) != len(j.layout.Outputs) || slices.ContainsFunc(fragments, malformed) {
+		return wire.Faultf(wire.Fault_INVALID, "it reported malformed outputs")
+	}
+	for i := range fragments {
+		stage := &wire.Stage{Content: j.outputContent(i), First: t.record.Index, Fragments: fragments[i : i+1]}
+		j.staged = append(j.staged, &wire.Op{Op: &wire.Op_Stage{Stage: stage}})
+	}
+	return nil
+}
+
+// setback runs a task again after a fault that was not its own, if the job allows that.
+func (c *Coordinator) setback(j *job, t *task, fault *wire.Fault) {
+	t.setbacks++
+	switch {
+	case j.over:
+		return
+	case !j.layout.RetryLost && t.record.Failures < j.plan.Spec.Retries:
+		t.record.Failures++
+	case !j.layout.RetryLost || t.setbacks > maxSetbacks:
+		c.abort(j, t.failure(fault))
+		return
+	}
+	t.avoid, t.copyInput = t.record.Node, t.copyInput || fault.Kind == wire.Fault_CORRUPT
+	c.rerun(j, t, setbackPause<<min(t.setbacks-1, maxSetbacks))
+}
+
+// rerun disowns a task's latest attempt, whatever its state, and queues the task again.
+func (c *Coordinator) rerun(j *job, t *task, pause time.Duration) {
+	if t.attempt != nil {
+		c.stop(t.attempt)
+	} else if n := c.nodes[t.record.Node]; n != nil {
+		c.forget(n, j.key(t))
+	}
+	if t.record.Outcome != nil {
+		j.unfinished++
+	}
+	j.dropOutput(t)
+	t.attempt, t.record.Running, t.record.Outcome = nil, false, nil
+	c.save(j, t, resultDelay)
+	c.after(pause, func() {
+		c.view(j, func(tx *state.Tx) { c.enqueue(tx, j, t) })
+		c.touched[j] = true
+	})
+}
+
+func (j *job) dropOutput(t *task) {
+	if t.mustPull {
+		j.toPull--
+	}
+	j.headBytes -= len(t.streams[0].head) + len(t.streams[1].head)
+	t.streams, t.mustPull = [2]stream{}, false
+}
+
+// view reads the state on behalf of a job that is not over.
+func (c *Coordinator) view(j *job, read func(*state.Tx)) {
+	if j.over {
+		return
+	}
+	err := c.group.State.View(func(tx *state.Tx) error {
+		read(tx)
+		return nil
+	})
+	if err != nil {
+		c.abort(j, err)
+	}
+}

@@ -1,0 +1,220 @@
+// Package launch is the leader's side of running jobs. One goroutine hears from clients and nodes,
+// asks the scheduler, commits what it decided, and only then tells anyone.
+package launch
+
+import (
+	"context"
+	"time"
+
+	"gridfield/internal/mailbox"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+	"gridfield/launch/sched"
+	"gridfield/meta/consensus"
+	"gridfield/meta/roster"
+	"gridfield/meta/state"
+)
+
+// Coordinator runs the jobs of one term.
+type Coordinator struct {
+	group     *consensus.Group
+	roster    *roster.Roster
+	authority *session.Authority
+	inbox     *mailbox.Box[func()]
+	stopped   chan struct{}
+
+	// The rest belongs to Run's goroutine.
+	sched   sched.Scheduler
+	jobs    map[uint64]*job
+	byLease map[string]*job
+	nodes   map[uint32]*node
+	// touched jobs may have something to do; changed ones have something to commit or tell.
+	touched, changed map[*job]bool
+	// mail is the nodes with orders waiting.
+	mail                     map[*node]bool
+	flushAt, tidyAt, againAt deadline
+}
+
+// New returns a coordinator that has taken over the jobs in the ledger.
+func New(group *consensus.Group, nodes *roster.Roster, authority *session.Authority) (*Coordinator, error) {
+	c := &Coordinator{
+		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
+		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{},
+		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{},
+	}
+	return c, group.State.View(c.recover)
+}
+
+// Run works until ctx ends or the ledger fails.
+func (c *Coordinator) Run(ctx context.Context) error {
+	defer close(c.stopped)
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	renewal := time.NewTicker(session.GrantRenewal)
+	defer renewal.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.inbox.Bell:
+		case <-c.roster.Events.Bell:
+		case <-alarm.C:
+		case <-renewal.C:
+			c.inbox.Put(c.renewLaunches)
+		}
+		// Requests are taken first and done last, so each sees all the node events that came before it.
+		requests := c.inbox.Take()
+		for _, event := range c.roster.Events.Take() {
+			c.hear(event)
+		}
+		for _, request := range requests {
+			request()
+		}
+		if err := c.step(); err != nil {
+			return err
+		}
+		if next := c.flushAt.or(c.tidyAt).or(c.againAt); next.set() {
+			alarm.Reset(time.Until(next.Time))
+		}
+	}
+}
+
+func (c *Coordinator) step() error {
+	for {
+		if err := c.group.State.View(c.decide); err != nil {
+			return err
+		}
+		if !c.flushAt.or(c.tidyAt).due() {
+			return nil
+		}
+		if err := c.flush(); err != nil || len(c.touched) == 0 {
+			return err
+		}
+	}
+}
+
+// decide moves every touched job on, and starts what the scheduler places.
+func (c *Coordinator) decide(tx *state.Tx) error {
+	for first := true; first || len(c.touched) > 0; first = false {
+		for j := range c.touched {
+			delete(c.touched, j)
+			c.advance(tx, j)
+		}
+		placements, again := c.sched.Plan(time.Now())
+		c.againAt = deadline{again}
+		for _, p := range placements {
+			j := c.jobs[p.Job.ID]
+			c.start(tx, j, j.tasks[p.Index], c.nodes[p.Node])
+		}
+	}
+	return nil
+}
+
+// after runs do on the coordinator's goroutine, later.
+func (c *Coordinator) after(delay time.Duration, do func()) {
+	time.AfterFunc(delay, func() { c.inbox.Put(do) })
+}
+
+var errStopped = wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server stopped leading")
+
+// ask runs do on the coordinator's goroutine, and waits for it.
+func (c *Coordinator) ask(do func() error) error {
+	done := make(chan error, 1)
+	c.inbox.Put(func() { done <- do() })
+	select {
+	case err := <-done:
+		return err
+	case <-c.stopped:
+		return errStopped
+	}
+}
+
+// SetLocalityWait applies the setting of that name.
+func (c *Coordinator) SetLocalityWait(wait time.Duration) {
+	c.inbox.Put(func() { c.sched.LocalityWait = wait })
+}
+
+// CountSlots fills in the slots that are in use.
+func (c *Coordinator) CountSlots(nodes []*wire.NodeStatus) error {
+	return c.ask(func() error {
+		for _, n := range nodes {
+			n.SlotsUsed = uint32(c.sched.Used(n.Node.Id))
+		}
+		return nil
+	})
+}
+
+// UserOf returns the user for whom an attempt runs, while it does.
+func (c *Coordinator) UserOf(key wire.AttemptKey) (string, error) {
+	var user string
+	err := c.ask(func() error {
+		a := c.running(key)
+		if a == nil {
+			return wire.Faultf(wire.Fault_DENIED, "this profile belonged to a task of job %d, and ended with it", key.Job)
+		}
+		user = a.job.record.User
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return user, nil
+}
+
+// Cancel ends a job, and waits until its tasks are gone or their nodes have had their time.
+func (c *Coordinator) Cancel(ctx context.Context, id uint64) error {
+	var quiet chan struct{}
+	err := c.ask(func() error {
+		if j := c.jobs[id]; j != nil {
+			c.abort(j, nil)
+			quiet = j.quiet
+		}
+		return nil
+	})
+	if err != nil || quiet == nil {
+		return err
+	}
+	select {
+	case <-quiet:
+		return nil
+	case <-c.stopped:
+		return errStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Release ends a lease, and the job that it holds.
+func (c *Coordinator) Release(lease []byte) {
+	c.inbox.Put(func() {
+		j := c.byLease[string(lease)]
+		if j == nil {
+			// If this fails, the next leader finds the lease unheld.
+			go func() { _, _ = c.group.Commit("", releaseOp(lease)) }()
+			return
+		}
+		c.abort(j, nil)
+		j.released = true
+		c.change(j, 0)
+	})
+}
+
+func releaseOp(lease []byte) *wire.Op {
+	return &wire.Op{Op: &wire.Op_ReleaseLease{ReleaseLease: lease}}
+}
+
+// deadline is a time, or never.
+type deadline struct{ time.Time }
+
+func within(delay time.Duration) deadline { return deadline{time.Now().Add(delay)} }
+
+func (d deadline) set() bool { return !d.IsZero() }
+func (d deadline) due() bool { return d.set() && !d.After(time.Now()) }
+
+// or returns the sooner of the two.
+func (d deadline) or(other deadline) deadline {
+	if !d.set() || other.set() && other.Before(d.Time) {
+		return other
+	}
+	return d
+}

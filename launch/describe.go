@@ -1,0 +1,103 @@
+package launch
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+	"gridfield/launch/tree"
+	"gridfield/meta/state"
+)
+
+// inform sends a node the job's launch, unless it has the current one.
+func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
+	if version := c.roster.Version(); j.launch == nil || j.launchVersion != version && j.namesNodes() {
+		launch, err := c.describe(tx, j)
+		if err != nil {
+			return err
+		}
+		if j.launch, err = tree.Attach(launch); err != nil {
+			return err
+		}
+		j.launchVersion = version
+	}
+	if j.informed[n] != j.launch {
+		j.informed[n] = j.launch
+		c.order(n)
+		n.attachments = append(n.attachments, j.launch)
+	}
+	return nil
+}
+
+// namesNodes reports whether the launch holds addresses and grants, which go stale.
+func (j *job) namesNodes() bool {
+	return j.layout.Wholes != nil || j.layout.Outputs != nil || j.plan.Spec.Shipped != nil || j.plan.Spec.Program != nil
+}
+
+// refreshLaunches keeps running tasks able to store their outputs as nodes come and go.
+func (c *Coordinator) refreshLaunches() {
+	for _, j := range c.jobs {
+		if j.layout.Outputs == nil {
+			continue
+		}
+		c.view(j, func(tx *state.Tx) {
+			for a := range j.attempts {
+				// If too few nodes are up just now, the tasks keep the launch that they have.
+				if c.inform(tx, j, a.node) != nil {
+					return
+				}
+			}
+		})
+	}
+}
+
+// renewLaunches replaces grants before they expire.
+func (c *Coordinator) renewLaunches() {
+	for _, j := range c.jobs {
+		j.launch = nil
+	}
+	c.refreshLaunches()
+}
+
+// describe builds what every node needs to know of a job.
+func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
+	l := j.layout
+	spec := proto.CloneOf(l.Spec)
+	spec.Args, spec.Hosts, spec.Array, spec.Only = nil, nil, nil, nil
+	launch := &wire.Launch{
+		Job: j.record.Id, User: j.record.User, Spec: spec, Words: l.Words, Size: uint32(l.Size),
+		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease,
+	}
+	var fragments []*wire.Fragment
+	stage := func(name string, content []byte, first, count uint32) *wire.StagedFile {
+		file := &wire.StagedFile{Name: []byte(name), FirstFragment: uint32(len(fragments)), Fragments: count}
+		fragments = append(fragments, tx.Fragments(content, first, count)...)
+		return file
+	}
+	for _, whole := range l.Wholes {
+		file := stage(whole.Name, whole.Entry.Inode.Content, whole.First, whole.Count)
+		file.Dir, file.Executable = whole.Entry.Inode.Dir, whole.Entry.Inode.Mode&0o111 != 0
+		file.Source, file.SourceFragment = whole.Entry.Path, whole.First
+		launch.Files = append(launch.Files, file)
+	}
+	if spec.Shipped != nil {
+		launch.Shipped = stage("shipped.tar", spec.Shipped, 0, 1)
+	}
+	if spec.Program != nil {
+		launch.Program = stage("program", spec.Program, 0, 1)
+	}
+	for run := range slices.Chunk(fragments, wire.PageSize) {
+		page, err := c.roster.Page(session.AnyNode, run)
+		if err != nil {
+			return nil, err
+		}
+		launch.Pages = append(launch.Pages, page)
+	}
+	var err error
+	if l.Outputs != nil {
+		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, int(j.plan.Copies), nil)
+	}
+	return launch, err
+}

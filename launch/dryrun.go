@@ -1,0 +1,81 @@
+package launch
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gridfield/internal/wire"
+	"gridfield/launch/sched"
+	"gridfield/meta/state"
+)
+
+// DryRun passes to emit where a job's tasks would run on an idle cluster, if all took equally long.
+func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error {
+	j, err := c.prepare(r)
+	if err != nil {
+		return err
+	}
+	idle := &sched.Scheduler{LocalityWait: time.Hour}
+	nodeNames := map[uint32]string{}
+	for _, n := range c.roster.Nodes() {
+		if !n.Node.Down {
+			idle.SetNode(n.Node.Id, int(n.Node.Slots), true)
+			nodeNames[n.Node.Id] = n.Node.Name
+		}
+	}
+	if err := fits(idle, j); err != nil {
+		return err
+	}
+	idle.Add(j.queue)
+	return c.group.State.View(func(tx *state.Tx) error {
+		for j.cursor.next < j.layout.Tasks() {
+			if err := c.dryExpand(tx, j); err != nil {
+				return err
+			}
+			var events []*wire.TaskEvent
+			for _, p := range placeAll(idle) {
+				t := j.tasks[p.Index]
+				t.record.NodeName = nodeNames[p.Node]
+				t.record.Outcome = &wire.Outcome{Local: t.file == nil || slices.Contains(t.fragment(tx).Nodes, p.Node)}
+				events = append(events, &wire.TaskEvent{Task: t.record, Source: t.file.GetPath(), FragmentIndex: t.fragmentIndex})
+			}
+			for batch := range slices.Chunk(events, wire.PageSize) {
+				if err := emit(&wire.RunEvent{Tasks: batch}); err != nil {
+					return err
+				}
+			}
+			clear(j.tasks)
+		}
+		return nil
+	})
+}
+
+func (c *Coordinator) dryExpand(tx *state.Tx, j *job) error {
+	for j.hasRoom() {
+		t := j.expand(tx)
+		wish, err := c.wish(tx, j, t)
+		if err != nil {
+			return t.failure(err)
+		}
+		if !j.queue.HasGang() {
+			j.queue.Enqueue(wish)
+		}
+	}
+	return nil
+}
+
+// placeAll plans wave after wave, and returns the placements in rank order.
+func placeAll(s *sched.Scheduler) (all []sched.Placement) {
+	for now := time.Unix(0, 0); !now.IsZero(); {
+		wave, again := s.Plan(now)
+		for _, p := range wave {
+			s.Release(p.Job, p.Node)
+		}
+		if all = append(all, wave...); wave == nil {
+			now = again
+		}
+	}
+	slices.SortFunc(all, func(a, b sched.Placement) int { return cmp.Compare(a.Index, b.Index) })
+	return all
+}

@@ -1,0 +1,121 @@
+package launch
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridfield/internal/wire"
+	"gridfield/launch/tree"
+)
+
+const (
+	// tidyDelay is how long clean-up waits for urgent orders to ride with.
+	tidyDelay     = time.Second
+	opsPerCommand = 512
+)
+
+// change has a job flushed within delay.
+func (c *Coordinator) change(j *job, delay time.Duration) {
+	c.changed[j] = true
+	c.flushAt = c.flushAt.or(within(delay))
+}
+
+// save has a task committed, and its client told, within delay.
+func (c *Coordinator) save(j *job, t *task, delay time.Duration) {
+	j.unsaved[t], j.untold[t] = true, true
+	c.change(j, delay)
+}
+
+// order returns the orders that go to a node with the next flush.
+func (c *Coordinator) order(n *node) *wire.Orders {
+	if !n.urgent {
+		n.urgent, c.flushAt = true, within(0)
+	}
+	return c.tidy(n)
+}
+
+// tidy returns a node's orders without hurrying them.
+func (c *Coordinator) tidy(n *node) *wire.Orders {
+	if n.orders == nil {
+		n.orders, c.mail[n] = &wire.Orders{}, true
+	}
+	if !c.tidyAt.set() {
+		c.tidyAt = within(tidyDelay)
+	}
+	return n.orders
+}
+
+// flush commits what was decided, and then tells the nodes and the clients.
+func (c *Coordinator) flush() error {
+	changed := c.changed
+	c.changed, c.flushAt = map[*job]bool{}, deadline{}
+	// Raft gathers these into one write.
+	var commits errgroup.Group
+	for j := range changed {
+		commits.Go(func() error { return c.commit(j) })
+	}
+	if err := commits.Wait(); err != nil {
+		return err
+	}
+	c.deliver()
+	for j := range changed {
+		if j.refused != nil {
+			j.over, j.parent = j.record.Over(), nil
+			c.abort(j, j.refused)
+			j.refused, c.touched[j] = nil, true
+			continue
+		}
+		c.tell(j)
+		if j.released && c.jobs[j.record.Id] != nil {
+			c.drop(j)
+		}
+	}
+	return nil
+}
+
+func (c *Coordinator) commit(j *job) error {
+	ops := j.staged
+	for t := range j.unsaved {
+		ops = append(ops, &wire.Op{Op: &wire.Op_SaveTask{SaveTask: &wire.SaveTask{Job: j.record.Id, Task: t.record}}})
+	}
+	if j.ending != nil {
+		ops = append(ops, &wire.Op{Op: &wire.Op_EndJob{EndJob: j.ending}})
+	}
+	if j.released {
+		ops = append(ops, releaseOp(j.record.Lease))
+	}
+	j.staged, j.ending = nil, nil
+	clear(j.unsaved)
+	for command := range slices.Chunk(ops, opsPerCommand) {
+		result, err := c.group.Commit(j.record.User, command...)
+		switch {
+		case result == nil:
+			return err
+		case err != nil:
+			j.refused = err
+			return nil
+		case result.Jobs != nil:
+			j.record = result.Jobs[0]
+		}
+		c.roster.Free(result.Freed)
+	}
+	return nil
+}
+
+func (c *Coordinator) deliver() {
+	all := c.tidyAt.due()
+	var deliveries []tree.Delivery
+	for n := range c.mail {
+		if n.urgent || all {
+			deliveries = append(deliveries, tree.Delivery{Session: n.session, Orders: n.orders, Attachments: n.attachments})
+			n.orders, n.attachments, n.urgent = nil, nil, false
+			delete(c.mail, n)
+		}
+	}
+	if len(c.mail) == 0 {
+		c.tidyAt = deadline{}
+	}
+	c.roster.Tree.Send(deliveries...)
+}

@@ -1,0 +1,122 @@
+package launch
+
+import (
+	"gridfield/internal/wire"
+	"gridfield/launch/tree"
+	"gridfield/meta/roster"
+	"gridfield/meta/state"
+)
+
+// node is a node as far as tasks are concerned.
+type node struct {
+	record *wire.Node
+	// session is 0 while the node is away.
+	session  uint64
+	attempts map[wire.AttemptKey]*attempt
+	// Waiting for the next flush. Only urgent orders are worth waking the node for.
+	orders      *wire.Orders
+	attachments []*tree.Attachment
+	urgent      bool
+}
+
+func (c *Coordinator) node(record *wire.Node) *node {
+	if c.nodes[record.Id] == nil {
+		c.nodes[record.Id] = &node{record: record, attempts: map[wire.AttemptKey]*attempt{}}
+	}
+	return c.nodes[record.Id]
+}
+
+func (c *Coordinator) hear(event roster.Event) {
+	n := c.node(event.Node)
+	switch {
+	case event.Change == roster.Ready:
+		n.record, n.session = event.Node, event.Session
+		c.sched.SetNode(n.record.Id, int(n.record.Slots), true)
+		c.reconcile(n, event.Report)
+		c.refreshLaunches()
+	case event.Change == roster.Lost:
+		n.session = 0
+		c.sched.SetNode(n.record.Id, 0, false)
+		c.lose(n)
+		c.refreshLaunches()
+	case event.Session != n.session:
+	case event.Change == roster.Away:
+		n.session = 0
+		c.sched.SetNode(n.record.Id, int(n.record.Slots), false)
+	default:
+		c.reports(n, event.Report.Tasks)
+	}
+}
+
+func (c *Coordinator) reports(n *node, reports []*wire.TaskReport) {
+	for _, report := range reports {
+		key := report.Id.Key()
+		if a := n.attempts[key]; a != nil {
+			c.report(a, report)
+		} else if _, t := c.current(key); t == nil || t.record.Outcome == nil {
+			c.forget(n, key)
+			// It may be running still, beside the attempt that replaced it.
+			c.order(n)
+		}
+	}
+}
+
+// reconcile makes up for whatever was lost with the node's last session, in either direction.
+func (c *Coordinator) reconcile(n *node, first *wire.Report) {
+	n.orders, n.attachments = nil, nil
+	for _, j := range c.jobs {
+		delete(j.informed, n)
+	}
+	for _, id := range first.Jobs {
+		if j := c.jobs[id]; j != nil {
+			j.informed[n] = nil
+		} else {
+			orders := c.order(n)
+			orders.EndedJobs = append(orders.EndedJobs, id)
+		}
+	}
+	known := map[wire.AttemptKey]bool{}
+	for _, report := range first.Tasks {
+		known[report.Id.Key()] = true
+	}
+	for key, a := range n.attempts {
+		switch {
+		case known[key] && a.stopping:
+			c.stop(a)
+		case known[key]:
+		case a.incarnation != n.record.Incarnation || a.stopping:
+			c.lost(a, "its daemon restarted")
+		default:
+			c.view(a.job, func(tx *state.Tx) { c.send(tx, a) })
+		}
+	}
+	c.reports(n, first.Tasks)
+}
+
+func (c *Coordinator) lose(n *node) {
+	for _, a := range n.attempts {
+		c.lost(a, "it went down")
+	}
+	for _, j := range c.jobs {
+		if err := fits(&c.sched, j); err != nil {
+			c.abort(j, err)
+		}
+		for index, host := range j.hosts {
+			if t := j.tasks[index]; host == n.record.Id && t != nil && t.record.Outcome == nil {
+				c.abort(j, t.failure(wire.Blame(n.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down"))))
+			}
+		}
+	}
+}
+
+func (c *Coordinator) lost(a *attempt, how string) {
+	if c.detach(a) {
+		c.setback(a.job, a.task, wire.Blame(a.node.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "%s", how)))
+	}
+}
+
+// forget lets a node drop an attempt and its output.
+func (c *Coordinator) forget(n *node, key wire.AttemptKey) {
+	orders := c.tidy(n)
+	orders.Forget = append(orders.Forget, key.ID())
+}

@@ -1,0 +1,134 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+const (
+	defaultPath = "/usr/local/bin:/usr/bin:/bin"
+	busyRetries = 100
+)
+
+// Command is a program to start.
+type Command struct {
+	// Program is looked up in Env's PATH, unless it has a slash.
+	Program   string
+	Args, Env []string
+	Dir       string
+	// Files are the descriptors for stdin, stdout and stderr.
+	Files [3]int
+}
+
+// StartError is a fault of the program, not of the node. ExitCode is what a shell would give.
+type StartError struct {
+	ExitCode int
+	Program  string
+	Cause    string
+}
+
+func (e *StartError) Error() string { return names.Quote(e.Program) + ": " + e.Cause }
+
+// Start runs a command as a shell would.
+func (r *Runner) Start(c Command) (*Process, error) {
+	path, found := c.find()
+	if !found {
+		return nil, &StartError{wire.ExitNotFound, c.Program, "command not found"}
+	}
+	attr := &syscall.ProcAttr{
+		Dir: c.Dir, Env: c.Env, Files: []uintptr{uintptr(c.Files[0]), uintptr(c.Files[1]), uintptr(c.Files[2])},
+		// The signal comes when the starting thread ends. Go ends a thread only under a goroutine that is locked to it.
+		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	p, err := r.spawn(path, c.Args, attr)
+	// Another spawn may briefly hold the descriptor through which the program was written.
+	for try := 0; errors.Is(err, syscall.ETXTBSY) && try < busyRetries; try++ {
+		time.Sleep(time.Millisecond)
+		p, err = r.spawn(path, c.Args, attr)
+	}
+	if errors.Is(err, syscall.ENOEXEC) && !bytes.ContainsRune(firstLine(c.within(path)), 0) {
+		p, err = r.spawn("/bin/sh", slices.Concat([]string{"sh", path}, c.Args[1:]), attr)
+	}
+	if err != nil {
+		return nil, c.explain(path, err)
+	}
+	return p, nil
+}
+
+func (c Command) within(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return c.Dir + "/" + path
+}
+
+// find prefers an executable file, and else returns one whose start will say why it is not.
+func (c Command) find() (path string, found bool) {
+	if strings.Contains(c.Program, "/") {
+		return c.Program, true
+	}
+	search := defaultPath
+	for _, variable := range c.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			search = value
+		}
+	}
+	for dir := range strings.SplitSeq(search, ":") {
+		if dir == "" {
+			dir = "."
+		}
+		candidate := dir + "/" + c.Program
+		if info, err := os.Stat(c.within(candidate)); err != nil || info.IsDir() {
+			continue
+		}
+		if unix.Access(c.within(candidate), unix.X_OK) == nil {
+			return candidate, true
+		}
+		if !found {
+			path, found = candidate, true
+		}
+	}
+	return path, found
+}
+
+func (c Command) explain(path string, err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch {
+	case errno == 0 || errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE:
+		return err
+	case !errors.Is(err, fs.ErrNotExist):
+		return &StartError{wire.ExitNotExecutable, c.Program, errno.Error()}
+	}
+	if interpreter, ok := bytes.CutPrefix(firstLine(c.within(path)), []byte("#!")); ok {
+		cause := "its interpreter " + names.Quote(bytes.TrimLeft(interpreter, " ")) + " was not found"
+		if bytes.HasSuffix(interpreter, []byte("\r")) {
+			cause += "; the script has CRLF line ends"
+		}
+		return &StartError{wire.ExitNotFound, c.Program, cause}
+	}
+	return &StartError{wire.ExitNotFound, c.Program, errno.Error()}
+}
+
+func firstLine(path string) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	start := make([]byte, 128)
+	n, _ := file.Read(start)
+	line, _, _ := bytes.Cut(start[:n], []byte("\n"))
+	return line
+}

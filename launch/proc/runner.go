@@ -1,0 +1,181 @@
+// Package proc starts, signals and reaps users' processes. It knows nothing of jobs or queues.
+//
+// A process ends with all its descendants, whatever session or group they move to, and without root.
+// Two things make that so. The daemon is a subreaper, so every orphan becomes its child. And each process
+// starts with a mark that its descendants inherit: a number in RLIMIT_LOCKS, a limit that Linux keeps but ignores.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Runner owns every child of this process. There can be only one.
+type Runner struct {
+	family   family
+	children *childList
+
+	// mu is held over each spawn, since the mark is set on the whole daemon.
+	mu     sync.Mutex
+	serial uint32
+	byPID  map[int]*Process
+	byMark map[uint64]*Process
+	// exited processes wait for their descendants to be gone.
+	exited []*Process
+	// unmarked orphans may belong to any process with a serial up to the one noted.
+	unmarked map[int]uint32
+}
+
+// NewRunner kills what an earlier runner of that name left behind, and starts reaping.
+func NewRunner(name string) (*Runner, error) {
+	r := &Runner{family: familyOf(name), byPID: map[int]*Process{}, byMark: map[uint64]*Process{}, children: openChildList()}
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
+	}
+	if err := setMark(r.family.mark(0)); err != nil {
+		return nil, err
+	}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for range exits {
+			r.reap()
+		}
+	}()
+	return r, Sweep(name)
+}
+
+// Process is a started program.
+type Process struct {
+	runner *Runner
+	pid    int
+	serial uint32
+	status syscall.WaitStatus
+	done   chan struct{}
+}
+
+func (r *Runner) spawn(path string, args []string, attr *syscall.ProcAttr) (*Process, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.serial++
+	p := &Process{runner: r, serial: r.serial, done: make(chan struct{})}
+	err := setMark(r.family.mark(p.serial))
+	if err == nil {
+		p.pid, err = syscall.ForkExec(path, args, attr)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.byPID[p.pid], r.byMark[r.family.mark(p.serial)] = p, p
+	return p, nil
+}
+
+func (r *Runner) reap() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	childless := false
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if childless = errors.Is(err, syscall.ECHILD); pid <= 0 {
+			break
+		}
+		if p := r.byPID[pid]; p != nil {
+			p.status = status
+			delete(r.byPID, pid)
+			delete(r.byMark, r.family.mark(p.serial))
+			r.exited = append(r.exited, p)
+		}
+	}
+	var dying map[uint64]bool
+	if !childless {
+		dying = r.killOrphans()
+	}
+	waiting := r.exited[:0]
+	for _, p := range r.exited {
+		if dying[r.family.mark(p.serial)] {
+			// The whole group at once, in case it forks faster than orphans die.
+			_ = syscall.Kill(-p.pid, syscall.SIGKILL)
+			waiting = append(waiting, p)
+		} else {
+			close(p.done)
+		}
+	}
+	r.exited = waiting
+}
+
+// killOrphans kills the children whose process has exited, and returns their marks.
+// Their own children then become orphans, and are killed on the next round.
+func (r *Runner) killOrphans() map[uint64]bool {
+	dying, unmarked := map[uint64]bool{}, map[int]uint32{}
+	for _, pid := range r.children.pids() {
+		if r.byPID[pid] != nil {
+			continue
+		}
+		mark := markOf(pid)
+		if r.byMark[mark] != nil {
+			continue
+		}
+		if !r.family.has(mark) {
+			serial, seen := r.unmarked[pid]
+			if !seen {
+				serial = r.serial
+			}
+			if unmarked[pid] = serial; r.anyUpTo(serial) {
+				continue
+			}
+		}
+		if syscall.Kill(pid, syscall.SIGKILL) == nil {
+			dying[mark] = true
+		}
+	}
+	r.unmarked = unmarked
+	return dying
+}
+
+func (r *Runner) anyUpTo(serial uint32) bool {
+	for _, p := range r.byPID {
+		if p.serial <= serial {
+			return true
+		}
+	}
+	return false
+}
+
+// Done is closed when the process and its descendants are gone.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Status returns how the process ended, once it is done.
+func (p *Process) Status() syscall.WaitStatus { return p.status }
+
+// Stop asks the process's group to end, and kills it after grace. It returns when the process is done.
+func (p *Process) Stop(grace time.Duration) {
+	p.signal(syscall.SIGTERM)
+	p.signal(syscall.SIGCONT)
+	select {
+	case <-p.done:
+	case <-time.After(grace):
+		p.signal(syscall.SIGKILL)
+		<-p.done
+	}
+}
+
+func (p *Process) signal(sig syscall.Signal) {
+	p.runner.mu.Lock()
+	defer p.runner.mu.Unlock()
+	// Once it is reaped, the number may be another's.
+	if p.runner.byPID[p.pid] != p {
+		return
+	}
+	_ = syscall.Kill(-p.pid, sig)
+	if group, _ := syscall.Getpgid(p.pid); group != p.pid {
+		_ = syscall.Kill(p.pid, sig)
+	}
+}

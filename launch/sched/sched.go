@@ -1,0 +1,221 @@
+// Package sched decides which task runs where. It is pure: the caller tells it of nodes, tasks
+// and the time, and gets back placements.
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// NodeID names a node; 0 is none.
+type NodeID = uint32
+
+// Task is a task that waits for a slot.
+type Task struct {
+	Index int
+	// Near lists the nodes where it is best run, the very best first. With none, any node is as good.
+	Near []NodeID
+	// Only confines it to Near, however long that takes.
+	Only bool
+}
+
+// Placement gives a task slots on a node. They stay taken until Release.
+type Placement struct {
+	Job   *Job
+	Index int
+	Node  NodeID
+}
+
+type node struct {
+	id                NodeID
+	slots, used, lent int
+	ready             bool
+}
+
+// free counts lent slots for nested jobs alone. Others taking them would start ever more tasks that wait.
+func (n *node) free(j *Job) int {
+	switch {
+	case !n.ready:
+		return 0
+	case j.Nested:
+		return n.slots - n.used + n.lent
+	default:
+		return n.slots - n.used
+	}
+}
+
+// Scheduler holds the nodes' slots and the jobs' waiting tasks.
+type Scheduler struct {
+	// LocalityWait is how long a job leaves slots idle, in the hope of one near its data.
+	LocalityWait time.Duration
+	nodes        []*node // by ID
+	jobs         []*Job  // oldest first
+}
+
+func (s *Scheduler) find(id NodeID) (int, bool) {
+	return slices.BinarySearchFunc(s.nodes, id, func(n *node, id NodeID) int { return cmp.Compare(n.id, id) })
+}
+
+func (s *Scheduler) node(id NodeID) *node {
+	i, found := s.find(id)
+	if !found {
+		s.nodes = slices.Insert(s.nodes, i, &node{id: id})
+	}
+	return s.nodes[i]
+}
+
+// SetNode sets a node's slots, which are 0 while it is down, and whether it can take orders now.
+func (s *Scheduler) SetNode(id NodeID, slots int, ready bool) {
+	n := s.node(id)
+	n.slots, n.ready = slots, ready
+}
+
+// Slots returns the slots of all nodes, and of the largest.
+func (s *Scheduler) Slots() (total, most int) {
+	for _, n := range s.nodes {
+		total, most = total+n.slots, max(most, n.slots)
+	}
+	return total, most
+}
+
+// Used returns the slots that tasks hold on a node.
+func (s *Scheduler) Used(id NodeID) int { return s.node(id).used - s.node(id).lent }
+
+// Add lets a job's tasks be placed.
+func (s *Scheduler) Add(j *Job) {
+	if i, found := slices.BinarySearchFunc(s.jobs, j, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) }); !found {
+		s.jobs = slices.Insert(s.jobs, i, j)
+	}
+}
+
+// Remove stops placing a job's tasks. Its running ones keep their slots until Release.
+func (s *Scheduler) Remove(j *Job) {
+	s.jobs = slices.DeleteFunc(s.jobs, func(other *Job) bool { return other == j })
+}
+
+// Occupy takes slots for a task that is running already, even past the node's limit.
+func (s *Scheduler) Occupy(j *Job, id NodeID) {
+	s.node(id).used += j.CPUs
+	j.running++
+}
+
+// Release returns a task's slots.
+func (s *Scheduler) Release(j *Job, id NodeID) {
+	s.node(id).used -= j.CPUs
+	j.running--
+}
+
+// Lend offers a waiting task's slots to nested jobs or, with a negative count, takes them back.
+func (s *Scheduler) Lend(id NodeID, slots int) { s.node(id).lent += slots }
+
+// Plan places all that can be placed now. It returns the time at which to plan again
+// even if nothing changes, or the zero time.
+//
+// Nested jobs go first. The rest share free slots evenly, except that jobs which came after a
+// waiting gang wait behind it, so that it is not starved.
+func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time) {
+	p := &planner{Scheduler: s, now: now}
+	for _, nested := range []bool{true, false} {
+		var sharers []*Job
+		for _, j := range s.jobs {
+			if j.Nested != nested {
+				continue
+			}
+			if j.gang != nil && !p.placeGang(j) && !nested {
+				break
+			}
+			if j.waiting() {
+				sharers = append(sharers, j)
+			}
+		}
+		p.share(sharers)
+	}
+	return p.placements, p.again
+}
+
+type planner struct {
+	*Scheduler
+	now, again time.Time
+	placements []Placement
+}
+
+func (p *planner) place(j *Job, index int, n *node) {
+	p.Occupy(j, n.id)
+	p.placements = append(p.placements, Placement{j, index, n.id})
+}
+
+// open returns the nodes with room for a task of j, the emptiest first.
+func (s *Scheduler) open(j *Job, room func(*node) int) []*node {
+	var open []*node
+	for _, n := range s.nodes {
+		if room(n) >= j.CPUs {
+			open = append(open, n)
+		}
+	}
+	slices.SortStableFunc(open, func(a, b *node) int { return room(b) - room(a) })
+	return open
+}
+
+// share gives each next slot to the job with the fewest running tasks.
+func (p *planner) share(jobs []*Job) {
+	turns := make([]*turn, len(jobs))
+	for i, j := range jobs {
+		turns[i] = &turn{job: j, near: p.open(j, func(n *node) int { return n.free(j) })}
+	}
+	for len(turns) > 0 {
+		t := slices.MinFunc(turns, func(a, b *turn) int { return a.job.running - b.job.running })
+		if !p.placeNear(t) && !p.placeFar(t) {
+			turns = slices.DeleteFunc(turns, func(other *turn) bool { return other == t })
+		}
+	}
+}
+
+// turn is a job's progress through one plan. Both lists are dealt round and round.
+type turn struct {
+	job *Job
+	// near may have a task that suits them; far have room, but no such task.
+	near, far []*node
+}
+
+func (p *planner) placeNear(t *turn) bool {
+	for len(t.near) > 0 {
+		n := t.near[0]
+		t.near = t.near[1:]
+		if n.free(t.job) < t.job.CPUs {
+			continue
+		}
+		if index, ok := t.job.takeNear(n.id, len(p.nodes)); ok {
+			t.near = append(t.near, n)
+			t.job.idleSince = time.Time{}
+			p.place(t.job, index, n)
+			return true
+		}
+		t.far = append(t.far, n)
+	}
+	return false
+}
+
+func (p *planner) placeFar(t *turn) bool {
+	j := t.job
+	for len(t.far) > 0 && j.movable.peek() != nil {
+		n := t.far[0]
+		t.far = t.far[1:]
+		if n.free(j) < j.CPUs {
+			continue
+		}
+		if j.idleSince.IsZero() {
+			j.idleSince = p.now
+		}
+		if due := j.idleSince.Add(p.LocalityWait); due.After(p.now) {
+			if p.again.IsZero() || due.Before(p.again) {
+				p.again = due
+			}
+			return false
+		}
+		t.far = append(t.far, n)
+		p.place(j, j.take(j.movable.peek()), n)
+		return true
+	}
+	return false
+}

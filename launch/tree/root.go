@@ -1,0 +1,261 @@
+package tree
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+)
+
+// Listener hears from the tree. Calls come one at a time, in order, and must not block or call the Root.
+type Listener interface {
+	// Attached brings a node's first report of a session.
+	Attached(node *wire.Node, session uint64, parent string, report *wire.Report)
+	Reported(node *wire.Node, session uint64, report *wire.Report)
+	// Detached means that the session is over. The node may be well, and open another.
+	Detached(node *wire.Node, session uint64)
+}
+
+// Root is the leader's end of the tree.
+type Root struct {
+	listener Listener
+	mu       sync.Mutex
+	fanout   int
+	root     member
+	sessions map[uint64]*member
+	byName   map[string]*member
+	// changed is closed and replaced when there may be room for another child.
+	changed chan struct{}
+	closed  bool
+}
+
+// NewRoot returns a tree with no nodes.
+func NewRoot(fanout int, listener Listener) *Root {
+	return &Root{
+		listener: listener, fanout: fanout,
+		sessions: map[uint64]*member{}, byName: map[string]*member{}, changed: make(chan struct{}),
+	}
+}
+
+// Admit ends any session that the node has, and gives it a place for a new one.
+func (r *Root) Admit(ctx context.Context, node *wire.Node) (*wire.Ticket, error) {
+	for {
+		r.mu.Lock()
+		r.remove(r.byName[node.Name])
+		if parent := findParent(&r.root, node.Site, r.fanout); parent != nil {
+			defer r.mu.Unlock()
+			return r.add(parent, node)
+		}
+		changed := r.changed
+		r.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *Root) add(parent *member, node *wire.Node) (*wire.Ticket, error) {
+	ticket := &wire.Ticket{
+		Session: binary.BigEndian.Uint64(wire.RandomBytes(8)) | 1, Key: wire.RandomBytes(keySize), ParentSession: parent.session,
+	}
+	if parent.node != nil {
+		ticket.Parent = parent.node.Peer()
+	}
+	m := &member{session: ticket.Session, node: node, parent: parent, depth: parent.depth + 1}
+	var err error
+	if m.down, m.up, err = channels(ticket); err != nil {
+		return nil, err
+	}
+	parent.children = append(parent.children, m)
+	r.sessions[m.session], r.byName[node.Name] = m, m
+	time.AfterFunc(session.Patience, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !m.attached {
+			r.remove(r.sessions[m.session])
+		}
+	})
+	return ticket, nil
+}
+
+func channels(ticket *wire.Ticket) (downward, upward *channel, err error) {
+	if downward, err = newChannel(ticket.Key, down); err == nil {
+		upward, err = newChannel(ticket.Key, up)
+	}
+	return downward, upward, err
+}
+
+// remove ends the sessions of m and all beneath it. Those nodes find out because a node
+// that loses its parent drops its children.
+func (r *Root) remove(m *member) {
+	if m == nil {
+		return
+	}
+	m.parent.children = slices.DeleteFunc(m.parent.children, func(child *member) bool { return child == m })
+	if m.link != nil {
+		m.link.close()
+	}
+	for _, gone := range m.subtree() {
+		delete(r.sessions, gone.session)
+		delete(r.byName, gone.node.Name)
+		if gone.attached && !r.closed {
+			r.listener.Detached(gone.node, gone.session)
+		}
+	}
+	r.announce()
+}
+
+func (r *Root) announce() {
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// Serve is the session.Handler for the links of the root's children.
+func (r *Root) Serve(conn *session.Conn) {
+	defer conn.Close()
+	top, err := r.accept(conn)
+	if err == nil {
+		err = top.link.read(func(items []item) error { return r.receive(top, items) })
+		r.mu.Lock()
+		r.remove(r.sessions[top.session])
+		r.mu.Unlock()
+	}
+	slog.Info("a link ended", "peer", conn.Peer, "cause", err)
+}
+
+func (r *Root) accept(conn *session.Conn) (*member, error) {
+	hello, err := readHello(conn)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.sessions[hello.Session]
+	if r.closed || m == nil || m.depth != 1 || m.link != nil || m.node.Name != conn.Peer.Name {
+		return nil, errors.New("its ticket is not current")
+	}
+	m.link = newLink(conn)
+	return m, nil
+}
+
+func (r *Root) receive(top *member, items []item) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, next := range items {
+		m := r.sessions[max(next.lost, next.envelope.GetSession())]
+		if m == nil {
+			continue
+		}
+		if via, _ := m.route(); via != top {
+			return errors.New("it spoke for a node that is not beneath it")
+		}
+		if next.envelope == nil {
+			r.remove(m)
+			continue
+		}
+		var report wire.Report
+		if err := m.up.open(next.envelope.Sealed, &report); err != nil {
+			return err
+		}
+		if m.attached {
+			r.listener.Reported(m.node, m.session, &report)
+			continue
+		}
+		m.attached = true
+		// The node waits for a first letter, which tells it that its ticket held.
+		r.post(Delivery{Session: m.session})
+		r.listener.Attached(m.node, m.session, m.parent.node.GetName(), &report)
+		r.announce()
+	}
+	return nil
+}
+
+// Delivery is orders for one session, with the launches that they need.
+type Delivery struct {
+	Session     uint64
+	Orders      *wire.Orders
+	Attachments []*Attachment
+}
+
+// Send never blocks. A delivery is lost only if its session ends.
+func (r *Root) Send(deliveries ...Delivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.post(deliveries...)
+}
+
+func (r *Root) post(deliveries ...Delivery) {
+	batches := map[*link][]item{}
+	for _, delivery := range deliveries {
+		m := r.sessions[delivery.Session]
+		if m == nil || !m.attached {
+			continue
+		}
+		top, route := m.route()
+		// A letter holds one attachment, so that its size has a bound. The orders go in the last.
+		for i := range max(1, len(delivery.Attachments)) {
+			letter, next := &wire.Letter{}, item{envelope: &wire.Envelope{Session: m.session, Route: route}}
+			if i < len(delivery.Attachments) {
+				letter.Keys, next.attachments = []*wire.AttachmentKey{delivery.Attachments[i].key}, [][]byte{delivery.Attachments[i].sealed}
+			}
+			if i >= len(delivery.Attachments)-1 {
+				letter.Orders = delivery.Orders
+			}
+			var err error
+			if next.envelope.Sealed, err = m.down.seal(letter); err != nil {
+				slog.Error("cannot seal orders", "node", m.node.Name, "error", err)
+				top.link.close()
+			}
+			batches[top.link] = append(batches[top.link], next)
+		}
+	}
+	for l, items := range batches {
+		l.outbox.Put(items...)
+	}
+}
+
+// Evict ends a node's session, if it has one. The link at the top is closed, so that the node finds out.
+func (r *Root) Evict(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.byName[name]; m != nil && m.attached {
+		top, _ := m.route()
+		r.remove(top)
+	} else {
+		r.remove(m)
+	}
+}
+
+// SetFanout reports whether the fan-out changes, which has every node rejoin.
+func (r *Root) SetFanout(fanout int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if fanout == r.fanout {
+		return false
+	}
+	r.fanout = fanout
+	r.removeAll()
+	return true
+}
+
+// Close ends every session, and tells the listener nothing more.
+func (r *Root) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	r.removeAll()
+}
+
+func (r *Root) removeAll() {
+	for _, m := range slices.Clone(r.root.children) {
+		r.remove(m)
+	}
+}

@@ -1,0 +1,103 @@
+package roster
+
+import (
+	"slices"
+	"strings"
+
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+	"gridfield/launch/tree"
+	"gridfield/replica"
+)
+
+// maxTargets bounds the nodes that one writer deals its fragments over.
+const maxTargets = 256
+
+// Holders returns the nodes that are up with a good replica, those with an open session first.
+func (r *Roster) Holders(fragment *wire.Fragment) []uint32 {
+	var ready, away []uint32
+	for _, id := range fragment.Nodes {
+		if node, session := r.Up(id); session != 0 {
+			ready = append(ready, id)
+		} else if node != nil {
+			away = append(away, id)
+		}
+	}
+	return append(ready, away...)
+}
+
+// Page lets holder read fragments.
+func (r *Roster) Page(holder session.Identity, fragments []*wire.Fragment) (*wire.Page, error) {
+	page, grant := &wire.Page{Fragments: fragments}, &wire.Grant{}
+	listed := map[uint32]bool{}
+	for _, fragment := range fragments {
+		grant.Fragments = append(grant.Fragments, fragment.Id)
+		for _, id := range fragment.Nodes {
+			if node, _ := r.Up(id); node != nil && !listed[id] {
+				listed[id] = true
+				page.Peers = append(page.Peers, node.Peer())
+			}
+		}
+	}
+	var err error
+	page.Grant, err = r.authority.Sign(holder, grant)
+	return page, err
+}
+
+// Place lets holder write under a lease, and says where: on the named nodes, or any that are up.
+func (r *Roster) Place(holder session.Identity, lease []byte, copies int, on []string) (*wire.Placement, error) {
+	nodes := r.Nodes()
+	fewest := replica.Fewest(copies, len(nodes))
+	var targets, away []*wire.Peer
+	var down []string
+	for _, n := range nodes {
+		switch {
+		case on != nil && !slices.Contains(on, n.Node.Name):
+		case n.Node.Down:
+			down = append(down, n.Node.Name)
+		case n.Ready:
+			targets = append(targets, n.Node.Peer())
+		default:
+			away = append(away, n.Node.Peer())
+		}
+	}
+	if len(targets) < copies {
+		targets = append(targets, away...)
+	}
+	if len(targets) < fewest {
+		return nil, tooFew(fewest, len(targets), down)
+	}
+	// Each write starts further round the ring, so that small files spread too.
+	start := int(r.rotation.Add(1) % uint64(len(targets)))
+	targets = slices.Concat(targets[start:], targets[:start])
+	grant, err := r.authority.Sign(holder, &wire.Grant{Lease: lease})
+	return &wire.Placement{
+		Targets: targets[:min(len(targets), maxTargets)], Copies: uint32(copies), FewestCopies: uint32(fewest), Grant: grant,
+	}, err
+}
+
+func tooFew(fewest, have int, down []string) error {
+	detail := ""
+	if down != nil {
+		detail = " (down: " + strings.Join(down[:min(len(down), 8)], ", ") + ")"
+	}
+	return wire.Faultf(wire.Fault_UNAVAILABLE, "a write needs %d nodes for its copies, and has %d%s", fewest, have, detail)
+}
+
+// Free tells nodes to delete the replicas of fragments that have left the catalogue.
+// A node that misses this finds out when it next takes inventory.
+func (r *Roster) Free(fragments []*wire.Fragment) {
+	verdicts := map[uint32]*wire.Verdict{}
+	for _, fragment := range fragments {
+		for _, id := range slices.Concat(fragment.Nodes, fragment.Damaged) {
+			if verdicts[id] == nil {
+				verdicts[id] = &wire.Verdict{}
+			}
+			verdicts[id].Delete = append(verdicts[id].Delete, fragment.Id)
+		}
+	}
+	for id, verdict := range verdicts {
+		_, session := r.Up(id)
+		r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Verdict: verdict}})
+	}
+}

@@ -1,0 +1,184 @@
+// Package roster is the leader's knowledge of the nodes: who they are, whose session is open, and who is down.
+package roster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"gridfield/gossip"
+	"gridfield/internal/mailbox"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+	"gridfield/launch/tree"
+	"gridfield/meta/consensus"
+	"gridfield/meta/state"
+)
+
+// Change is the kind of an Event.
+type Change int
+
+// A node is Ready while its session is open, and Away until it opens another or is committed as Lost.
+const (
+	Ready Change = iota
+	Reported
+	Away
+	Lost
+)
+
+// Event is news of one node.
+type Event struct {
+	Change  Change
+	Node    *wire.Node
+	Session uint64
+	Report  *wire.Report
+}
+
+// Roster lasts for one term of a leader.
+type Roster struct {
+	Tree *tree.Root
+	// Events has, in order, all that concerns tasks; Inventories, the reports that ask about replicas.
+	Events, Inventories *mailbox.Box[Event]
+
+	term      context.Context
+	group     *consensus.Group
+	gossip    *gossip.Member
+	authority *session.Authority
+	rotation  atomic.Uint64
+
+	mu     sync.Mutex
+	byName map[string]*entry
+	byID   map[uint32]*entry
+	// version counts changes to who is up and where.
+	version uint64
+	// retiredHandshakes were counted by daemons that have since restarted.
+	retiredHandshakes uint64
+	changed           chan struct{}
+}
+
+type entry struct {
+	// commit orders this node's joins and its being declared down.
+	commit sync.Mutex
+	// The rest is guarded by the roster's mu. Messages are replaced, never changed.
+	node    *wire.Node
+	usage   *wire.Usage
+	session uint64
+	parent  string
+	// visit counts joins and sessions, so that a watch knows when its absence is over.
+	visit uint64
+}
+
+// New returns a roster in which every node that was up is away.
+func New(term context.Context, group *consensus.Group, members *gossip.Member, authority *session.Authority) (*Roster, error) {
+	r := &Roster{
+		Events: mailbox.New[Event](), Inventories: mailbox.New[Event](),
+		term: term, group: group, gossip: members, authority: authority,
+		byName: map[string]*entry{}, byID: map[uint32]*entry{}, changed: make(chan struct{}),
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r, group.State.View(func(tx *state.Tx) error {
+		for node := range tx.Nodes() {
+			e := &entry{node: node}
+			r.byName[node.Name], r.byID[node.Id] = e, e
+			if !node.Down {
+				r.watch(e, electionGrace)
+			}
+		}
+		settings, err := tx.Settings()
+		r.Tree = tree.NewRoot(settings.Fanout, listener{r})
+		return err
+	})
+}
+
+// Join records a node, and gives it a place in the tree.
+func (r *Roster) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, error) {
+	node, err := r.record(claim)
+	if err != nil {
+		return nil, err
+	}
+	ticket, err := r.Tree.Admit(ctx, node)
+	return &wire.Welcome{Ticket: ticket, GossipAddress: r.gossip.Address()}, err
+}
+
+func (r *Roster) announce() {
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// Settled waits until no node is away.
+func (r *Roster) Settled(ctx context.Context) error {
+	for {
+		r.mu.Lock()
+		changed, away := r.changed, false
+		for _, e := range r.byID {
+			away = away || !e.node.Down && e.session == 0
+		}
+		r.mu.Unlock()
+		if !away {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Nodes returns every node, in the order in which they first joined.
+func (r *Roster) Nodes() []*wire.NodeStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var nodes []*wire.NodeStatus
+	for e := range maps.Values(r.byID) {
+		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent})
+	}
+	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int { return cmp.Compare(a.Node.Id, b.Node.Id) })
+	return nodes
+}
+
+// Up returns the node with that ID and its session, or nil if it is down or gone.
+func (r *Roster) Up(id uint32) (node *wire.Node, session uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.byID[id]; e != nil && !e.node.Down {
+		return e.node, e.session
+	}
+	return nil, 0
+}
+
+// Named returns the node with that name, which must be up.
+func (r *Roster) Named(name string) (*wire.Node, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch e := r.byName[name]; {
+	case e == nil || e.node == nil:
+		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "there is no node %q; see: gf nodes", name)
+	case e.node.Down:
+		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is down", name)
+	default:
+		return e.node, nil
+	}
+}
+
+// Version changes whenever a node comes, goes or moves.
+func (r *Roster) Version() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.version
+}
+
+// Handshakes sums what the nodes have counted.
+func (r *Roster) Handshakes() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	total := r.retiredHandshakes
+	for _, e := range r.byID {
+		total += e.usage.GetHandshakes()
+	}
+	return total
+}

@@ -1,0 +1,135 @@
+// Package meta is the metadata server: the calls of clients and nodes, answered by whichever member leads.
+// It never carries file bytes.
+package meta
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"gridfield/gossip"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+	"gridfield/launch"
+	"gridfield/meta/consensus"
+	"gridfield/meta/roster"
+)
+
+// Config is what a server is assembled from.
+type Config struct {
+	Group     *consensus.Group
+	Gossip    *gossip.Member
+	Authority *session.Authority
+	// Owner gets a home directory.
+	Owner string
+	// Handshakes counts those that other daemons have made with this one.
+	Handshakes func() uint64
+}
+
+// Server answers calls.
+type Server struct {
+	wire.UnimplementedMetaServer
+	Config
+
+	mu   sync.Mutex
+	term *term
+	// began is closed when a term begins.
+	began chan struct{}
+}
+
+// term is what exists only while this server leads.
+type term struct {
+	ctx    context.Context
+	roster *roster.Roster
+	jobs   *launch.Coordinator
+	leases *leases
+}
+
+// New returns a server that does not lead yet.
+func New(config Config) *Server { return &Server{Config: config, began: make(chan struct{})} }
+
+// Serve answers the calls that arrive in inbox, until ctx ends.
+func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
+	calls := grpc.NewServer(append(session.CallServerOptions(), grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(s.interceptCall), grpc.StreamInterceptor(s.interceptStream))...)
+	wire.RegisterMetaServer(calls, s)
+	var serving errgroup.Group
+	serving.Go(func() error { return calls.Serve(inbox) })
+	s.Group.Lead(ctx, s.lead)
+	calls.Stop()
+	return serving.Wait()
+}
+
+// ServeTree is the session.Handler for the links of the leader's children.
+func (s *Server) ServeTree(conn *session.Conn) {
+	t, err := s.current(context.Background())
+	if err != nil {
+		conn.Close()
+		return
+	}
+	t.roster.Tree.Serve(conn)
+}
+
+func (s *Server) lead(ctx context.Context) error {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	work, ctx := errgroup.WithContext(ctx)
+	t := &term{ctx: ctx}
+	var err error
+	if t.roster, err = roster.New(ctx, s.Group, s.Gossip, s.Authority); err != nil {
+		return err
+	}
+	defer t.roster.Tree.Close()
+	if len(t.roster.Nodes()) == 0 {
+		home := &wire.Mkdir{Path: []byte("/home/" + s.Owner), Parents: true}
+		if _, err := s.Group.Commit(s.Owner, &wire.Op{Op: &wire.Op_Mkdir{Mkdir: home}}); err != nil {
+			slog.Warn("cannot make the owner's home", "error", err)
+		}
+	}
+	if t.jobs, err = launch.New(s.Group, t.roster, s.Authority); err != nil {
+		return err
+	}
+	if t.leases, err = newLeases(s.Group.State, t.jobs.Release); err != nil {
+		return err
+	}
+	work.Go(func() error { return t.jobs.Run(ctx) })
+	work.Go(func() error { return s.collect(t) })
+	work.Go(func() error { return s.judgeInventories(t) })
+	s.setTerm(t)
+	defer s.setTerm(nil)
+	slog.Info("leading")
+	return work.Wait()
+}
+
+func (s *Server) setTerm(t *term) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.term = t; t != nil {
+		close(s.began)
+	} else {
+		s.began = make(chan struct{})
+	}
+}
+
+// current returns the term, waiting a while for one to begin.
+func (s *Server) current(ctx context.Context) (*term, error) {
+	for {
+		s.mu.Lock()
+		t, began := s.term, s.began
+		s.mu.Unlock()
+		if t != nil {
+			return t, nil
+		}
+		select {
+		case <-began:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(session.Patience):
+			return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server is not leading; see its log")
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package state
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+// Settings are the cluster's settings, parsed.
+type Settings struct {
+	Copies       int
+	Fanout       int
+	LocalityWait time.Duration
+}
+
+var settings = []struct {
+	key, initial string
+	parse        func(into *Settings, value string) error
+}{
+	{"copies", "2", func(s *Settings, v string) error { return parseCount(&s.Copies, v, 1, wire.MaxCopies) }},
+	{"locality.wait", "3s", func(s *Settings, v string) error { return parseDuration(&s.LocalityWait, v) }},
+	{"tree.fanout", "32", func(s *Settings, v string) error { return parseCount(&s.Fanout, v, 2, 1024) }},
+}
+
+func parseCount(into *int, value string, least, most int) (err error) {
+	if *into, err = strconv.Atoi(value); err != nil || *into < least || *into > most {
+		return fmt.Errorf("a whole number from %d to %d", least, most)
+	}
+	return nil
+}
+
+func parseDuration(into *time.Duration, value string) (err error) {
+	if *into, err = time.ParseDuration(value); err != nil || *into < 0 {
+		return fmt.Errorf("a duration such as %v", 90*time.Second)
+	}
+	return nil
+}
+
+// SettingList returns every setting, changed or not, as text.
+func (tx *Tx) SettingList() []*wire.Setting {
+	list := make([]*wire.Setting, len(settings))
+	for i, s := range settings {
+		if list[i] = find[wire.Setting](tx, key(tableSettings, []byte(s.key))); list[i] == nil {
+			list[i] = &wire.Setting{Key: s.key, Value: s.initial}
+		}
+	}
+	return list
+}
+
+// Settings returns the present settings.
+func (tx *Tx) Settings() (Settings, error) {
+	var parsed Settings
+	for i, setting := range tx.SettingList() {
+		if err := settings[i].parse(&parsed, setting.Value); err != nil {
+			return parsed, err
+		}
+	}
+	return parsed, nil
+}
+
+func (c *change) set(setting *wire.Setting) error {
+	var known []string
+	for _, s := range settings {
+		known = append(known, s.key)
+		if s.key != setting.Key {
+			continue
+		}
+		if err := s.parse(&Settings{}, setting.Value); err != nil {
+			return wire.Faultf(wire.Fault_INVALID, "%s must be %v, not %s", s.key, err, names.Quote(setting.Value))
+		}
+		c.put(key(tableSettings, []byte(s.key)), setting)
+		return nil
+	}
+	return wire.Faultf(wire.Fault_INVALID, "there is no setting %s; there are %s", names.Quote(setting.Key), strings.Join(known, ", "))
+}

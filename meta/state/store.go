@@ -1,0 +1,194 @@
+// Package state is the metadata state machine: namespace, fragments, nodes, leases and the job ledger, on badger.
+// It is deterministic. Times and random IDs arrive in commands.
+package state
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+
+	"gridfield/internal/wire"
+)
+
+// Format is the version of the stored records and of the commands.
+const Format = 1
+
+// Store holds the applied state. Raft's log is the synced copy, so writes here are not synced one by one.
+type Store struct {
+	db *badger.DB
+}
+
+// Open opens the store in dir, or makes an empty one. With no dir it lives in memory.
+func Open(dir string) (*Store, error) {
+	db, err := badger.Open(badger.DefaultOptions(dir).
+		WithInMemory(dir == "").
+		WithLogger(badgerLog{}).
+		WithMetricsEnabled(false).
+		WithDetectConflicts(false).
+		WithMemTableSize(32 << 20).
+		WithNumMemtables(2).
+		WithNumCompactors(2).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithValueLogFileSize(16 << 20).
+		WithVerifyValueChecksum(true).
+		WithChecksumVerificationMode(options.OnTableRead))
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{db: db}
+	err = s.View(func(tx *Tx) error {
+		if format := tx.counters().Format; format > Format {
+			return fmt.Errorf("%s has format %d, and this program reads up to %d", dir, format, Format)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+// Close flushes and closes the store.
+func (s *Store) Close() error { return s.db.Close() }
+
+// View runs read on one unchanging version of the state.
+func (s *Store) View(read func(*Tx) error) error {
+	tx := &Tx{txn: s.db.NewTransaction(false)}
+	defer tx.txn.Discard()
+	err := read(tx)
+	if tx.broken != nil {
+		return tx.broken
+	}
+	return err
+}
+
+// Read is View for a function that returns a value.
+func Read[T any](s *Store, read func(*Tx) (T, error)) (value T, err error) {
+	err = s.View(func(tx *Tx) error {
+		value, err = read(tx)
+		return err
+	})
+	return value, err
+}
+
+// Applied returns the index of the last log entry in the store.
+func (s *Store) Applied() (uint64, error) {
+	return Read(s, func(tx *Tx) (uint64, error) { return tx.counters().Applied, nil })
+}
+
+// Compact returns the space of dead large values.
+func (s *Store) Compact() {
+	for s.db.RunValueLogGC(0.5) == nil {
+		continue
+	}
+}
+
+// Result is what a command did.
+type Result struct {
+	// Refused is why the command changed nothing.
+	Refused *wire.Fault
+	// Pins are the entries that it pinned, numbered from FirstPin.
+	Pins     []*wire.Entry
+	FirstPin uint32
+	Node     *wire.Node
+	// Jobs are those that it submitted or ended.
+	Jobs []*wire.Job
+	// Freed fragments have left the catalogue, so their replicas can go.
+	Freed []*wire.Fragment
+	// Garbage is set while there is some to collect.
+	Garbage bool
+}
+
+// Apply applies the log entry at index, unless the store has it already.
+// An error means that the store is broken, and the server must stop.
+func (s *Store) Apply(index uint64, command *wire.Command) (*Result, error) {
+	if command.Version > Format {
+		return nil, fmt.Errorf("log entry %d has version %d, and this program reads up to %d", index, command.Version, Format)
+	}
+	tx := &Tx{txn: s.db.NewTransaction(true)}
+	defer tx.txn.Discard()
+	c := &change{Tx: tx, Command: command, next: tx.counters()}
+	if index <= c.next.Applied {
+		return &Result{}, tx.broken
+	}
+	refusal := c.applyAll()
+	c.next.Format, c.next.Applied = Format, index
+	tx.put(keyCounters, c.next)
+	switch {
+	case errors.Is(tx.broken, badger.ErrTxnTooBig):
+		return &Result{Refused: wire.Faultf(wire.Fault_LIMIT, "the change is too large for one step")}, nil
+	case tx.broken != nil:
+		return nil, tx.broken
+	case refusal != nil:
+		// The index is not stored: a replay meets the same state, and refuses again.
+		return &Result{Refused: wire.AsFault(refusal)}, nil
+	}
+	c.result.Garbage = c.next.GarbageHead < c.next.GarbageTail
+	return &c.result, tx.txn.Commit()
+}
+
+// change is a command on its way into the store.
+type change struct {
+	*Tx
+	*wire.Command
+	next   *wire.Counters
+	result Result
+}
+
+func (c *change) applyAll() error {
+	for _, op := range c.Ops {
+		if err := c.apply(op); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *change) apply(op *wire.Op) error {
+	switch op := op.Op.(type) {
+	case *wire.Op_Mkdir:
+		return c.mkdir(op.Mkdir)
+	case *wire.Op_Remove:
+		return c.remove(op.Remove)
+	case *wire.Op_OpenLease:
+		c.put(key(tableLeases, op.OpenLease), &wire.Lease{Id: op.OpenLease, User: c.User})
+	case *wire.Op_ReleaseLease:
+		c.release(op.ReleaseLease)
+	case *wire.Op_Pin:
+		return c.pin(op.Pin)
+	case *wire.Op_Stage:
+		return c.stage(op.Stage)
+	case *wire.Op_Publish:
+		return c.publish(op.Publish, c.User)
+	case *wire.Op_Collect:
+		c.collect(int(op.Collect))
+	case *wire.Op_Set:
+		return c.set(op.Set)
+	case *wire.Op_JoinNode:
+		c.joinNode(op.JoinNode)
+	case *wire.Op_NodeDown:
+		c.nodeDown(op.NodeDown)
+	case *wire.Op_MarkReplica:
+		c.markReplica(op.MarkReplica)
+	case *wire.Op_Submit:
+		return c.submit(op.Submit)
+	case *wire.Op_SaveTask:
+		c.saveTask(op.SaveTask)
+	case *wire.Op_EndJob:
+		return c.endJob(op.EndJob)
+	default:
+		return wire.Faultf(wire.Fault_INVALID, "unknown operation")
+	}
+	return nil
+}
+
+type badgerLog struct{}
+
+func (badgerLog) Errorf(format string, args ...any)   { slog.Error(fmt.Sprintf(format, args...)) }
+func (badgerLog) Warningf(format string, args ...any) { slog.Warn(fmt.Sprintf(format, args...)) }
+func (badgerLog) Infof(string, ...any)                {}
+func (badgerLog) Debugf(string, ...any)               {}

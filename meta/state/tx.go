@@ -1,0 +1,145 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+	"google.golang.org/protobuf/proto"
+
+	"gridfield/internal/wire"
+)
+
+// Each key starts with its table. The comments give the rest of the key and the value.
+const (
+	tableCounters    = 'A' // → Counters
+	tableInodes      = 'i' // inode → Inode
+	tableEntries     = 'd' // directory's inode, name → inode
+	tableContents    = 'c' // content → Content
+	tablePieces      = 'p' // content, index → fragment
+	tableFragments   = 'f' // fragment → Fragment
+	tableReplicaSets = 'k' // copies, nodes → ReplicaSet
+	tableLeases      = 'l' // lease → Lease
+	tablePins        = 'h' // lease, index → Entry
+	tableGarbage     = 'g' // sequence number → Garbage
+	tableNodes       = 'n' // name → Node
+	tableSettings    = 'o' // key → Setting
+	tableJobs        = 'j' // job → Job
+	tablePlans       = 's' // job → JobPlan
+	tableTasks       = 't' // job, index → Task
+)
+
+var keyCounters = key(tableCounters)
+
+func key(table byte, parts ...[]byte) []byte {
+	return append([]byte{table}, slices.Concat(parts...)...)
+}
+
+func u32(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }
+func u64(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+
+// Tx reads one version of the state. A failure of the storage itself is kept and ends the whole
+// transaction, so that methods return only the errors that a user can cause.
+type Tx struct {
+	txn    *badger.Txn
+	broken error
+}
+
+func (tx *Tx) check(err error) {
+	if tx.broken == nil {
+		tx.broken = err
+	}
+}
+
+func (tx *Tx) raw(key []byte) ([]byte, bool) {
+	item, err := tx.txn.Get(key)
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, false
+	}
+	var value []byte
+	if err == nil {
+		value, err = item.ValueCopy(nil)
+	}
+	tx.check(err)
+	return value, err == nil
+}
+
+// get fills m and reports whether the key exists.
+func (tx *Tx) get(key []byte, m proto.Message) bool {
+	value, ok := tx.raw(key)
+	tx.check(proto.Unmarshal(value, m))
+	return ok
+}
+
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+// find returns the record at key, or nil.
+func find[T any, P message[T]](tx *Tx, key []byte) P {
+	if m := P(new(T)); tx.get(key, m) {
+		return m
+	}
+	return nil
+}
+
+// need returns a record that another refers to. Its absence means that the store is damaged.
+func need[T any, P message[T]](tx *Tx, key []byte) P {
+	m := P(new(T))
+	if !tx.get(key, m) {
+		tx.check(wire.Faultf(wire.Fault_CORRUPT, "the metadata lacks the record %x", key))
+	}
+	return m
+}
+
+func (tx *Tx) put(key []byte, m proto.Message) {
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	tx.check(err)
+	tx.putRaw(key, value)
+}
+
+func (tx *Tx) putRaw(key, value []byte) { tx.check(tx.txn.Set(key, value)) }
+
+func (tx *Tx) delete(key []byte) { tx.check(tx.txn.Delete(key)) }
+
+// scan yields the rest of each key under prefix that sorts after after, with its value.
+func (tx *Tx) scan(prefix, after []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func([]byte, []byte) bool) {
+		it := tx.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
+		defer it.Close()
+		for it.Seek(slices.Concat(prefix, after)); it.Valid(); it.Next() {
+			rest := it.Item().KeyCopy(nil)[len(prefix):]
+			if len(after) > 0 && bytes.Equal(rest, after) {
+				continue
+			}
+			value, err := it.Item().ValueCopy(nil)
+			tx.check(err)
+			if err != nil || !yield(rest, value) {
+				return
+			}
+		}
+	}
+}
+
+// records yields the records under prefix, in key order.
+func records[T any, P message[T]](tx *Tx, prefix []byte) iter.Seq[P] {
+	return func(yield func(P) bool) {
+		for _, value := range tx.scan(prefix, nil) {
+			m := P(new(T))
+			tx.check(proto.Unmarshal(value, m))
+			if !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+func (tx *Tx) counters() *wire.Counters {
+	var counters wire.Counters
+	tx.get(keyCounters, &counters)
+	return &counters
+}
