@@ -14,9 +14,6 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-// KeySize is the length of a cluster's gossip key.
-const KeySize = 32
-
 // Member is one daemon's part in the gossip.
 type Member struct {
 	list *memberlist.Memberlist

@@ -48,9 +48,8 @@ type Cutter struct {
 	in     *bufio.Reader
 	offset int64
 	// The present fragment ends with the line that holds the byte before goal.
-	goal    int64
-	ended   bool
-	counter LineCounter
+	goal  int64
+	ended bool
 }
 
 // NewCutter returns a cutter at the start of r.
@@ -66,15 +65,12 @@ func (c *Cutter) Next(goal int64) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	c.goal, c.ended, c.counter = goal, false, LineCounter{}
+	c.goal, c.ended = goal, false
 	return true, nil
 }
 
 // Offset returns how much of the stream has been read.
 func (c *Cutter) Offset() int64 { return c.offset }
-
-// Records returns the lines read of the present fragment.
-func (c *Cutter) Records() int64 { return c.counter.Lines() }
 
 // Rest returns the stream from Offset on, uncut.
 func (c *Cutter) Rest() io.Reader { return c.in }
@@ -97,7 +93,6 @@ func (c *Cutter) take(limit int) ([]byte, error) {
 		return nil, &BinaryError{c.offset + int64(nul)}
 	}
 	c.ended = end >= 0
-	c.counter.Add(chunk)
 	c.offset += int64(len(chunk))
 	_, err := c.in.Discard(len(chunk))
 	return chunk, err

@@ -20,6 +20,9 @@ import (
 // Version is that of the config's format.
 const Version = 1
 
+// GossipKeySize is the length of a cluster's gossip key.
+const GossipKeySize = 32
+
 // Config is what a daemon starts from. Its profile's certificate gives its role and its name.
 type Config struct {
 	Version   int             `json:"version"`

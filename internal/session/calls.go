@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync/atomic"
@@ -26,6 +27,9 @@ const (
 	callWindow      = 1 << 20
 	maxCallsPerConn = 4096
 )
+
+// ErrNoServer is wrapped by the error of a call that no metadata server took.
+var ErrNoServer = errors.New("cannot reach the metadata server")
 
 // MetaConn is a gRPC connection to the metadata service. It connects on first use.
 type MetaConn struct {
@@ -115,7 +119,7 @@ func (m *MetaConn) Explain(err error) error {
 		if cause.fault.Kind == wire.Fault_DENIED {
 			advice = "does " + ProfileVariable + " name this cluster's profile?"
 		}
-		return wire.Faultf(cause.fault.Kind, "cannot reach the metadata server at %s: %v; %s", cause.address, cause.fault, advice)
+		return fmt.Errorf("%w at %s: %w; %s", ErrNoServer, cause.address, cause.fault, advice)
 	default:
 		return wire.Faultf(wire.Fault_INTERNAL, "metadata server at %s: %s", m.Address(), status.Convert(err).Message())
 	}

@@ -34,12 +34,11 @@ func NewClient(creds *session.Credentials) *Client {
 // Close closes idle connections.
 func (c *Client) Close() { c.pool.Close() }
 
-// Read passes a fragment of the page to sink. When a replica fails, it carries on from another.
-func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, sink blocks.Sink) error {
-	if fragment.Size == 0 {
+// Read passes a fragment of the page to sink, from the block at offset on. When a replica fails, it carries on from another.
+func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, offset int64, sink blocks.Sink) error {
+	if offset == fragment.Size {
 		return nil
 	}
-	var offset int64
 	var sinkErr error
 	counted := func(block []byte, crc uint32) error {
 		if sinkErr = ctx.Err(); sinkErr == nil {

@@ -40,7 +40,7 @@ func (r *run) openInput() error {
 	case !r.outcome.Local:
 		r.outcome.RemoteBytes += fragment.Size
 		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
-			return a.Peers.Read(r.ctx, r.Input, fragment, sink)
+			return a.Peers.Read(r.ctx, r.Input, fragment, 0, sink)
 		})
 	case r.CopyInput || a.View.copies:
 		r.outcome.LocalBytes += fragment.Size

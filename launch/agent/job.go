@@ -138,7 +138,7 @@ func (f *fetcher) isLocal(p piece) bool {
 func (f *fetcher) source(file *wire.StagedFile, pieces []piece) transfer.Source {
 	return func(sink blocks.Sink) error {
 		for i, p := range pieces {
-			if err := f.Peers.Read(f.ctx, p.page, p.Fragment, sink); err != nil {
+			if err := f.Peers.Read(f.ctx, p.page, p.Fragment, 0, sink); err != nil {
 				source := cmp.Or(string(file.Source), "the shipped "+string(file.Name))
 				return fmt.Errorf("%s: %w", names.Fragment(source, int(file.SourceFragment)+i), err)
 			}

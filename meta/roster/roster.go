@@ -129,7 +129,7 @@ func (r *Roster) Settled(ctx context.Context) error {
 	}
 }
 
-// Nodes returns every node, in the order in which they first joined.
+// Nodes returns every node, in name order, with n2 before n10.
 func (r *Roster) Nodes() []*wire.NodeStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -137,7 +137,9 @@ func (r *Roster) Nodes() []*wire.NodeStatus {
 	for e := range maps.Values(r.byID) {
 		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent})
 	}
-	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int { return cmp.Compare(a.Node.Id, b.Node.Id) })
+	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int {
+		return cmp.Or(len(a.Node.Name)-len(b.Node.Name), cmp.Compare(a.Node.Name, b.Node.Name))
+	})
 	return nodes
 }
 

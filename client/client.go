@@ -1,0 +1,153 @@
+// Package client is the Go library for a Gridfield cluster: its files, its jobs and its nodes.
+// The commands gf and gfrun are built on it.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"gridfield/internal/names"
+	"gridfield/internal/session"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+// Errors match these with errors.Is, as well as fs.ErrNotExist, fs.ErrExist, fs.ErrPermission and fs.ErrInvalid.
+var (
+	ErrUnavailable error = wire.Faultf(wire.Fault_UNAVAILABLE, "a server or node cannot be reached")
+	// ErrNoServer is the kind of ErrUnavailable in which no call can succeed.
+	ErrNoServer error = session.ErrNoServer
+	ErrCorrupt  error = wire.Faultf(wire.Fault_CORRUPT, "no copy passes its check")
+	ErrNoSpace  error = wire.Faultf(wire.Fault_NO_SPACE, "a disk is full")
+	ErrLimit    error = wire.Faultf(wire.Fault_LIMIT, "a stated limit is passed")
+	ErrIsDir    error = wire.Faultf(wire.Fault_IS_DIR, "is a directory")
+	ErrNotDir   error = wire.Faultf(wire.Fault_NOT_DIR, "not a directory")
+)
+
+// Client is one user's connection to a cluster. It is safe for concurrent use.
+type Client struct {
+	meta      *session.MetaConn
+	fragments *transfer.Client
+	stdio     *session.Pool
+	user      string
+}
+
+// New returns a client for the profile that GF_CONFIG names, or else for the user's default cluster.
+func New() (*Client, error) {
+	if profile := os.Getenv(session.ProfileVariable); profile != "" {
+		c, err := FromProfile(profile)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", session.ProfileVariable, err)
+		}
+		return c, nil
+	}
+	profile, err := session.DefaultProfilePath()
+	if _, missing := os.Stat(profile); err != nil || errors.Is(missing, fs.ErrNotExist) {
+		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "there is no cluster yet; start one with: gf up, or set %s", session.ProfileVariable)
+	}
+	return FromProfile(profile)
+}
+
+// FromProfile returns a client for the profile in a file. It connects on first use.
+func FromProfile(file string) (*Client, error) {
+	profile, err := session.ReadProfile(file)
+	if err != nil {
+		return nil, err
+	}
+	creds, err := profile.Credentials()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", names.Quote(file), err)
+	}
+	c := &Client{fragments: transfer.NewClient(creds), stdio: creds.NewPool(session.Stdio), user: creds.Self.Name}
+	if profile.User != "" {
+		c.user = profile.User
+	}
+	c.meta, err = creds.DialMeta(profile.Servers, profile.Token)
+	return c, err
+}
+
+// Close ends the client's connections, and with them any job that it is running.
+func (c *Client) Close() error {
+	c.fragments.Close()
+	c.stdio.Close()
+	return c.meta.Close()
+}
+
+// User returns the name of the user for whom the client acts.
+func (c *Client) User() string { return c.user }
+
+// Abs returns the clean, absolute form of a cluster path, which may start with gf: or gfarm:.
+// A relative path starts at the user's home. Every method takes paths in any of these forms.
+func (c *Client) Abs(name string) (string, error) {
+	rest, _ := cutScheme(name)
+	switch {
+	case rest == "":
+		return "", wire.Faultf(wire.Fault_INVALID, "%s: the cluster path is empty", names.Quote(name))
+	case rest != name && strings.HasPrefix(rest, "//") && !strings.HasPrefix(rest, "///"):
+		return "", wire.Faultf(wire.Fault_INVALID, "%s: a cluster path names no server; write gf:/PATH", names.Quote(name))
+	case !path.IsAbs(rest):
+		rest = "/home/" + c.user + "/" + rest
+	}
+	rest = path.Clean(rest)
+	_, err := names.Split(rest)
+	return rest, err
+}
+
+func cutScheme(name string) (string, bool) {
+	if rest, ok := strings.CutPrefix(name, "gf:"); ok {
+		return rest, true
+	}
+	return strings.CutPrefix(name, "gfarm:")
+}
+
+// rows yields the rows of a streamed listing, and then its error if it has one.
+func rows[Batch, Row any](
+	ctx context.Context, c *Client, call func(context.Context) (grpc.ServerStreamingClient[Batch], error), unpack func(*Batch) []Row,
+) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := call(ctx)
+		for err == nil {
+			var batch *Batch
+			if batch, err = stream.Recv(); err != nil {
+				break
+			}
+			for _, row := range unpack(batch) {
+				if !yield(row, nil) {
+					return
+				}
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			failed[Row](c.meta.Explain(err))(yield)
+		}
+	}
+}
+
+func convert[From, To any](from []From, each func(From) To) []To {
+	var to []To
+	for _, item := range from {
+		to = append(to, each(item))
+	}
+	return to
+}
+
+// text makes a name fit for a field that must be UTF-8. No such name exists, so the server's error can show it.
+func text(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
+
+func failed[Row any](err error) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		var none Row
+		yield(none, err)
+	}
+}

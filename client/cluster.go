@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+
+	"gridfield/internal/wire"
+)
+
+// Status is the health of the whole cluster.
+type Status struct {
+	Leader  string   `json:"leader"`
+	Metas   []string `json:"metas"`
+	Nodes   int      `json:"nodes"`
+	NodesUp int      `json:"nodes_up"`
+	// UnderReplicated and Missing count the fragments with too few good copies on nodes that are up, and with none.
+	UnderReplicated int64 `json:"under_replicated"`
+	Missing         int64 `json:"missing"`
+	// Handshakes counts the TLS handshakes between daemons so far.
+	Handshakes uint64 `json:"handshakes"`
+}
+
+// Status returns the cluster's health.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	s, err := c.meta.Status(ctx, &wire.Empty{})
+	if err != nil {
+		return Status{}, c.meta.Explain(err)
+	}
+	return Status{
+		Leader: s.Leader, Metas: s.Metas, Nodes: int(s.Nodes), NodesUp: int(s.NodesUp),
+		UnderReplicated: s.UnderReplicated, Missing: s.Missing, Handshakes: s.Handshakes,
+	}, nil
+}
+
+// NodeState says whether a node takes part in the cluster.
+type NodeState string
+
+// The states of a node.
+const (
+	NodeUp   NodeState = "up"
+	NodeDown NodeState = "down"
+)
+
+// Node is a daemon that stores fragments and runs tasks.
+type Node struct {
+	Name      string    `json:"name"`
+	Site      string    `json:"site"`
+	State     NodeState `json:"state"`
+	Slots     int       `json:"slots"`
+	SlotsUsed int       `json:"slots_used"`
+	BytesUsed int64     `json:"bytes_used"`
+	BytesFree int64     `json:"bytes_free"`
+	Host      string    `json:"host"`
+	Address   string    `json:"address"`
+	PID       int       `json:"pid"`
+	// Connected is set while its session in the launch tree is open. Parent is the node above it there, if any.
+	Connected bool   `json:"connected"`
+	Parent    string `json:"parent"`
+}
+
+// Nodes returns every node, in name order.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
+	list, err := c.meta.Nodes(ctx, &wire.Empty{})
+	return convert(list.GetNodes(), func(s *wire.NodeStatus) Node {
+		n := Node{
+			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
+			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(),
+			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
+		}
+		if s.Node.Down {
+			n.State = NodeDown
+		}
+		return n
+	}), c.meta.Explain(err)
+}
+
+// Setting is one of the cluster's settings.
+type Setting struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// Settings returns every setting.
+func (c *Client) Settings(ctx context.Context) ([]Setting, error) {
+	list, err := c.meta.Settings(ctx, &wire.Empty{})
+	return convert(list.GetSettings(), func(s *wire.Setting) Setting { return Setting{s.Key, s.Value} }), c.meta.Explain(err)
+}
+
+// Set changes a setting, and returns when it has taken effect.
+func (c *Client) Set(ctx context.Context, s Setting) error {
+	_, err := c.meta.Set(ctx, &wire.Setting{Key: text(s.Key), Value: text(s.Value)})
+	return c.meta.Explain(err)
+}

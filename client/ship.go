@@ -1,0 +1,164 @@
+package client
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+// ship stores the job's local files under a new lease, which the caller closes. It is nil if there are none.
+func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lease, err error) {
+	program := localProgram(job, spec)
+	files, err := listShipped(job)
+	if err != nil || program == "" && job.Ship == nil {
+		return nil, err
+	}
+	if l, err = c.newLease(ctx); err != nil {
+		return nil, err
+	}
+	// One copy is enough to run on a cluster with one node up. A second lets the job outlive a node.
+	w, err := c.newWriter(ctx, &wire.PlaceRequest{Lease: l.id, Copies: 1})
+	w.spare = 1
+	if err == nil && program != "" {
+		spec.Program, err = w.stage(ctx, func(out io.Writer) error { return copyFile(out, program) })
+	}
+	if err == nil && job.Ship != nil {
+		spec.Shipped, err = w.stage(ctx, files.archive)
+	}
+	if err != nil {
+		l.close()
+		return nil, fmt.Errorf("cannot ship: %w", err)
+	}
+	return l, nil
+}
+
+// stage stores what write writes as a content of one fragment, with no name.
+func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte, error) {
+	var tries []io.Closer
+	fragment, err := w.store(ctx, 0, func() (io.Reader, error) {
+		r := produce(write)
+		tries = append(tries, r)
+		return r, nil
+	})
+	for _, try := range tries {
+		try.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.commit(ctx, []*wire.Fragment{fragment}, nil)
+}
+
+func (job *Job) local(name string) string {
+	if filepath.IsAbs(name) || job.Dir == "" {
+		return name
+	}
+	return job.Dir + "/" + name
+}
+
+// localProgram returns the executable that a relative program names here, or "".
+func localProgram(job *Job, spec *wire.JobSpec) string {
+	if len(spec.Args) == 0 || spec.Args[0].Kind != wire.Arg_TEXT || filepath.IsAbs(job.Args[0]) || !strings.Contains(job.Args[0], "/") {
+		return ""
+	}
+	program := job.local(job.Args[0])
+	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return ""
+	}
+	return program
+}
+
+func copyFile(w io.Writer, name string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(w, file)
+	return err
+}
+
+// shipment is the files to ship, each once, with links followed.
+type shipment struct {
+	files  []shipped
+	byName map[string]fs.FileInfo
+}
+
+type shipped struct {
+	name, local string
+	info        fs.FileInfo
+}
+
+func listShipped(job *Job) (*shipment, error) {
+	s := &shipment{byName: map[string]fs.FileInfo{}}
+	for _, given := range job.Ship {
+		// What lies outside the caller's directory has no relative place within the task's.
+		name := filepath.Clean(given)
+		if !filepath.IsLocal(name) {
+			absolute, err := filepath.Abs(job.local(name))
+			if err != nil {
+				return nil, err
+			}
+			name = filepath.Base(absolute)
+		}
+		if err := s.add(name, job.local(given), nil); err != nil {
+			return nil, fmt.Errorf("cannot ship: %w", err)
+		}
+	}
+	return s, nil
+}
+
+func (s *shipment) add(name, local string, above []fs.FileInfo) error {
+	info, err := os.Stat(local)
+	same := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
+	switch earlier := s.byName[name]; {
+	case err != nil:
+		return err
+	case earlier != nil && same(earlier):
+		return nil
+	case earlier != nil:
+		return fmt.Errorf("two different files would both be %s", names.Quote(name))
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file or a directory", names.Quote(local))
+	case slices.ContainsFunc(above, same):
+		return fmt.Errorf("%s is a link to a directory that holds it", names.Quote(local))
+	}
+	s.files, s.byName[name] = append(s.files, shipped{name, local, info}), info
+	if !info.IsDir() {
+		return nil
+	}
+	entries, err := os.ReadDir(local)
+	for _, entry := range entries {
+		if err == nil {
+			err = s.add(filepath.Join(name, entry.Name()), local+"/"+entry.Name(), append(above, info))
+		}
+	}
+	return err
+}
+
+func (s *shipment) archive(w io.Writer) error {
+	archive := tar.NewWriter(w)
+	for _, file := range s.files {
+		header := &tar.Header{Name: file.name, Typeflag: tar.TypeDir, Mode: int64(file.info.Mode().Perm()), ModTime: file.info.ModTime()}
+		if !file.info.IsDir() {
+			header.Typeflag, header.Size = tar.TypeReg, file.info.Size()
+		}
+		err := archive.WriteHeader(header)
+		if err == nil && !file.info.IsDir() {
+			err = copyFile(archive, file.local)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", names.Quote(file.name), err)
+		}
+	}
+	return archive.Close()
+}

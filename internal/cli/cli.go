@@ -1,0 +1,77 @@
+// Package cli holds the manners that the commands share: errors, signals, and the forms of values.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+// ExitBrokenPipe is what a shell shows for a command whose reader went away.
+const ExitBrokenPipe = wire.ExitSignal + int(syscall.SIGPIPE)
+
+// Complain prints an error as one line on stderr.
+func Complain(command string, err error) {
+	message := err.Error()
+	// The system call's name means nothing to a user, and the path may hold anything.
+	if local, ok := errors.AsType[*fs.PathError](err); ok {
+		message = strings.Replace(message, local.Error(), names.Quote(local.Path)+": "+local.Err.Error(), 1)
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", command, strings.ReplaceAll(message, "\n", "; "))
+}
+
+// Interrupt is the cause of a context that a signal ended.
+type Interrupt syscall.Signal
+
+func (i Interrupt) Error() string { return "interrupted by " + unix.SignalName(syscall.Signal(i)) }
+
+// ExitCode is what a shell shows for a command that the signal killed.
+func (i Interrupt) ExitCode() int { return wire.ExitSignal + int(i) }
+
+// Signals returns the signals that ask a command to stop, but for those that its caller set to be ignored.
+// It also makes a write to a closed pipe an error, so that the command can clean up.
+func Signals() <-chan os.Signal {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	// A shell ignores SIGINT for a job in the background, but whoever sends it there means it.
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+// Interruptible returns a context that the first signal ends. The second ends the process at once.
+func Interruptible() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := Signals()
+	go func() {
+		cancel(Interrupt((<-signals).(syscall.Signal)))
+		os.Exit(Interrupt((<-signals).(syscall.Signal)).ExitCode())
+	}()
+	return ctx
+}
+
+// QuietExit returns the exit code for an error that needs no message: a signal, or a closed pipe.
+func QuietExit(ctx context.Context, err error) (code int, quiet bool) {
+	if interrupt, ok := errors.AsType[Interrupt](context.Cause(ctx)); ok && err != nil {
+		return interrupt.ExitCode(), true
+	}
+	return ExitBrokenPipe, errors.Is(err, syscall.EPIPE)
+}
+
+// InForeground reports whether file is a terminal that this process may read, and whose Ctrl-C reaches it.
+func InForeground(file *os.File) bool {
+	group, err := unix.IoctlGetInt(int(file.Fd()), unix.TIOCGPGRP)
+	return err == nil && int32(group) == int32(syscall.Getpgrp())
+}

@@ -1,0 +1,90 @@
+package gf
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/names"
+)
+
+func clusterCommands() []*urfave.Command {
+	const category = "Cluster"
+	dir := textFlag("dir", "the cluster's `DIRECTORY` (default: that of GF_CONFIG, or the user's own)")
+	return []*urfave.Command{
+		{
+			Name: "up", Category: category, Usage: "start a cluster on this machine, or what is down of it", ArgsUsage: "[-- COMMAND...]",
+			Description: "With COMMAND, the cluster lasts as long as that does, in a temporary directory unless --dir is given.",
+			Flags: []urfave.Flag{
+				dir, textFlag("nodes", "run `N` nodes (default: 2)"), textFlag("slots", "let each node run `N` tasks at once (default: its CPUs)"),
+				&urfave.StringSliceFlag{Name: "set", Usage: "change a setting, as `KEY=VALUE`", KeepSpace: true},
+			},
+			Action: up,
+		},
+		{Name: "down", Category: category, Usage: "stop a cluster on this machine; its data stays", Flags: []urfave.Flag{dir}, Action: down},
+		{Name: "status", Category: category, Usage: "show the cluster's health", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, status)},
+		{Name: "nodes", Category: category, Usage: "list the nodes", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, nodes)},
+		{
+			Name: "config", Category: category, Usage: "show or change the cluster's settings", ArgsUsage: "[get KEY | set KEY VALUE]",
+			Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 3, config),
+		},
+	}
+}
+
+func status(c *call) error {
+	s, err := c.cluster.Status(c.ctx)
+	if err != nil {
+		return err
+	} else if c.Bool("json") {
+		return printJSON(s)
+	}
+	return printFields(os.Stdout,
+		"leader", s.Leader, "metadata servers", strings.Join(s.Metas, ", "), "nodes up", fmt.Sprintf("%d of %d", s.NodesUp, s.Nodes),
+		"fragments short of copies", fmt.Sprint(s.UnderReplicated), "fragments missing", fmt.Sprint(s.Missing),
+		"handshakes", fmt.Sprint(s.Handshakes))
+}
+
+func nodes(c *call) error {
+	all, err := c.cluster.Nodes(c.ctx)
+	if err != nil {
+		return err
+	}
+	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "ADDRESS"}, func(n client.Node) []string {
+		return []string{
+			n.Name, n.Site, string(n.State), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
+			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), n.Address,
+		}
+	})
+	return list.close(list.addAll(all))
+}
+
+func config(c *call) error {
+	verb, key := c.Args().First(), c.Args().Get(1)
+	if verb == "set" && c.NArg() == 3 {
+		return c.cluster.Set(c.ctx, client.Setting{Key: key, Value: c.Args().Get(2)})
+	} else if c.NArg() > 0 && (verb != "get" || c.NArg() != 2) {
+		return usagef("config takes %s", c.Command.ArgsUsage)
+	}
+	settings, err := c.cluster.Settings(c.ctx)
+	if err != nil {
+		return err
+	}
+	if verb == "" {
+		list := newListing(c, nil, func(s client.Setting) []string { return []string{s.Key, s.Value} })
+		return list.close(list.addAll(settings))
+	}
+	i := slices.IndexFunc(settings, func(s client.Setting) bool { return s.Key == key })
+	if i < 0 {
+		return fmt.Errorf("there is no setting %s; see: gf config", names.Quote(key))
+	} else if c.Bool("json") {
+		return printJSON(settings[i])
+	}
+	_, err = fmt.Println(settings[i].Value)
+	return err
+}

@@ -1,0 +1,172 @@
+package gf
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/cluster"
+	"gridfield/internal/names"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+)
+
+// clusterDir returns the cluster that up or down is about, and whether it is the user's default.
+func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) {
+	given, profile := c.String("dir"), os.Getenv(session.ProfileVariable)
+	if c.IsSet("dir") && given == "" {
+		return "", false, usagef("--dir is empty")
+	}
+	if home := cluster.Dir(filepath.Dir(profile)); given == "" && profile != "" && home.Exists() {
+		given = string(home)
+	}
+	if given == "" {
+		dir, err = cluster.DefaultDir()
+		return dir, true, err
+	}
+	given, err = filepath.Abs(given)
+	return cluster.Dir(given), false, err
+}
+
+func upOptions(c *urfave.Context) (cluster.Options, error) {
+	nodes, nodesErr := parsed(c, "nodes", positive)
+	slots, slotsErr := parsed(c, "slots", positive)
+	options := cluster.Options{Nodes: nodes, Slots: slots, Tethered: c.NArg() > 0}
+	for _, pair := range c.StringSlice("set") {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return options, usagef("--set %s: want KEY=VALUE", names.Quote(pair))
+		}
+		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
+	}
+	return options, cmp.Or(nodesErr, slotsErr)
+}
+
+func up(c *urfave.Context) error {
+	options, err := upOptions(c)
+	if err != nil {
+		return err
+	}
+	dir, isDefault, err := clusterDir(c)
+	if options.Tethered && !c.IsSet("dir") {
+		var temporary string
+		if temporary, err = os.MkdirTemp("", "gridfield"); err == nil {
+			defer os.RemoveAll(temporary)
+			temporary, err = filepath.Abs(temporary)
+		}
+		dir = cluster.Dir(temporary)
+	}
+	if err != nil {
+		return err
+	}
+	signals := cli.Signals()
+	running, err := startCluster(dir, options, signals)
+	if err != nil {
+		return err
+	}
+	if options.Tethered {
+		err := runCommand(dir, c.Args().Slice(), signals)
+		return cmp.Or(running.Stop(), err)
+	}
+	return announce(running, isDefault)
+}
+
+// startCluster gives up if a signal comes.
+func startCluster(dir cluster.Dir, options cluster.Options, signals <-chan os.Signal) (running *cluster.Cluster, err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		running, err = cluster.Up(ctx, dir, options)
+	}()
+	select {
+	case <-done:
+		return running, err
+	case signal := <-signals:
+		cancel()
+		if <-done; running != nil {
+			err = running.Stop()
+		}
+		return nil, exitCode(cli.Interrupt(signal.(syscall.Signal)).ExitCode())
+	}
+}
+
+func announce(running *cluster.Cluster, isDefault bool) error {
+	fmt.Fprintf(os.Stderr, "%s up in %s (%s started)\n",
+		cli.Count(running.Nodes, "node"), names.Quote(running.Dir), cli.Count(len(running.Started()), "daemon"))
+	profile := os.Getenv(session.ProfileVariable)
+	if isDefault {
+		movedTo, err := running.Dir.MakeDefault()
+		if movedTo != "" {
+			fmt.Fprintln(os.Stderr, "The default profile that was there is now", names.Quote(movedTo))
+		}
+		if err != nil || profile == "" {
+			return err
+		}
+	}
+	if profile != running.Dir.Profile() {
+		fmt.Fprintln(os.Stderr, "To use it, run: .", cluster.ShellWord(running.Dir.Env()))
+	}
+	return nil
+}
+
+// runCommand runs a command against the cluster, with gf and gfrun on its PATH, and returns its exit code.
+func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error {
+	if self, err := os.Executable(); err == nil {
+		if found, _ := exec.LookPath(name); found != self {
+			_ = os.Setenv("PATH", filepath.Dir(self)+":"+os.Getenv("PATH"))
+		}
+	}
+	command := exec.Command(args[0], args[1:]...)
+	command.Env = append(os.Environ(), session.ProfileVariable+"="+dir.Profile())
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := command.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		cli.Complain(name, fmt.Errorf("%s: command not found", names.Quote(args[0])))
+		return exitCode(wire.ExitNotFound)
+	} else if err != nil {
+		cli.Complain(name, err)
+		return exitCode(wire.ExitNotExecutable)
+	}
+	go func() {
+		for signal := range signals {
+			// The terminal has sent its Ctrl-C to the command too.
+			if signal != syscall.SIGINT || !cli.InForeground(os.Stdin) && !cli.InForeground(os.Stderr) {
+				_ = command.Process.Signal(signal)
+			}
+		}
+	}()
+	if err := command.Wait(); command.ProcessState == nil {
+		return err
+	}
+	if status := command.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return exitCode(cli.Interrupt(status.Signal()).ExitCode())
+	}
+	return exitCode(command.ProcessState.ExitCode())
+}
+
+func down(c *urfave.Context) error {
+	if c.NArg() > 0 {
+		return usagef("down takes no operand; name the cluster with --dir")
+	}
+	dir, _, err := clusterDir(c)
+	if err != nil {
+		return err
+	}
+	stopped, err := cluster.Down(dir)
+	if err == nil {
+		fmt.Fprintf(os.Stderr, "%s stopped; the data stays in %s\n", cli.Count(stopped, "daemon"), names.Quote(dir))
+	}
+	return err
+}

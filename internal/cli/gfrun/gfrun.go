@@ -1,0 +1,96 @@
+// Package gfrun is the command that runs a program on the nodes that hold its data.
+package gfrun
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+const name = "gfrun"
+
+// Main runs the command, and returns its exit code.
+func Main(args []string) int {
+	options, err := parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Print(usage)
+		return 0
+	} else if err != nil {
+		cli.Complain(name, fmt.Errorf("%w; see: gfrun --help", err))
+		return wire.ExitFailure
+	}
+	ctx := cli.Interruptible()
+	code, err := run(ctx, options)
+	if code, quiet := cli.QuietExit(ctx, err); quiet {
+		return code
+	} else if err != nil {
+		cli.Complain(name, err)
+		return wire.ExitFailure
+	}
+	return code
+}
+
+func run(ctx context.Context, options *options) (int, error) {
+	c, err := client.New()
+	if err != nil {
+		return 0, err
+	}
+	job := options.job
+	// A directory that has been removed is one that no node has.
+	job.Dir, _ = os.Getwd()
+	if options.dryRun {
+		return 0, showPlacement(ctx, c, job)
+	}
+	if hasInput() {
+		job.Stdin = os.Stdin
+	}
+	r := newReport(&job)
+	info, err := c.Run(ctx, job)
+	r.close(info, err)
+	if err != nil {
+		return 0, err
+	}
+	return *info.ExitCode, nil
+}
+
+// hasInput reports whether stdin is worth reading. To read the terminal from the background would stop the process.
+func hasInput() bool {
+	stdin, err := os.Stdin.Stat()
+	if err != nil || stdin.IsDir() {
+		return false
+	}
+	if stdin.Mode()&os.ModeCharDevice == 0 {
+		return true
+	}
+	if cli.IsTerminal(os.Stdin) {
+		return cli.InForeground(os.Stdin)
+	}
+	null, err := os.Stat(os.DevNull)
+	return err != nil || !os.SameFile(stdin, null)
+}
+
+func showPlacement(ctx context.Context, c *client.Client, job client.Job) error {
+	out := bufio.NewWriter(os.Stdout)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RANK\tNODE\tINPUT")
+	for task, err := range c.DryRun(ctx, job) {
+		if err != nil {
+			return err
+		}
+		input := "-"
+		if task.Source != "" {
+			input = names.Fragment(task.Source, task.Fragment) + map[bool]string{true: ", local", false: ", remote"}[task.Local]
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\n", task.Rank, task.Node, input)
+	}
+	return errors.Join(table.Flush(), out.Flush())
+}

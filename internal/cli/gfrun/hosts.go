@@ -1,0 +1,45 @@
+package gfrun
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxHostFile = 16 << 20
+
+func readHosts(name string) ([]string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	return parseHosts(file)
+}
+
+// parseHosts reads one node's name per line. It skips empty lines, and comments from "#" on.
+func parseHosts(file io.Reader) (hosts []string, err error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxHostFile+1))
+	if err != nil {
+		return nil, err
+	} else if len(text) > maxHostFile {
+		return nil, fmt.Errorf("the file is larger than %d MiB", maxHostFile>>20)
+	}
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		words := strings.Fields(strings.ToLower(line))
+		if len(words) > 1 {
+			return nil, fmt.Errorf("line %d has more than a node's name; for several ranks on a node, repeat its line", i+1)
+		}
+		hosts = append(hosts, words...)
+	}
+	if hosts == nil {
+		return nil, errors.New("the file names no node")
+	}
+	return hosts, nil
+}

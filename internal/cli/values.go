@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"gridfield/client"
+)
+
+// ParseCount reads a whole number of at least least, in base 10 even if it starts with 0.
+func ParseCount(text string, least int) (int, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || int(n) < least {
+		return 0, fmt.Errorf("want a whole number from %d to %d", least, math.MaxInt32)
+	}
+	return int(n), nil
+}
+
+// ParseSize reads a size such as 64M or 1GiB. Every unit is a power of 1024.
+func ParseSize(text string) (int64, error) {
+	size, err := units.RAMInBytes(text)
+	if err != nil || size <= 0 || size > 1<<60 {
+		return 0, errors.New("want a size such as 4096, 64M or 1GiB")
+	}
+	return size, nil
+}
+
+// FormatSize is the reverse of ParseSize, to four digits.
+func FormatSize(size int64) string { return units.BytesSize(float64(size)) }
+
+// ParseDuration reads a time above zero, with its unit.
+func ParseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return 0, errors.New("want a duration such as 90s or 2h")
+	}
+	return duration, nil
+}
+
+// ParseList reads a list such as 1,3,5-8.
+func ParseList(text string) ([]client.Range, error) {
+	var list []client.Range
+	for item := range strings.SplitSeq(text, ",") {
+		from, to, isRange := strings.Cut(item, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := ParseCount(strings.TrimSpace(from), 0)
+		last, lastErr := ParseCount(strings.TrimSpace(to), first)
+		if firstErr != nil || lastErr != nil {
+			return nil, errors.New("want a list such as 1,3,5-8")
+		}
+		list = append(list, client.Range{First: uint32(first), Last: uint32(last)})
+	}
+	return list, nil
+}
+
+// Count returns "1 task" or "2 tasks".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

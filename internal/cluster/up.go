@@ -1,0 +1,213 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridfield/client"
+)
+
+// MaxNodes bounds the nodes on one machine.
+const MaxNodes = 1024
+
+const (
+	defaultNodes = 2
+	pollPeriod   = 5 * time.Millisecond
+	// startPatience is how long a start may go on with no daemon becoming ready.
+	startPatience = time.Minute
+)
+
+// Options say what cluster is wanted. A zero keeps what an existing one has, or takes the default.
+type Options struct {
+	Nodes, Slots int
+	Settings     []client.Setting
+	// Tethered daemons stop when this process ends, however it ends.
+	Tethered bool
+}
+
+// Cluster is a cluster that is up.
+type Cluster struct {
+	Dir   Dir
+	Nodes int
+
+	gfd string
+	// The daemons read from one end of a pipe, and this process holds the other.
+	tethered, tether *os.File
+	mu               sync.Mutex
+	started          []string
+	children         []*os.Process
+	// died has the errors of daemons that exited.
+	died chan error
+}
+
+// Up makes what is missing of a cluster, starts what is down, and returns when jobs can run.
+// If it fails, it stops what it started.
+func Up(ctx context.Context, dir Dir, options Options) (_ *Cluster, err error) {
+	c := &Cluster{Dir: dir, died: make(chan error, MaxNodes+1)}
+	if options.Nodes > MaxNodes {
+		return nil, fmt.Errorf("one machine can have at most %d nodes", MaxNodes)
+	}
+	if c.gfd, err = findDaemon(); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(string(dir), 0o700); err != nil {
+		return nil, err
+	}
+	unlock, err := dir.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if options.Tethered {
+		if c.tethered, c.tether, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		defer c.tethered.Close()
+	}
+	if err := c.start(ctx, options); err != nil {
+		// One that is only just starting has not locked its directory yet, where Stop would look for it.
+		for _, child := range c.children {
+			_ = child.Signal(syscall.SIGTERM)
+		}
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+// Started returns the daemons that Up started, and did not find running.
+func (c *Cluster) Started() []string { return c.started }
+
+// Stop stops those daemons.
+func (c *Cluster) Stop() error {
+	if c.tether != nil {
+		defer c.tether.Close()
+	}
+	return c.Dir.stop(c.started)
+}
+
+func (c *Cluster) start(ctx context.Context, options Options) error {
+	s, err := c.Dir.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	if c.Dir.daemon(metaName).PID() == 0 {
+		if err := c.spawn(metaName); err != nil {
+			return err
+		}
+	}
+	meta, known, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer meta.Close()
+	for _, setting := range options.Settings {
+		if err := meta.Set(ctx, setting); err != nil {
+			return err
+		}
+	}
+	if err := c.countNodes(options, known); err != nil {
+		return err
+	}
+	var starts errgroup.Group
+	starts.SetLimit(2 * runtime.NumCPU())
+	for number := 1; number <= c.Nodes; number++ {
+		starts.Go(func() error { return c.startNode(s, nodeName(number), options.Slots) })
+	}
+	if err := starts.Wait(); err != nil {
+		return err
+	}
+	return c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta) })
+}
+
+// connect waits for the metadata server. A new client for each try spares gRPC's pauses between tries.
+func (c *Cluster) connect(ctx context.Context) (meta *client.Client, nodes []client.Node, err error) {
+	err = c.await(ctx, func() (_ []string, err error) {
+		if meta, err = client.FromProfile(c.Dir.Profile()); err != nil {
+			return nil, err
+		}
+		if nodes, err = meta.Nodes(ctx); err != nil {
+			meta.Close()
+		}
+		if errors.Is(err, client.ErrUnavailable) {
+			return []string{metaName}, nil
+		}
+		return nil, err
+	})
+	return meta, nodes, err
+}
+
+func (c *Cluster) countNodes(options Options, known []client.Node) error {
+	existing := c.Dir.nodes()
+	for _, node := range known {
+		existing = append(existing, node.Name)
+	}
+	for _, name := range existing {
+		c.Nodes = max(c.Nodes, nodeNumber(name))
+	}
+	if options.Nodes != 0 && options.Nodes < c.Nodes {
+		return fmt.Errorf("this cluster has %d nodes, which may hold data; give --nodes %[1]d or more, or leave it out", c.Nodes)
+	}
+	c.Nodes = cmp.Or(options.Nodes, c.Nodes, defaultNodes)
+	return nil
+}
+
+func (c *Cluster) startNode(s *setup, name string, slots int) error {
+	if dir := c.Dir.daemon(name); dir.PID() != 0 {
+		config, err := dir.Config()
+		if err == nil && slots != 0 && config.Slots != slots {
+			return fmt.Errorf("node %s is running with %d slots; to change that, first run: gf down", name, config.Slots)
+		}
+		return err
+	}
+	if err := s.prepareNode(name, slots, c.Nodes); err != nil {
+		return err
+	}
+	return c.spawn(name)
+}
+
+// unready returns the nodes whose present process has no session yet.
+func (c *Cluster) unready(ctx context.Context, meta *client.Client) (missing []string, err error) {
+	nodes, err := meta.Nodes(ctx)
+	for number := 1; number <= c.Nodes; number++ {
+		name := nodeName(number)
+		if !slices.ContainsFunc(nodes, func(n client.Node) bool { return n.Name == name && n.Connected && n.PID == c.Dir.daemon(name).PID() }) {
+			missing = append(missing, name)
+		}
+	}
+	return missing, err
+}
+
+// await polls until no daemon is missing.
+func (c *Cluster) await(ctx context.Context, poll func() (missing []string, err error)) error {
+	fewest, progressed := MaxNodes+1, time.Now()
+	for {
+		missing, err := poll()
+		if err != nil || len(missing) == 0 {
+			return err
+		}
+		if len(missing) < fewest {
+			fewest, progressed = len(missing), time.Now()
+		}
+		if time.Since(progressed) > startPatience {
+			return fmt.Errorf("no answer from %s; see %s", strings.Join(missing[:min(len(missing), 8)], ", "), c.Dir.daemon(missing[0]).Log())
+		}
+		select {
+		case err := <-c.died:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollPeriod * time.Duration(1+len(missing)/8)):
+		}
+	}
+}
