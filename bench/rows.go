@@ -1,0 +1,194 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gridfield/client"
+)
+
+// row is one line of the table. measure returns its cells from the third on.
+type row struct {
+	name, work string
+	measure    func(*bench) (string, error)
+}
+
+func rows() []row {
+	return []row{
+		{"L1", "`/bin/true` on 1 node", launch(1, 1, 1)},
+		{"L2", "on 15 nodes", launch(15, 1, 3)},
+		{"L3", "on 63 nodes", launch(63, 1, 5)},
+		{"L4", "on 255 nodes", launch(255, 1, 5)},
+		{"L5", "1,008 ranks on 63 nodes", launch(63, 16, 2)},
+		{"J1", "`grep -c` over 1 GiB in 16 fragments", scan},
+		{"J3", "1 GiB of output to a pipe, in rank order", flood()},
+		{"J3S", "the same with `--stream`", flood("--stream")},
+		{"UP", "`gf up --nodes 4`", start},
+		{"MEM", "resident memory", memory},
+	}
+}
+
+// slurmLimit is the most nodes that Slurm is started with. Past it, its start is too slow to wait for.
+const slurmLimit = 63
+
+func launch(nodes, perNode int, speedUp float64) func(*bench) (string, error) {
+	return func(b *bench) (string, error) {
+		ranks, ppn := strconv.Itoa(nodes*perNode), strconv.Itoa(perNode)
+		launchers := map[string][]string{}
+		err := b.startGridfield(nodes, "--slots", "16")
+		if installed(true, "/usr/sbin/sshd", "ssh") {
+			err = errors.Join(err, b.startPeer("ssh", nodes))
+			var hosts []string
+			for i := range nodes {
+				hosts = append(hosts, "n"+strconv.Itoa(i+1))
+			}
+			if installed(false, "mpiexec.hydra") {
+				launchers["Hydra"] = []string{
+					"mpiexec.hydra", "-launcher", "ssh", "-localhost", "127.0.0.1", "-hosts", strings.Join(hosts, ","), "-ppn", ppn, "-n", ranks,
+				}
+			}
+			if perNode == 1 && installed(false, "pdsh") {
+				launchers["pdsh"] = []string{"pdsh", "-S", "-f", ranks, "-w", strings.Join(hosts, ",")}
+			}
+		}
+		if nodes <= slurmLimit && installed(true, "slurmd", "slurmctld", "munged", "srun") {
+			err = errors.Join(err, b.startPeer("slurm", nodes))
+			launchers["srun"] = []string{"srun", "-N", strconv.Itoa(nodes), "-n", ranks}
+		}
+		if err != nil {
+			return "", err
+		}
+		r := race{floor: spawnFloor(nodes * perNode), target: fasterThanPeer(speedUp)}
+		r.ours = b.contender("gfrun", func(answer) error { return b.checkJob(nodes*perNode, nodes) }, "gfrun", "-N", ranks, "/bin/true")
+		for name, launcher := range launchers {
+			// /bin/true leaves no trace, so a peer shows once that it starts every rank, and then by its exit code.
+			if out, err := b.output(append(slices.Clone(launcher), "/bin/echo", "here")...); err != nil || strings.Count(out, "here") != nodes*perNode {
+				return "", errors.Join(fmt.Errorf("%s did not start every rank", name), err)
+			}
+			r.peers = append(r.peers, b.contender(name, func(answer) error { return nil }, append(launcher, "/bin/true")...))
+		}
+		return r.run(b.runs)
+	}
+}
+
+// checkJob fails unless the last job ran that many tasks on that many nodes, all with success, and all locally.
+func (b *bench) checkJob(tasks, nodes int) error {
+	text, err := b.output("gf", "job", "last", "--json")
+	var job struct{ Tasks []client.Task }
+	if err != nil || json.Unmarshal([]byte(text), &job) != nil {
+		return errors.Join(errors.New("cannot read the job"), err)
+	}
+	used := map[string]bool{}
+	for _, task := range job.Tasks {
+		if used[task.Node] = true; task.ExitCode == nil || *task.ExitCode != 0 || !task.Local {
+			return fmt.Errorf("task %d failed, or was not local", task.Rank)
+		}
+	}
+	if len(job.Tasks) != tasks || len(used) != nodes {
+		return fmt.Errorf("%d tasks ran on %d nodes, not %d on %d", len(job.Tasks), len(used), tasks, nodes)
+	}
+	return nil
+}
+
+func scan(b *bench) (string, error) {
+	if err := b.putLog(); err != nil {
+		return "", err
+	}
+	check := func(a answer) error {
+		sum := 0
+		for count := range bytes.FieldsSeq(a.start) {
+			n, _ := strconv.Atoi(string(count))
+			sum += n
+		}
+		if sum != b.log.errors {
+			return fmt.Errorf("it counted %d lines, not %d", sum, b.log.errors)
+		}
+		return nil
+	}
+	cpus := strconv.Itoa(runtime.NumCPU())
+	r := race{
+		ours:   b.contender("gfrun", check, "gfrun", "grep", "-c", "ERROR", "gf:/web.log"),
+		floor:  b.contender("xargs -P"+cpus, check, "sh", "-c", "echo part.* | xargs -n1 -P"+cpus+" grep -c ERROR"),
+		target: nearFloor(1.25),
+	}
+	if installed(false, "parallel") {
+		r.peers = append(r.peers, b.contender("parallel", check, "parallel", "--pipepart", "-a", "web.log", "--block", "64M", "grep", "-c", "ERROR"))
+	}
+	return r.run(b.runs)
+}
+
+func (l *logFile) checkSize(a answer) error {
+	if a.size != l.size {
+		return fmt.Errorf("it printed %d bytes, not %d", a.size, l.size)
+	}
+	return nil
+}
+
+func flood(flags ...string) func(*bench) (string, error) {
+	return func(b *bench) (string, error) {
+		if err := b.putLog(); err != nil {
+			return "", err
+		}
+		r := race{
+			ours:   b.contender("gfrun", b.log.checkSize, slices.Concat([]string{"gfrun"}, flags, []string{"cat", "gf:/web.log"})...),
+			floor:  b.contender("cat", b.log.checkSize, append([]string{"cat"}, b.log.parts...)...),
+			target: fasterThanPeer(1),
+		}
+		if installed(false, "mpiexec.hydra") {
+			r.peers = append(r.peers, b.contender("Hydra, local forks", b.log.checkSize,
+				"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", strconv.Itoa(logParts), "sh", "-c", "exec cat part.$PMI_RANK"))
+		}
+		return r.run(b.runs)
+	}
+}
+
+func start(b *bench) (string, error) {
+	dir := filepath.Join(b.dir, "fresh")
+	fresh := &contender{name: "gf up", run: func() (time.Duration, error) {
+		took, _, err := b.timed("gf", "up", "--dir", dir, "--nodes", "4")
+		_, runErr := b.output("sh", "-c", `. "$0"/env && gfrun -N 4 --ppn 1 true`, dir)
+		_, downErr := b.output("gf", "down", "--dir", dir)
+		return took, errors.Join(err, runErr, downErr, os.RemoveAll(dir))
+	}}
+	return race{ours: fresh, target: under(time.Second)}.run(b.runs)
+}
+
+const (
+	nodeMemoryLimit   = 40 << 20
+	clientMemoryLimit = 256 << 20
+)
+
+func memory(b *bench) (string, error) {
+	if err := b.putLog(); err != nil {
+		return "", err
+	}
+	var figures []string
+	var clientPeak int64
+	for _, use := range []struct{ name, script string }{
+		{"`gf put` of a file", "exec gf put web.log /copy.log"},
+		{"of a stream", "cat web.log | gf put - /copy.log"},
+		{"`gf get`", "exec gf get /web.log copy.log"},
+		{"`gfrun cat`", "exec gfrun --stream cat gf:/web.log"},
+	} {
+		_, a, err := b.timed("sh", "-c", use.script)
+		if err != nil {
+			return "", err
+		}
+		clientPeak, figures = max(clientPeak, a.peak), append(figures, fmt.Sprintf("%s %d MiB", use.name, a.peak>>20))
+	}
+	time.Sleep(5 * time.Second)
+	idle, err := b.output("sh", "-c", `for n in gridfield/n*; do ps -o rss= -p "$(cat "$n"/pid)"; done | sort -n | tail -n 1`)
+	kib, _ := strconv.ParseInt(strings.TrimSpace(idle), 10, 64)
+	figures = append(figures, fmt.Sprintf("the largest node, 5 s after all that, %d MiB", kib>>10))
+	return fmt.Sprintf("%s | | | a client under %d MiB, an idle node under %d | %s", strings.Join(figures, "; "), clientMemoryLimit>>20, nodeMemoryLimit>>20,
+		verdict(kib > 0 && kib<<10 < nodeMemoryLimit && clientPeak < clientMemoryLimit, fmt.Sprintf("%d and %d MiB", clientPeak>>20, kib>>10))), err
+}
