@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,7 +111,7 @@ func (b *bench) putLog() (err error) {
 			return err
 		}
 	}
-	if err := b.startGridfield(4); err != nil {
+	if err := b.startGridfield(4, "--slots", strconv.Itoa(max(2, runtime.NumCPU()))); err != nil {
 		return err
 	}
 	_, err = b.output("gf", "put", "-n", strconv.Itoa(logParts), b.log.path, "/web.log")
@@ -125,13 +126,13 @@ func (b *bench) makeLog() (*logFile, error) {
 	}
 	out, random := bufio.NewWriterSize(file, 1<<20), rand.New(rand.NewPCG(1, 2))
 	for l.size < logSize {
-		level := "INFO"
+		level, status := "INFO", 200
 		if random.IntN(100) == 0 {
-			level = "ERROR"
+			level, status = "ERROR", 500
 			l.errors++
 		}
-		n, _ := fmt.Fprintf(out, "2026-03-%02dT%02d:%02d:%02d %s 10.%d.%d.%d GET /items/%x status=200 bytes=%d\n", 1+random.IntN(28),
-			random.IntN(24), random.IntN(60), random.IntN(60), level, random.IntN(256), random.IntN(256), random.IntN(256), random.Uint64(), random.IntN(99999))
+		n, _ := fmt.Fprintf(out, "2026-03-%02dT%02d:%02d:%02d %s 10.%d.%d.%d GET /items/%x status=%d bytes=%d\n", 1+random.IntN(28),
+			random.IntN(24), random.IntN(60), random.IntN(60), level, random.IntN(256), random.IntN(256), random.IntN(256), random.Uint64(), status, random.IntN(99999))
 		l.size += int64(n)
 	}
 	if err := errors.Join(out.Flush(), file.Close()); err != nil {

@@ -29,9 +29,10 @@ func rows() []row {
 		{"L3", "on 63 nodes", launch(63, 1, 5)},
 		{"L4", "on 255 nodes", launch(255, 1, 5)},
 		{"L5", "1,008 ranks on 63 nodes", launch(63, 16, 2)},
-		{"J1", "`grep -c` over 1 GiB in 16 fragments", scan},
-		{"J3", "1 GiB of output to a pipe, in rank order", flood()},
-		{"J3S", "the same with `--stream`", flood("--stream")},
+		{"J1", "`grep -c status=500` over 1 GiB in 16 fragments", scan("status=500")},
+		{"J1F", "`grep -c ERROR`, whose rare letters let grep skip at memory speed", scan("ERROR")},
+		{"J3", "1 GiB of output from 8 ranks to a pipe", flood("-N", "8", "sh", "-c", twoParts)},
+		{"J3O", "the same from 16 fragments, checked and in order", flood("cat", "gf:/web.log")},
 		{"UP", "`gf up --nodes 4`", start},
 		{"MEM", "resident memory", memory},
 	}
@@ -99,31 +100,34 @@ func (b *bench) checkJob(tasks, nodes int) error {
 	return nil
 }
 
-func scan(b *bench) (string, error) {
-	if err := b.putLog(); err != nil {
-		return "", err
-	}
-	check := func(a answer) error {
-		sum := 0
-		for count := range bytes.FieldsSeq(a.start) {
-			n, _ := strconv.Atoi(string(count))
-			sum += n
+func scan(pattern string) func(*bench) (string, error) {
+	return func(b *bench) (string, error) {
+		if err := b.putLog(); err != nil {
+			return "", err
 		}
-		if sum != b.log.errors {
-			return fmt.Errorf("it counted %d lines, not %d", sum, b.log.errors)
+		cpus, check := strconv.Itoa(runtime.NumCPU()), b.log.checkCounts
+		r := race{
+			ours:   b.contender("gfrun", check, "gfrun", "grep", "-c", pattern, "gf:/web.log"),
+			floor:  b.contender("xargs -P"+cpus, check, "sh", "-c", `echo part.* | xargs -n1 -P"$0" grep -c "$1"`, cpus, pattern),
+			target: nearFloor(1.25),
 		}
-		return nil
+		if installed(false, "parallel") {
+			r.peers = append(r.peers, b.contender("parallel", check, "parallel", "--pipepart", "-a", "web.log", "--block", "64M", "grep", "-c", pattern))
+		}
+		return r.run(b.runs)
 	}
-	cpus := strconv.Itoa(runtime.NumCPU())
-	r := race{
-		ours:   b.contender("gfrun", check, "gfrun", "grep", "-c", "ERROR", "gf:/web.log"),
-		floor:  b.contender("xargs -P"+cpus, check, "sh", "-c", "echo part.* | xargs -n1 -P"+cpus+" grep -c ERROR"),
-		target: nearFloor(1.25),
+}
+
+func (l *logFile) checkCounts(a answer) error {
+	sum := 0
+	for count := range bytes.FieldsSeq(a.start) {
+		n, _ := strconv.Atoi(string(count))
+		sum += n
 	}
-	if installed(false, "parallel") {
-		r.peers = append(r.peers, b.contender("parallel", check, "parallel", "--pipepart", "-a", "web.log", "--block", "64M", "grep", "-c", "ERROR"))
+	if sum != l.errors {
+		return fmt.Errorf("it counted %d lines, not %d", sum, l.errors)
 	}
-	return r.run(b.runs)
+	return nil
 }
 
 func (l *logFile) checkSize(a answer) error {
@@ -133,19 +137,22 @@ func (l *logFile) checkSize(a answer) error {
 	return nil
 }
 
-func flood(flags ...string) func(*bench) (string, error) {
+// twoParts prints the two parts of the log that go with a rank, whichever launcher started it.
+const twoParts = `r=$GF_RANK$PMI_RANK; exec cat part.$r part.$((r + 8))`
+
+func flood(gfrun ...string) func(*bench) (string, error) {
 	return func(b *bench) (string, error) {
 		if err := b.putLog(); err != nil {
 			return "", err
 		}
 		r := race{
-			ours:   b.contender("gfrun", b.log.checkSize, slices.Concat([]string{"gfrun"}, flags, []string{"cat", "gf:/web.log"})...),
+			ours:   b.contender("gfrun", b.log.checkSize, append([]string{"gfrun"}, gfrun...)...),
 			floor:  b.contender("cat", b.log.checkSize, append([]string{"cat"}, b.log.parts...)...),
 			target: fasterThanPeer(1),
 		}
 		if installed(false, "mpiexec.hydra") {
 			r.peers = append(r.peers, b.contender("Hydra, local forks", b.log.checkSize,
-				"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", strconv.Itoa(logParts), "sh", "-c", "exec cat part.$PMI_RANK"))
+				"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", "8", "sh", "-c", twoParts))
 		}
 		return r.run(b.runs)
 	}

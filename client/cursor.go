@@ -23,9 +23,10 @@ type printing struct {
 
 // cursor is how far one of a task's streams has been written, across its attempts.
 type cursor struct {
-	task   *printing
-	output int
-	out    *console.Stream
+	task     *printing
+	output   int
+	out      *console.Stream
+	mayRerun bool
 	// What the leader has said of the latest attempt's stream.
 	size int64
 	head []byte
@@ -45,16 +46,18 @@ type cursor struct {
 
 var errDiffers = errors.New("part of its output was printed before it was lost, and it wrote something else when run again")
 
-func newPrinting(c *console.Console, label Label, first *taskNews) *printing {
+func newPrinting(c *console.Console, job *Job, first *taskNews) *printing {
 	t := &printing{taskNews: first}
 	prefix := ""
-	if label == LabelSource && first.Source != nil {
+	if job.Label == LabelSource && first.Source != nil {
 		prefix = names.Quote(first.Source) + ": "
-	} else if label != NoLabel {
+	} else if job.Label != NoLabel {
 		prefix = strconv.Itoa(int(first.Task.Rank)) + ": "
 	}
+	// Ranks that start together run once, unless retries are asked for.
+	mayRerun := job.Ranks == 0 && job.Hosts == nil || job.Retries > 0
 	for output := range t.cursors {
-		t.cursors[output] = &cursor{task: t, output: output, out: c.Stream(output, prefix)}
+		t.cursors[output] = &cursor{task: t, output: output, out: c.Stream(output, prefix), mayRerun: mayRerun}
 	}
 	return t
 }
@@ -131,7 +134,10 @@ func (c *cursor) write(p []byte) error {
 	if len(p) == 0 {
 		return nil
 	}
-	c.crc, c.offset = blocks.Extend(c.crc, p), c.offset+int64(len(p))
+	if c.mayRerun {
+		c.crc = blocks.Extend(c.crc, p)
+	}
+	c.offset += int64(len(p))
 	c.written = c.offset
 	_, err := c.out.Write(p)
 	return err

@@ -124,7 +124,7 @@ func (p *printer) absorb() (touched []uint32) {
 		}
 		t := p.tasks[index]
 		if t == nil {
-			t = newPrinting(p.console, p.job.Label, latest)
+			t = newPrinting(p.console, p.job, latest)
 			p.tasks[index] = t
 		} else if t.Task.Outcome != nil {
 			p.finished--

@@ -94,7 +94,7 @@ func (s *stdin) send(ctx context.Context, a attempt) error {
 	_, err := transfer.Upload(ctx, s.client.stdio, a.node, request, 0, func(send blocks.Sink) error {
 		for i := 1; ; i, next = i+1, s.chunk(ctx, i) {
 			if len(next.data) > 0 {
-				if err := send(next.data, blocks.CRC(next.data)); err != nil {
+				if err := send(next.data, transfer.Unsummed); err != nil {
 					return err
 				}
 			}

@@ -5,17 +5,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"gridfield/internal/blocks"
 	"gridfield/internal/wire"
 )
-
-// checkWindow is how much of a file is mapped at once.
-const checkWindow = 16 * blocks.Size
 
 var errMismatch = wire.Faultf(wire.Fault_CORRUPT, "its replica fails its checksum")
 
@@ -91,7 +85,7 @@ func Check(file *os.File, fragment *wire.Fragment) error {
 	return err
 }
 
-// check maps the file, because copying it would cost more than the CRCs do.
+// check reads through a buffer, which stays in the CPU's cache. Mapping the file was measured, and is slower.
 func check(file *os.File, fragment *wire.Fragment) (sums blocks.Sums, err error) {
 	info, err := file.Stat()
 	if err != nil {
@@ -100,30 +94,12 @@ func check(file *os.File, fragment *wire.Fragment) (sums blocks.Sums, err error)
 	if info.Size() != fragment.Size {
 		return nil, wire.Faultf(wire.Fault_CORRUPT, "its replica has %d bytes, not %d", info.Size(), fragment.Size)
 	}
-	for offset := int64(0); offset < fragment.Size && err == nil; offset += checkWindow {
-		err = sumWindow(file, offset, int(min(checkWindow, fragment.Size-offset)), &sums)
-	}
+	err = blocks.Each(io.NewSectionReader(file, 0, fragment.Size), func(_ []byte, crc uint32) error {
+		sums.Add(crc)
+		return nil
+	})
 	if err == nil && !sums.Describes(fragment.Size, fragment.Checksum) {
 		err = errMismatch
 	}
 	return sums, err
-}
-
-func sumWindow(file *os.File, offset int64, size int, sums *blocks.Sums) (err error) {
-	window, err := unix.Mmap(int(file.Fd()), offset, size, unix.PROT_READ, unix.MAP_SHARED|unix.MAP_POPULATE)
-	if err != nil {
-		return err
-	}
-	// A bad sector, or a file cut short meanwhile, is a fault on a mapped page.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if recover() != nil {
-			err = syscall.EIO
-		}
-		err = errors.Join(err, unix.Munmap(window))
-	}()
-	for start := 0; start < size; start += blocks.Size {
-		sums.Add(blocks.CRC(window[start:min(start+blocks.Size, size)]))
-	}
-	return nil
 }

@@ -21,6 +21,9 @@ const (
 	headerSize     = 8
 )
 
+// Unsummed stands for the CRC of a block that is only passing through, for which TLS is check enough.
+const Unsummed = 0
+
 // SendBlock writes one block. An empty one is the end mark.
 func SendBlock(conn *session.Conn, block []byte, crc uint32) error {
 	var header [headerSize]byte
@@ -29,7 +32,8 @@ func SendBlock(conn *session.Conn, block []byte, crc uint32) error {
 	return conn.Send(header[:], block)
 }
 
-// ReceiveBlocks passes checked blocks to sink up to the end mark. A stream cut before that is an error.
+// ReceiveBlocks passes blocks to sink up to the end mark. A stream cut before that is an error.
+// A block whose CRC is not Unsummed is checked first.
 func ReceiveBlocks(r io.Reader, sink blocks.Sink) error {
 	buf := blocks.Get()
 	defer blocks.Put(buf)
@@ -48,7 +52,7 @@ func ReceiveBlocks(r io.Reader, sink blocks.Sink) error {
 		if _, err := io.ReadFull(r, buf[:size]); err != nil {
 			return session.Unreachable(err)
 		}
-		if blocks.CRC(buf[:size]) != crc {
+		if crc != Unsummed && blocks.CRC(buf[:size]) != crc {
 			return wire.Faultf(wire.Fault_CORRUPT, "a block was damaged on its way")
 		}
 		if err := sink(buf[:size], crc); err != nil {

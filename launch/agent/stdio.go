@@ -41,8 +41,8 @@ func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
 	if !t.showable.Load() {
 		return wire.Faultf(wire.Fault_UNAVAILABLE, "that output is held back")
 	}
-	return t.spools[request.Fd-1].Follow(request.Offset, func(block []byte, crc uint32) error {
-		return transfer.SendBlock(conn, block, crc)
+	return t.spools[request.Fd-1].Follow(request.Offset, func(block []byte) error {
+		return transfer.SendBlock(conn, block, transfer.Unsummed)
 	})
 }
 

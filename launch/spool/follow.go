@@ -14,7 +14,7 @@ const turn = 250 * time.Millisecond
 
 // Follow passes the stream to sink from offset on, until it ends or the turn is over.
 // What it passes from memory is dropped, so a reader that loses it cannot have it again.
-func (s *Spool) Follow(offset int64, sink blocks.Sink) error {
+func (s *Spool) Follow(offset int64, sink func([]byte) error) error {
 	s.mu.Lock()
 	if s.reading || offset < s.start || offset > s.size() {
 		s.mu.Unlock()
@@ -52,7 +52,7 @@ func (s *Spool) Follow(offset int64, sink blocks.Sink) error {
 }
 
 // sendFile, like sendMemory, lets go of the lock while it sends.
-func (s *Spool) sendFile(offset int64, sink blocks.Sink) (int64, error) {
+func (s *Spool) sendFile(offset int64, sink func([]byte) error) (int64, error) {
 	end := min(s.spilled, offset+32*blocks.Size)
 	s.mu.Unlock()
 	defer s.mu.Lock()
@@ -66,13 +66,13 @@ func (s *Spool) sendFile(offset int64, sink blocks.Sink) (int64, error) {
 	for ; offset < end && err == nil; offset = min(end, offset+blocks.Size) {
 		block := buf[:min(blocks.Size, end-offset)]
 		if _, err = file.ReadAt(block, offset); err == nil {
-			err = sink(block, blocks.CRC(block))
+			err = sink(block)
 		}
 	}
 	return offset, err
 }
 
-func (s *Spool) sendMemory(offset int64, sink blocks.Sink) (int64, error) {
+func (s *Spool) sendMemory(offset int64, sink func([]byte) error) (int64, error) {
 	taken, from, end := s.memory, offset-s.spilled, s.size()
 	// A stream that small may still ride the tree, so it is left as it is.
 	keep := end <= wire.HeadSize && s.spilled == 0
@@ -86,7 +86,7 @@ func (s *Spool) sendMemory(offset int64, sink blocks.Sink) (int64, error) {
 	var err error
 	for block := range slices.Chunk(taken[from:], blocks.Size) {
 		if err == nil {
-			err = sink(block, blocks.CRC(block))
+			err = sink(block)
 		}
 	}
 	s.mu.Lock()

@@ -53,6 +53,7 @@ func run(ctx context.Context, options *options) (int, error) {
 	if hasInput() {
 		job.Stdin = os.Stdin
 	}
+	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)
 	info, err := c.Run(ctx, job)
 	r.close(info, err)
