@@ -57,6 +57,7 @@ func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest)
 
 // write stores the blocks while passing them on, and syncs while the rest of the chain does.
 func (s *Server) write(conn *session.Conn, request *wire.FragmentRequest) (uint32, error) {
+	defer transfer.Reassure(conn)()
 	w, err := s.Store.Create(request.Fragment.Id)
 	if err != nil {
 		return 0, err

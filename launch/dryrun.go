@@ -21,6 +21,7 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 	for _, n := range c.roster.Nodes() {
 		if !n.Node.Down {
 			idle.SetNode(n.Node.Id, int(n.Node.Slots), true)
+			idle.SetName(n.Node.Id, n.Node.Name)
 			nodeNames[n.Node.Id] = n.Node.Name
 		}
 	}

@@ -21,6 +21,7 @@ type node struct {
 
 func (c *Coordinator) node(record *wire.Node) *node {
 	if c.nodes[record.Id] == nil {
+		c.sched.SetName(record.Id, record.Name)
 		c.nodes[record.Id] = &node{record: record, attempts: map[wire.AttemptKey]*attempt{}}
 	}
 	return c.nodes[record.Id]

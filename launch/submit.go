@@ -30,7 +30,7 @@ type Request struct {
 }
 
 func (c *Coordinator) commitFor(r *Request, op *wire.Op) (*state.Result, error) {
-	ops := append(r.Opening, op)
+	ops := slices.Concat(r.Opening, []*wire.Op{op})
 	r.Opening = nil
 	return c.group.Commit(r.User, ops...)
 }

@@ -2,6 +2,7 @@
 package names
 
 import (
+	"cmp"
 	"path"
 	"strconv"
 	"strings"
@@ -67,3 +68,6 @@ func Word(name string) string {
 	}
 	return Quote(name)
 }
+
+// CompareNodes orders nodes' names so that n2 comes before n10.
+func CompareNodes(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }

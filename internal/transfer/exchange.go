@@ -12,9 +12,6 @@ import (
 	"gridfield/internal/wire"
 )
 
-// syncPatience is how long a node may take to reply once it has all the bytes.
-const syncPatience = time.Minute
-
 // Source produces blocks.
 type Source func(blocks.Sink) error
 
@@ -43,7 +40,7 @@ func Download(ctx context.Context, pool *session.Pool, node *wire.Peer, request 
 }
 
 // Upload sends a request and then source's blocks, and returns the reply.
-// The node may leave a block unread for patience; zero means for ever.
+// A node that shows signs of life may leave a block unread, or the end unanswered, for patience; zero means for ever.
 func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request proto.Message, patience time.Duration, source Source) (*wire.Reply, error) {
 	var reply *wire.Reply
 	var sourceErr error
@@ -55,18 +52,18 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 		replied := make(chan error, 1)
 		go func() {
 			var err error
-			reply, err = receive(conn, func([]byte, uint32) error {
-				return wire.Faultf(wire.Fault_INVALID, "it sent data in answer to a write")
-			})
-			if err != nil {
+			if reply, err = receive(&impatient{conn: conn}, func([]byte, uint32) error { return nil }); err != nil {
 				conn.Close()
 			}
 			replied <- err
 		}()
+		stalled := time.AfterFunc(time.Hour, func() { conn.Close() })
+		stalled.Stop()
 		var sendErr error
 		send := func(block []byte, crc uint32) error {
 			if patience > 0 {
-				_ = conn.SetWriteDeadline(time.Now().Add(patience))
+				stalled.Reset(patience)
+				defer stalled.Stop()
 			}
 			sendErr = SendBlock(conn, block, crc)
 			return sendErr
@@ -74,10 +71,14 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 		if err := source(send); sendErr == nil {
 			sourceErr = err
 		}
-		if sourceErr != nil || sendErr != nil || send(nil, 0) != nil {
-			_ = conn.SetReadDeadline(time.Now())
-		} else if patience > 0 {
-			_ = conn.SetReadDeadline(time.Now().Add(syncPatience + patience))
+		if sourceErr != nil {
+			conn.Close()
+		} else if sendErr == nil {
+			_ = send(nil, 0)
+		}
+		if patience > 0 {
+			stalled.Reset(patience)
+			defer stalled.Stop()
 		}
 		return errors.Join(<-replied, sourceErr)
 	})

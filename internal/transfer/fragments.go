@@ -12,8 +12,12 @@ import (
 	"gridfield/internal/wire"
 )
 
-// suspicion is how long a node that could not be reached is tried last.
-const suspicion = 30 * time.Second
+const (
+	// suspicion is how long a node that could not be reached is tried last.
+	suspicion = 30 * time.Second
+	// diskPatience is how long a node that is alive may spend on one write or sync.
+	diskPatience = 2 * time.Minute
+)
 
 // Client reads and writes fragments.
 type Client struct {
@@ -123,7 +127,7 @@ func (c *Client) note(err error) {
 func (c *Client) Write(ctx context.Context, chain []*wire.Peer, grant *wire.SignedGrant, id []byte, source Source) error {
 	request := &wire.FragmentRequest{Grant: grant, Fragment: &wire.Fragment{Id: id}, Write: true, Chain: chain[1:]}
 	// Each link waits longer than the next, so that the blame falls on the node that stalled.
-	patience := 2*session.Patience + time.Duration(len(chain))*2*time.Second
+	patience := diskPatience + time.Duration(len(chain))*2*time.Second
 	var sums blocks.Sums
 	reply, err := Upload(ctx, c.pool, chain[0], request, patience, func(send blocks.Sink) error {
 		return source(func(block []byte, crc uint32) error {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -117,11 +119,38 @@ type impatient struct {
 }
 
 func (r *impatient) Read(p []byte) (int, error) {
-	if now := time.Now(); now.Sub(r.renewed) > time.Second {
-		r.renewed = now
-		if err := r.conn.SetReadDeadline(now.Add(session.Patience)); err != nil {
-			return 0, err
+	for {
+		if now := time.Now(); now.Sub(r.renewed) > time.Second {
+			r.renewed = now
+			if err := r.conn.SetReadDeadline(now.Add(session.Patience)); err != nil {
+				return 0, err
+			}
+		}
+		n, err := r.conn.Read(p)
+		// A deadline that is noticed late says that this process was suspended, not that the peer was silent.
+		if !errors.Is(err, os.ErrDeadlineExceeded) || n > 0 || time.Since(r.renewed) < session.Patience+time.Second {
+			return n, err
 		}
 	}
-	return r.conn.Read(p)
+}
+
+// Reassure sends signs of life while a node takes a write, until stop returns.
+func Reassure(conn *session.Conn) (stop func()) {
+	var mu sync.Mutex
+	var beat *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	beat = time.AfterFunc(session.Patience/4, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if beat != nil && SendBlock(conn, []byte{0}, Unsummed) == nil {
+			beat.Reset(session.Patience / 4)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		beat.Stop()
+		beat = nil
+	}
 }

@@ -62,11 +62,12 @@ func (o *output) fill(source io.Reader) error {
 func (o *output) collect() (complaint string, err error) {
 	// Opening a named pipe must not wait for a writer.
 	file, err := os.OpenFile(o.local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return "it left nothing at gfout:" + names.Quote(o.Path), nil
-	} else if errors.Is(err, fs.ErrPermission) {
+	case errors.Is(err, fs.ErrPermission):
 		return "what it left at gfout:" + names.Quote(o.Path) + " cannot be read", nil
-	} else if err != nil {
+	case err != nil:
 		return "", err
 	}
 	defer file.Close()

@@ -28,6 +28,7 @@ func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
 		return wire.Faultf(wire.Fault_DENIED, "the grant does not cover that stream")
 	}
 	if request.Fd == 0 {
+		defer transfer.Reassure(conn)()
 		t, err := a.task(request.Id.Key(), session.Patience)
 		if err != nil {
 			return err

@@ -80,7 +80,7 @@ func (r *Runner) spawn(path string, args []string, attr *syscall.ProcAttr) (*Pro
 func (r *Runner) reap() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	childless := false
+	var childless bool
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)

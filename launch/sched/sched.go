@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"gridfield/internal/names"
 )
 
 // NodeID names a node; 0 is none.
@@ -29,6 +31,7 @@ type Placement struct {
 
 type node struct {
 	id                NodeID
+	name              string
 	slots, used, lent int
 	ready             bool
 }
@@ -70,6 +73,9 @@ func (s *Scheduler) SetNode(id NodeID, slots int, ready bool) {
 	n := s.node(id)
 	n.slots, n.ready = slots, ready
 }
+
+// SetName sets a node's name. Of nodes that are as good as each other, the first by name is used first.
+func (s *Scheduler) SetName(id NodeID, name string) { s.node(id).name = name }
 
 // Slots returns the slots of all nodes, and of the largest.
 func (s *Scheduler) Slots() (total, most int) {
@@ -153,7 +159,7 @@ func (s *Scheduler) open(j *Job, room func(*node) int) []*node {
 			open = append(open, n)
 		}
 	}
-	slices.SortStableFunc(open, func(a, b *node) int { return room(b) - room(a) })
+	slices.SortStableFunc(open, func(a, b *node) int { return cmp.Or(room(b)-room(a), names.CompareNodes(a.name, b.name)) })
 	return open
 }
 

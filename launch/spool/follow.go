@@ -35,13 +35,14 @@ func (s *Spool) Follow(offset int64, sink func([]byte) error) error {
 		for offset == s.size() && !s.closed && !s.discarded && !over {
 			s.changed.Wait()
 		}
-		if s.discarded {
+		switch {
+		case s.discarded:
 			err = errDiscarded
-		} else if offset == s.size() {
-			break
-		} else if offset < s.spilled {
+		case offset == s.size():
+			over = true
+		case offset < s.spilled:
 			offset, err = s.sendFile(offset, sink)
-		} else {
+		default:
 			offset, err = s.sendMemory(offset, sink)
 		}
 	}

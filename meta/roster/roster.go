@@ -2,7 +2,6 @@
 package roster
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"gridfield/gossip"
 	"gridfield/internal/mailbox"
+	"gridfield/internal/names"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 	"gridfield/launch/tree"
@@ -137,9 +137,7 @@ func (r *Roster) Nodes() []*wire.NodeStatus {
 	for e := range maps.Values(r.byID) {
 		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent})
 	}
-	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int {
-		return cmp.Or(len(a.Node.Name)-len(b.Node.Name), cmp.Compare(a.Node.Name, b.Node.Name))
-	})
+	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int { return names.CompareNodes(a.Node.Name, b.Node.Name) })
 	return nodes
 }
 

@@ -170,7 +170,7 @@ func (p *parser) detachCounts(args []string) []string {
 	args = append([]string(nil), args...)
 	for i := 0; i < len(args) && strings.HasPrefix(args[i], "-") && args[i] != "--"; i++ {
 		known := p.Lookup(strings.TrimLeft(args[i], "-"))
-		if len(args[i]) > 2 && strings.Contains("NnI", args[i][1:2]) && unicode.IsDigit(rune(args[i][2])) {
+		if len(args[i]) > 2 && strings.ContainsAny(args[i][1:2], "NnI") && unicode.IsDigit(rune(args[i][2])) {
 			args[i] = args[i][:2] + "=" + args[i][2:]
 		} else if known != nil && !isSwitch(known) {
 			i++
