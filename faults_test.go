@@ -146,12 +146,39 @@ func TestNoGoodReplicaIsNeverASuccess(t *testing.T) {
 func TestTaskCannotChangeItsReplica(t *testing.T) {
 	c := newCluster(t, 2)
 	log := c.putLog(1<<20, 2)
-	c.run("gfrun", "sh", "-c", `! echo spoiled >>"$0"`, "gf:/a.log")
+	c.run("gfrun", "sh", "-c", `chmod u+w "$0"; echo spoiled >>"$0"; true`, "gf:/a.log")
+	// Whether this fails depends on who runs the daemon.
+	_ = c.start("gfrun", "-N", "2", "sh", "-c", `chmod u+w "$@"; for f; do echo spoiled >>"$f"; done`, "_", "gfparts:/a.log").Wait()
 	for _, f := range c.where("/a.log") {
 		for _, node := range f.Nodes {
 			c.same(c.run("cat", c.replica(f, node)), log[f.Offset:f.Offset+f.Size])
 		}
 	}
+}
+
+func TestWholeFileThatChangesIsFetchedAgain(t *testing.T) {
+	c := newCluster(t, 2)
+	log := c.putLog(1<<20, 1)
+	p := c.start("gfrun", "--array", "0", "sh", "-c", `echo "$0" >input; `+atGate+`cat "$0" >"$1"`, "gf:/a.log", "gfout:/copy")
+	c.awaitPIDs(1)
+	staged := strings.Replace(strings.TrimSpace(c.run("cat", "input")), "/inputs/", "/links/", 1)
+	c.run("sh", "-c", `chmod u+w "$0" && echo spoiled >>"$0"`, staged)
+	c.openGate()
+	p.finish(0)
+	c.same(c.run("gf", "cat", "/copy"), log)
+}
+
+func TestKilledClientPublishesNothing(t *testing.T) {
+	c := newCluster(t, 2)
+	log := c.putLog(1<<10, 1)
+	p := c.start("gfrun", "-o", "/a.log", "sh", "-c", atGate+"echo new")
+	c.awaitPIDs(1)
+	p.signal(syscall.SIGKILL)
+	p.finish(-1)
+	c.run("gf", "status")
+	c.openGate()
+	c.await("the job over", func() bool { return c.lastJob().ExitCode != nil })
+	c.same(c.run("gf", "cat", "/a.log"), log)
 }
 
 func TestAcknowledgedFilesOutliveEveryDaemon(t *testing.T) {

@@ -241,3 +241,15 @@ func TestQuickStart(t *testing.T) {
 		t.Fatalf("%v, leaving %v:\n%s", err, left, out)
 	}
 }
+
+func TestPipelineOfJobsSharesOneSlot(t *testing.T) {
+	c := newCluster(t, 1, "--slots", "1")
+	log := c.putLog(24<<20, 2)
+	// Whichever job has the slot first, it cannot finish without the other.
+	for _, pipeline := range []string{
+		`gfrun sh -c 'touch a; cat $0' gf:/a.log | { until [ -e a ]; do sleep 0.05; done; gfrun wc -c; }`,
+		`{ until [ -e b ]; do sleep 0.05; done; gfrun cat gf:/a.log; } | gfrun sh -c 'touch b; wc -c'`,
+	} {
+		c.same(c.run("sh", "-c", pipeline), fmt.Sprintln(len(log)))
+	}
+}

@@ -102,6 +102,13 @@ func (c *Client) Abs(name string) (string, error) {
 	return rest, err
 }
 
+// NamesDir reports whether a path is written as only a directory's can be, such as with a slash at its end.
+func NamesDir(name string) bool {
+	rest, _ := cutScheme(name)
+	last := rest[strings.LastIndexByte(rest, '/')+1:]
+	return rest != "" && (last == "" || last == "." || last == "..")
+}
+
 func cutScheme(name string) (string, bool) {
 	if rest, ok := strings.CutPrefix(name, "gf:"); ok {
 		return rest, true

@@ -34,6 +34,7 @@ type feed struct {
 	news    news
 	pending *wire.RunRequest
 	aborted *wire.Abort
+	blocked bool
 	// calls counts the streams that were opened. What was said on a broken one may not have been heard.
 	calls int
 }
@@ -104,10 +105,9 @@ func (f *feed) call(ctx context.Context, first *wire.RunRequest) (heard bool, er
 	}
 	f.mu.Lock()
 	f.calls++
-	aborted := f.aborted
 	f.mu.Unlock()
-	if aborted != nil {
-		f.say(func(r *wire.RunRequest) { r.Abort = aborted })
+	if first.Resume != 0 {
+		f.say(func(r *wire.RunRequest) { r.Abort, r.Blocked = f.aborted, new(f.blocked) })
 	}
 	go f.speak(stream)
 	for ; ; heard = true {
@@ -206,6 +206,10 @@ func (f *feed) abort(cause error) {
 		abort.Fault = wire.AsFault(cause)
 	}
 	f.say(func(r *wire.RunRequest) { r.Abort, f.aborted = abort, abort })
+}
+
+func (f *feed) rest(blocked bool) {
+	f.say(func(r *wire.RunRequest) { r.Blocked, f.blocked = &blocked, blocked })
 }
 
 // close ends the job's lease.

@@ -1,10 +1,12 @@
 package client
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
 
@@ -84,11 +86,18 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		OkExits:  convert(job.OKExits, func(code int) uint32 { return uint32(code) }),
 		FailFast: job.FailFast, Retries: uint32(job.Retries), Cpus: uint32(job.CPUs), TimeLimitNanos: int64(job.TimeLimit),
 	}
+	stdin, _ := job.Stdin.(stater)
+	stdout, _ := job.Stdout.(stater)
+	spec.StdinPipe, spec.StdoutPipe = pipeID(stdin), pipeID(stdout)
 	for field, name := range map[*[]byte]string{&spec.Input: job.Input, &spec.StdoutPath: job.StdoutPath, &spec.StderrPath: job.StderrPath} {
 		if name == "" {
 			continue
 		}
-		p, err := c.Abs(name)
+		resolve := c.outputPath
+		if field == &spec.Input {
+			resolve = c.Abs
+		}
+		p, err := resolve(name)
 		if err != nil {
 			return nil, err
 		}
@@ -104,11 +113,24 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 	return spec, nil
 }
 
+func (c *Client) outputPath(name string) (string, error) {
+	if kind, plain := pathKind(name); kind == wire.Arg_OUT {
+		name = plain
+	}
+	if NamesDir(name) {
+		return "", fmt.Errorf("%s: an output needs a file's name: %w", names.Quote(name), ErrIsDir)
+	}
+	return c.Abs(name)
+}
+
 func (c *Client) argOf(word string) (*wire.Arg, error) {
 	for _, start := range []int{0, strings.IndexByte(word, '=') + 1} {
 		kind, name := pathKind(word[start:])
-		if kind != wire.Arg_TEXT {
-			p, err := c.Abs(name)
+		if resolve := c.Abs; kind != wire.Arg_TEXT {
+			if kind == wire.Arg_OUT {
+				resolve = c.outputPath
+			}
+			p, err := resolve(name)
 			return &wire.Arg{Kind: kind, Text: []byte(word[:start]), Path: []byte(p)}, err
 		}
 	}

@@ -70,7 +70,7 @@ func (p *printer) begin(ctx context.Context) {
 	if accepted.Ordered {
 		style.Writers = 1
 	}
-	p.console = console.New(cmp.Or(p.job.Stdout, io.Discard), cmp.Or(p.job.Stderr, io.Discard), style)
+	p.console = console.New(resting{cmp.Or(p.job.Stdout, io.Discard), p.feed}, resting{cmp.Or(p.job.Stderr, io.Discard), p.feed}, style)
 	p.printed = make([]bool, accepted.Tasks)
 	if accepted.Stdin {
 		p.stdin = p.client.newStdin(ctx, p.job.Stdin, p.feed)

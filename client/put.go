@@ -102,14 +102,14 @@ func (p *put) storeAll(ctx context.Context, source io.Reader) ([]*wire.Fragment,
 	return p.storeSection(ctx, spooled.Reader())
 }
 
-// sectionOf returns what is left of a regular file, or nil for anything else. Files under /proc claim to be empty.
+// sectionOf returns what is left of a regular file, or nil for anything else. Files under /proc and /sys, which are small, give no true size.
 func sectionOf(source io.Reader) *io.SectionReader {
 	file, ok := source.(*os.File)
 	if !ok {
 		return nil
 	}
 	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	if err != nil || !info.Mode().IsRegular() || info.Size() <= int64(os.Getpagesize()) {
 		return nil
 	}
 	offset, err := file.Seek(0, io.SeekCurrent)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
+	"gridfield/replica"
 )
 
 // ship stores the job's local files under a new lease, which the caller closes. It is nil if there are none.
@@ -25,9 +27,7 @@ func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lea
 	if l, err = c.newLease(ctx); err != nil {
 		return nil, err
 	}
-	// One copy is enough to run on a cluster with one node up. A second lets the job outlive a node.
 	w, err := c.newWriter(ctx, &wire.PlaceRequest{Lease: l.id, Copies: 1})
-	w.spare = 1
 	if err == nil && program != "" {
 		spec.Program, err = w.stage(ctx, func(out io.Writer) error { return copyFile(out, program) })
 	}
@@ -44,16 +44,26 @@ func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lea
 // stage stores what write writes as a content of one fragment, with no name.
 func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte, error) {
 	var tries []io.Closer
-	fragment, err := w.store(ctx, 0, func() (io.Reader, error) {
+	open := func() io.Reader {
 		r := produce(write)
 		tries = append(tries, r)
-		return r, nil
-	})
-	for _, try := range tries {
-		try.Close()
+		return r
 	}
+	defer func() {
+		for _, try := range tries {
+			try.Close()
+		}
+	}()
+	fragment, err := w.store(ctx, 0, func() (io.Reader, error) { return open(), nil })
 	if err != nil {
 		return nil, err
+	}
+	// One copy is enough to run, and a second lets the job outlive a node. Sent from here, it costs the nodes no handshake.
+	spare := replica.Place(w.placement.Targets, 0, 1, func(node *wire.Peer) bool { return node.Id != fragment.Nodes[0] && w.failed[node.Name] == nil })
+	if spare != nil {
+		if second, err := w.send(ctx, fragment.Id, spare, w.placement, open()); err == nil && bytes.Equal(second.Sha256, fragment.Sha256) {
+			fragment.Nodes = append(fragment.Nodes, spare[0].Id)
+		}
 	}
 	return w.commit(ctx, []*wire.Fragment{fragment}, nil)
 }
@@ -101,14 +111,12 @@ type shipped struct {
 func listShipped(job *Job) (*shipment, error) {
 	s := &shipment{byName: map[string]fs.FileInfo{}}
 	for _, given := range job.Ship {
-		// What lies outside the caller's directory has no relative place within the task's.
 		name := filepath.Clean(given)
+		if filepath.IsAbs(name) {
+			name = filepath.Base(name)
+		}
 		if !filepath.IsLocal(name) {
-			absolute, err := filepath.Abs(job.local(name))
-			if err != nil {
-				return nil, err
-			}
-			name = filepath.Base(absolute)
+			return nil, fmt.Errorf("cannot ship %s: it has no place within a task's directory; by its absolute path, it arrives under its base name", names.Quote(given))
 		}
 		if err := s.add(name, job.local(given), nil); err != nil {
 			return nil, fmt.Errorf("cannot ship: %w", err)

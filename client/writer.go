@@ -18,10 +18,8 @@ import (
 
 // writer stores fragments under a lease, going round nodes that fail.
 type writer struct {
-	client  *Client
-	request *wire.PlaceRequest
-	// spare copies are made where they can be, beyond those that the request needs.
-	spare    int
+	client   *Client
+	request  *wire.PlaceRequest
 	progress func(bytes int64)
 
 	mu        sync.Mutex
@@ -51,7 +49,7 @@ func (w *writer) place(ctx context.Context, index int) ([]*wire.Peer, *wire.Plac
 		w.placement, w.placed = placement, time.Now()
 	}
 	p := w.placement
-	chain := replica.Place(p.Targets, index, int(p.Copies)+w.spare, func(node *wire.Peer) bool { return w.failed[node.Name] == nil })
+	chain := replica.Place(p.Targets, index, int(p.Copies), func(node *wire.Peer) bool { return w.failed[node.Name] == nil })
 	if len(chain) >= int(p.FewestCopies) {
 		return chain, p, nil
 	}
@@ -75,7 +73,8 @@ func (w *writer) store(ctx context.Context, index int, open opener) (*wire.Fragm
 		} else if err != nil {
 			return nil, err
 		}
-		fragment, err := w.send(ctx, chain, placement, source)
+		// Each try has a fresh ID, since one that failed may have left replicas.
+		fragment, err := w.send(ctx, wire.NewID(w.request.Lease), chain, placement, source)
 		if transfer.AtFault(err) == "" {
 			return fragment, err
 		}
@@ -86,9 +85,8 @@ func (w *writer) store(ctx context.Context, index int, open opener) (*wire.Fragm
 	}
 }
 
-// send takes a fresh ID, since a try that failed may have left replicas.
-func (w *writer) send(ctx context.Context, chain []*wire.Peer, placement *wire.Placement, source io.Reader) (*wire.Fragment, error) {
-	id, digest := wire.NewID(w.request.Lease), blocks.NewDigest()
+func (w *writer) send(ctx context.Context, id []byte, chain []*wire.Peer, placement *wire.Placement, source io.Reader) (*wire.Fragment, error) {
+	digest := blocks.NewDigest()
 	var lines record.LineCounter
 	err := w.client.fragments.Write(ctx, chain, placement.Grant, id, func(send blocks.Sink) error {
 		return blocks.Each(source, blocks.Tee(digest.Add, func(block []byte, crc uint32) error {

@@ -21,15 +21,15 @@ type Member struct {
 	gone map[string]bool
 }
 
-// Start listens on a free port of host.
-func Start(name, host string, key []byte) (*Member, error) {
+// Start listens on a port of host, or on any free one if that is 0.
+func Start(name, host string, port int, key []byte) (*Member, error) {
 	m := &Member{gone: map[string]bool{}}
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey, config.Label = name, key, "gridfield/1"
-	config.BindAddr, config.BindPort, config.AdvertiseAddr, config.AdvertisePort = host, 0, host, 0
+	config.BindAddr, config.BindPort, config.AdvertiseAddr, config.AdvertisePort = host, port, host, port
 	// A broken session is the fast hint, so gossip can be slow and leave the CPUs to tasks.
 	config.ProbeInterval, config.GossipInterval = 2*time.Second, time.Second
-	// A restarted daemon has a new port.
+	// A restarted daemon may have a new port.
 	config.DeadNodeReclaimTime = time.Nanosecond
 	config.EnableCompression = false
 	config.Events = events{m}
@@ -41,6 +41,9 @@ func Start(name, host string, key []byte) (*Member, error) {
 
 // Address is where other members reach this one.
 func (m *Member) Address() string { return m.list.LocalNode().Address() }
+
+// Port is the port of that address.
+func (m *Member) Port() int { return int(m.list.LocalNode().Port) }
 
 // Join exchanges the membership with the member at address.
 func (m *Member) Join(address string) error {

@@ -57,6 +57,8 @@ type job struct {
 	refused error
 
 	over, overdue, released, hushed bool
+	// blocked is set while the client cannot write the output.
+	blocked bool
 	// quiet is closed when the job is over and no task is left.
 	quiet chan struct{}
 }
@@ -97,6 +99,8 @@ func fits(s *sched.Scheduler, j *job) error {
 		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up; see: gf nodes")
 	case j.queue.CPUs > most:
 		return wire.Faultf(wire.Fault_LIMIT, "a task needs %d slots, and the largest node has %d", j.queue.CPUs, most)
+	case int(j.plan.Spec.RanksPerNode)*j.queue.CPUs > most:
+		return wire.Faultf(wire.Fault_LIMIT, "--ppn %d needs %d slots on a node, and the largest has %d", j.plan.Spec.RanksPerNode, int(j.plan.Spec.RanksPerNode)*j.queue.CPUs, most)
 	default:
 		return wire.Faultf(wire.Fault_LIMIT, "%d ranks can never start together as asked: they need %d slots, "+
 			"and the nodes that are up have %d, at most %d each; see: gf nodes", j.layout.Tasks(), j.layout.Tasks()*j.queue.CPUs, total, most)
@@ -106,6 +110,7 @@ func fits(s *sched.Scheduler, j *job) error {
 func (c *Coordinator) admit(j *job) {
 	c.jobs[j.record.Id], c.byLease[string(j.record.Lease)] = j, j
 	c.touched[j] = true
+	c.lendResting(j)
 	if j.plan.Parent == nil || j.over {
 		return
 	}
@@ -133,7 +138,8 @@ func (c *Coordinator) advance(tx *state.Tx, j *job) {
 		c.unblock(tx, j)
 	case j.failure != nil:
 		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
-	default:
+	case j.watch != nil:
+		// A client that has gone may have been interrupted, and its user counts on the old outputs.
 		c.end(j, &wire.EndJob{State: wire.Job_DONE, Outputs: j.outputs()})
 	}
 }
@@ -191,6 +197,7 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	ending.Job = j.record.Id
 	j.over, j.ending = true, ending
 	c.sched.Remove(j.queue)
+	c.lendResting(j)
 	c.change(j, 0)
 	for a := range j.attempts {
 		c.stop(a)

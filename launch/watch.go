@@ -39,6 +39,7 @@ func (c *Coordinator) watch(j *job, holder session.Identity) *Watch {
 	}
 	if !j.over {
 		c.sched.Add(j.queue)
+		c.touched[j] = true
 	}
 	return j.watch
 }
@@ -172,6 +173,10 @@ func (w *Watch) Hear(request *wire.RunRequest) {
 	c.inbox.Put(func() {
 		if request.Abort != nil {
 			c.abort(j, request.Abort.Fault.Err())
+		}
+		if request.Blocked != nil {
+			j.blocked = *request.Blocked
+			c.lendResting(j)
 		}
 		for _, index := range request.Printed {
 			c.printed(j, j.tasks[int(index)])

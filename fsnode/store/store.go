@@ -71,6 +71,13 @@ func (s *Store) size(id []byte) int64 {
 	return 0
 }
 
+// Holds reports whether file is the replica itself, and not one that has since been replaced.
+func (s *Store) Holds(id []byte, file *os.File) bool {
+	stored, err := os.Stat(s.Path(id))
+	open, openErr := file.Stat()
+	return err == nil && openErr == nil && os.SameFile(stored, open)
+}
+
 // List returns the IDs of all replicas.
 func (s *Store) List() ([][]byte, error) {
 	entries, err := os.ReadDir(s.fragments)

@@ -92,3 +92,16 @@ func (w *Writer) Close() {
 	w.file.Close()
 	_ = os.Remove(w.file.Name())
 }
+
+// Renew replaces a replica with a copy of itself, which has none of its other names.
+func (s *Store) Renew(fragment *wire.Fragment) error {
+	w, err := s.Create(fragment.Id)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if err := s.Read(fragment, 0, w.Add); err != nil {
+		return err
+	}
+	return w.Replace(fragment)
+}

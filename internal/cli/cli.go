@@ -17,9 +17,6 @@ import (
 	"gridfield/internal/wire"
 )
 
-// ExitBrokenPipe is what a shell shows for a command whose reader went away.
-const ExitBrokenPipe = wire.ExitSignal + int(syscall.SIGPIPE)
-
 // Complain prints an error as one line on stderr.
 func Complain(command string, err error) {
 	message := err.Error()
@@ -35,8 +32,13 @@ type Interrupt syscall.Signal
 
 func (i Interrupt) Error() string { return "interrupted by " + unix.SignalName(syscall.Signal(i)) }
 
-// ExitCode is what a shell shows for a command that the signal killed.
-func (i Interrupt) ExitCode() int { return wire.ExitSignal + int(i) }
+// Exit returns what a shell shows for a command that the signal killed. After a real Ctrl-C it does not return.
+func (i Interrupt) Exit() int {
+	if syscall.Signal(i) == syscall.SIGINT {
+		dieOfCtrlC()
+	}
+	return wire.ExitSignal + int(i)
+}
 
 // Signals returns the signals that ask a command to stop, but for those that its caller set to be ignored.
 // It also makes a write to a closed pipe an error, so that the command can clean up.
@@ -57,21 +59,16 @@ func Interruptible() context.Context {
 	signals := Signals()
 	go func() {
 		cancel(Interrupt((<-signals).(syscall.Signal)))
-		os.Exit(Interrupt((<-signals).(syscall.Signal)).ExitCode())
+		os.Exit(Interrupt((<-signals).(syscall.Signal)).Exit())
 	}()
 	return ctx
 }
 
-// QuietExit returns the exit code for an error that needs no message: a signal, or a closed pipe.
-func QuietExit(ctx context.Context, err error) (code int, quiet bool) {
-	if interrupt, ok := errors.AsType[Interrupt](context.Cause(ctx)); ok && err != nil {
-		return interrupt.ExitCode(), true
+// Interruption returns the signal that an error comes down to, if any. Such an error needs no message.
+func Interruption(ctx context.Context, err error) (Interrupt, bool) {
+	if errors.Is(err, syscall.EPIPE) && ctx.Err() == nil {
+		return Interrupt(syscall.SIGPIPE), true
 	}
-	return ExitBrokenPipe, errors.Is(err, syscall.EPIPE)
-}
-
-// InForeground reports whether file is a terminal that this process may read, and whose Ctrl-C reaches it.
-func InForeground(file *os.File) bool {
-	group, err := unix.IoctlGetInt(int(file.Fd()), unix.TIOCGPGRP)
-	return err == nil && int32(group) == int32(syscall.Getpgrp())
+	interrupt, ok := errors.AsType[Interrupt](errors.Join(err, context.Cause(ctx)))
+	return interrupt, ok && err != nil
 }

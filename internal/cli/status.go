@@ -16,9 +16,6 @@ const (
 	eraseLine    = "\r\x1b[K"
 )
 
-// IsTerminal reports whether a person is likely to be looking at the file.
-func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
 // StatusLine shows long work's progress on a terminal, below whatever else is printed. Elsewhere it does nothing.
 type StatusLine struct {
 	text func() string
@@ -89,7 +86,21 @@ func (s *StatusLine) Share(file *os.File) io.Writer {
 	if IsTerminal(file) {
 		return shared{s, file}
 	}
-	return file
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return file
+	}
+	return piped{file, s}
+}
+
+// piped output may come back to the terminal at any time, so the status gives way to it for good.
+type piped struct {
+	*os.File
+	status *StatusLine
+}
+
+func (p piped) Write(data []byte) (int, error) {
+	p.status.Close()
+	return p.File.Write(data)
 }
 
 type shared struct {

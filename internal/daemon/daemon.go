@@ -71,14 +71,28 @@ func Serve(ctx context.Context, path string) error {
 		return err
 	}
 	defer d.server.Close()
-	host := d.server.Addr().(*net.TCPAddr).IP.String()
-	if d.gossip, err = gossip.Start(d.creds.Self.Name, host, d.config.GossipKey); err != nil {
+	if err := d.startGossip(); err != nil {
 		return err
 	}
 	defer d.gossip.Close()
 	slog.Info("started", "as", d.creds.Self, "address", d.server.Addr())
 	defer slog.Info("stopped")
 	return run(ctx)
+}
+
+// startGossip keeps its port if it can, since the others doubt a member that comes back on another.
+func (d *daemon) startGossip() (err error) {
+	host := d.server.Addr().(*net.TCPAddr).IP.String()
+	if d.config.GossipPort != 0 {
+		if d.gossip, err = gossip.Start(d.creds.Self.Name, host, d.config.GossipPort, d.config.GossipKey); err == nil {
+			return nil
+		}
+	}
+	if d.gossip, err = gossip.Start(d.creds.Self.Name, host, 0, d.config.GossipKey); err != nil {
+		return err
+	}
+	d.config.GossipPort = d.gossip.Port()
+	return d.dir.SetConfig(d.config)
 }
 
 // Sweep ends what the tasks of a node that died have left running.

@@ -29,6 +29,8 @@ type Config struct {
 	Profile   session.Profile `json:"profile"`
 	Listen    string          `json:"listen"`
 	GossipKey []byte          `json:"gossip_key"`
+	// GossipPort is the one that the daemon last had.
+	GossipPort int `json:"gossip_port,omitempty"`
 	// Threads bounds how many CPUs the daemon's own work uses at once; 0 is all.
 	Threads int `json:"threads,omitempty"`
 

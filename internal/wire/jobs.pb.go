@@ -311,7 +311,10 @@ type JobSpec struct {
 	// The client has input for rank 0.
 	Stdin bool `protobuf:"varint,12,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// Print output as it comes, even for fragment and array tasks.
-	Stream         bool     `protobuf:"varint,13,opt,name=stream,proto3" json:"stream,omitempty"`
+	Stream bool `protobuf:"varint,13,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Name the client's stdin and stdout, if they are pipes.
+	StdinPipe      []byte   `protobuf:"bytes,22,opt,name=stdin_pipe,json=stdinPipe,proto3" json:"stdin_pipe,omitempty"`
+	StdoutPipe     []byte   `protobuf:"bytes,23,opt,name=stdout_pipe,json=stdoutPipe,proto3" json:"stdout_pipe,omitempty"`
 	OkExits        []uint32 `protobuf:"varint,14,rep,packed,name=ok_exits,json=okExits,proto3" json:"ok_exits,omitempty"`
 	FailFast       bool     `protobuf:"varint,15,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
 	Retries        uint32   `protobuf:"varint,16,opt,name=retries,proto3" json:"retries,omitempty"`
@@ -443,6 +446,20 @@ func (x *JobSpec) GetStream() bool {
 		return x.Stream
 	}
 	return false
+}
+
+func (x *JobSpec) GetStdinPipe() []byte {
+	if x != nil {
+		return x.StdinPipe
+	}
+	return nil
+}
+
+func (x *JobSpec) GetStdoutPipe() []byte {
+	if x != nil {
+		return x.StdoutPipe
+	}
+	return nil
 }
 
 func (x *JobSpec) GetOkExits() []uint32 {
@@ -1221,7 +1238,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x03OUT\x10\x03\"1\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\rR\x04last\"\xc4\x04\n" +
+	"\x04last\x18\x02 \x01(\rR\x04last\"\x84\x05\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -1238,7 +1255,11 @@ const file_jobs_proto_rawDesc = "" +
 	"\vstderr_path\x18\v \x01(\fR\n" +
 	"stderrPath\x12\x14\n" +
 	"\x05stdin\x18\f \x01(\bR\x05stdin\x12\x16\n" +
-	"\x06stream\x18\r \x01(\bR\x06stream\x12\x19\n" +
+	"\x06stream\x18\r \x01(\bR\x06stream\x12\x1d\n" +
+	"\n" +
+	"stdin_pipe\x18\x16 \x01(\fR\tstdinPipe\x12\x1f\n" +
+	"\vstdout_pipe\x18\x17 \x01(\fR\n" +
+	"stdoutPipe\x12\x19\n" +
 	"\bok_exits\x18\x0e \x03(\rR\aokExits\x12\x1b\n" +
 	"\tfail_fast\x18\x0f \x01(\bR\bfailFast\x12\x18\n" +
 	"\aretries\x18\x10 \x01(\rR\aretries\x12\x12\n" +

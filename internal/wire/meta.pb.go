@@ -792,9 +792,11 @@ type RunRequest struct {
 	Lease  []byte   `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
 	Resume uint64   `protobuf:"varint,3,opt,name=resume,proto3" json:"resume,omitempty"`
 	// Tasks whose output has been printed whole.
-	Printed       []uint32      `protobuf:"varint,4,rep,packed,name=printed,proto3" json:"printed,omitempty"`
-	Lost          []*LostOutput `protobuf:"bytes,5,rep,name=lost,proto3" json:"lost,omitempty"`
-	Abort         *Abort        `protobuf:"bytes,6,opt,name=abort,proto3" json:"abort,omitempty"`
+	Printed []uint32      `protobuf:"varint,4,rep,packed,name=printed,proto3" json:"printed,omitempty"`
+	Lost    []*LostOutput `protobuf:"bytes,5,rep,name=lost,proto3" json:"lost,omitempty"`
+	Abort   *Abort        `protobuf:"bytes,6,opt,name=abort,proto3" json:"abort,omitempty"`
+	// The output is not being read, or is again.
+	Blocked       *bool `protobuf:"varint,7,opt,name=blocked,proto3,oneof" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +871,13 @@ func (x *RunRequest) GetAbort() *Abort {
 		return x.Abort
 	}
 	return nil
+}
+
+func (x *RunRequest) GetBlocked() bool {
+	if x != nil && x.Blocked != nil {
+		return *x.Blocked
+	}
+	return false
 }
 
 type LostOutput struct {
@@ -1425,7 +1434,7 @@ const file_meta_proto_rawDesc = "" +
 	"\x02on\x18\x04 \x03(\tR\x02on\"k\n" +
 	"\rCommitRequest\x12)\n" +
 	"\x05stage\x18\x01 \x01(\v2\x13.gridfield.v1.StageR\x05stage\x12/\n" +
-	"\apublish\x18\x02 \x01(\v2\x15.gridfield.v1.PublishR\apublish\"\xd8\x01\n" +
+	"\apublish\x18\x02 \x01(\v2\x15.gridfield.v1.PublishR\apublish\"\x83\x02\n" +
 	"\n" +
 	"RunRequest\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12\x14\n" +
@@ -1433,7 +1442,10 @@ const file_meta_proto_rawDesc = "" +
 	"\x06resume\x18\x03 \x01(\x04R\x06resume\x12\x18\n" +
 	"\aprinted\x18\x04 \x03(\rR\aprinted\x12,\n" +
 	"\x04lost\x18\x05 \x03(\v2\x18.gridfield.v1.LostOutputR\x04lost\x12)\n" +
-	"\x05abort\x18\x06 \x01(\v2\x13.gridfield.v1.AbortR\x05abort\"`\n" +
+	"\x05abort\x18\x06 \x01(\v2\x13.gridfield.v1.AbortR\x05abort\x12\x1d\n" +
+	"\ablocked\x18\a \x01(\bH\x00R\ablocked\x88\x01\x01B\n" +
+	"\n" +
+	"\b_blocked\"`\n" +
 	"\n" +
 	"LostOutput\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12)\n" +
@@ -1628,6 +1640,7 @@ func file_meta_proto_init() {
 	file_jobs_proto_init()
 	file_ledger_proto_init()
 	file_tree_proto_init()
+	file_meta_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -43,6 +43,7 @@ type Agent struct {
 	slots   *slots
 	spools  *spool.Area
 	cache   *cache
+	guard   *guard
 	null    *os.File
 	running sync.WaitGroup
 
@@ -83,9 +84,9 @@ func emptyScratch(dir string) error {
 func New(config Config) (*Agent, error) {
 	a := &Agent{
 		Config: config, jobs: map[uint64]*job{}, tasks: map[wire.AttemptKey]*task{}, dirty: map[*task]bool{},
-		arrived: make(chan struct{}),
-		spools:  &spool.Area{Dir: filepath.Join(config.Dir, "spool"), Room: config.Store.Room},
-		cache:   newCache(filepath.Join(config.Dir, "cache"), config.Store),
+		arrived: make(chan struct{}), guard: newGuard(config.Store),
+		spools: &spool.Area{Dir: filepath.Join(config.Dir, "spool"), Room: config.Store.Room},
+		cache:  newCache(filepath.Join(config.Dir, "cache"), config.Store),
 	}
 	var err error
 	if a.runner, err = proc.NewRunner(config.Dir); err != nil {

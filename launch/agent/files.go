@@ -86,6 +86,24 @@ func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	return errors.Join(err, file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
 }
 
+// freeze keeps one task from replacing the files that others read, as sed -i would.
+func freeze(tree string) error {
+	return filepath.WalkDir(tree, func(p string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return ignoreMissing(err)
+		}
+		return os.Chmod(p, executable)
+	})
+}
+
+// ignoreMissing allows for a job that had nothing to fetch.
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
 // removeAll also removes directories that a task made read-only.
 func removeAll(name string) error {
 	if os.RemoveAll(name) == nil {

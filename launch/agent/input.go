@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -42,15 +41,15 @@ func (r *run) openInput() error {
 		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
 			return a.Peers.Read(r.ctx, r.Input, fragment, 0, sink)
 		})
-	case r.CopyInput || a.View.copies:
+	case r.mayLink(fragment):
+		r.outcome.LocalBytes += fragment.Size
+		in.replica = fragment
+		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), a.View.made(name)))
+	default:
 		r.outcome.LocalBytes += fragment.Size
 		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
 			return a.Store.Read(fragment, 0, sink)
 		})
-	default:
-		r.outcome.LocalBytes += fragment.Size
-		in.replica = fragment
-		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), a.View.made(name)))
 	}
 	if err != nil {
 		return err
@@ -62,6 +61,18 @@ func (r *run) openInput() error {
 	r.input = in
 	in.before, err = in.file.Stat()
 	return err
+}
+
+// mayLink reports whether the task can be given the replica itself, with no way to harm it.
+func (r *run) mayLink(fragment *wire.Fragment) bool {
+	if r.CopyInput || r.agent.View.mounted {
+		return !r.CopyInput
+	}
+	release, err := r.agent.guard.hold(fragment)
+	if err == nil {
+		r.later(release)
+	}
+	return err == nil
 }
 
 func (in *input) localPath() string {
@@ -76,7 +87,11 @@ func (in *input) check() error {
 	if in == nil || in.replica == nil {
 		return nil
 	}
-	return in.store.Suspect(in.replica, store.Check(in.file, in.replica))
+	err := store.Check(in.file, in.replica)
+	if err != nil && in.store.Holds(in.replica.Id, in.file) {
+		return in.store.Suspect(in.replica, err)
+	}
+	return err
 }
 
 // recheck checks again if the replica was touched while the task ran.
@@ -85,12 +100,18 @@ func (in *input) recheck() error {
 		return nil
 	}
 	after, err := in.file.Stat()
-	if err != nil || after.Size() == in.before.Size() && after.ModTime().Equal(in.before.ModTime()) && after.Mode() == readOnly {
+	if err != nil {
 		return err
 	}
-	// The file's owner can chmod it, where there is no read-only mount to stop that.
 	if after.Mode() != readOnly {
-		err = os.Chmod(in.store.Path(in.replica.Id), readOnly)
+		_ = os.Chmod(in.store.Path(in.replica.Id), readOnly)
 	}
-	return errors.Join(in.check(), err)
+	if untouched(in.before, after) {
+		return nil
+	}
+	return in.check()
+}
+
+func untouched(before, after os.FileInfo) bool {
+	return os.SameFile(before, after) && after.Size() == before.Size() && after.ModTime().Equal(before.ModTime())
 }

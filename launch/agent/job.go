@@ -5,18 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
-	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
-	"gridfield/fsnode/store"
-	"gridfield/internal/blocks"
 	"gridfield/internal/names"
-	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 )
 
@@ -35,7 +29,7 @@ type job struct {
 
 	mu       sync.Mutex
 	staged   *staged
-	stagings int
+	stagings []string
 }
 
 // staged is the job's whole files on this node. They are fetched once, by whichever task is first.
@@ -49,6 +43,34 @@ type staged struct {
 	programDigest    *wire.Fragment
 	// The bytes that it took are counted for one task.
 	local, remote atomic.Int64
+
+	mu    sync.Mutex
+	files []checkedFile
+}
+
+// checkedFile is how a staged file was when it passed its check.
+type checkedFile struct {
+	local, source string
+	info          os.FileInfo
+}
+
+// recheck fails if a file has changed since. The tasks that come later then get it afresh.
+func (j *job) recheck(s *staged) error {
+	for _, file := range s.files {
+		if now, err := os.Stat(file.local); err != nil || !untouched(file.info, now) {
+			j.discard(s)
+			return wire.Faultf(wire.Fault_CORRUPT, "its copy of %s changed while the task ran", names.Quote(file.source))
+		}
+	}
+	return nil
+}
+
+func (j *job) discard(s *staged) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.staged == s {
+		j.staged = nil
+	}
 }
 
 var nothingStaged = &staged{}
@@ -62,8 +84,8 @@ func newJob(a *Agent) *job {
 func (j *job) close() {
 	j.cancel()
 	j.busy.Wait()
-	if j.staged != nil {
-		_ = removeAll(j.agent.View.made(j.staged.name))
+	for _, name := range j.stagings {
+		_ = removeAll(j.agent.View.made(name))
 	}
 }
 
@@ -75,9 +97,8 @@ func (j *job) stage(ctx context.Context, outcome *wire.Outcome) (*staged, error)
 	j.mu.Lock()
 	s := j.staged
 	if s == nil {
-		j.stagings++
-		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, j.stagings)}
-		j.staged = s
+		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, len(j.stagings))}
+		j.staged, j.stagings = s, append(j.stagings, s.name)
 		j.busy.Go(func() { j.fill(s, launch) })
 	}
 	j.mu.Unlock()
@@ -96,131 +117,14 @@ func (j *job) fill(s *staged, launch *wire.Launch) {
 	work.SetLimit(parallelFetches)
 	f := &fetcher{Agent: j.agent, ctx: ctx, launch: launch, staged: s}
 	for _, file := range launch.Files {
-		work.Go(func() error { return f.whole(file) })
+		work.Go(func() error { return cmp.Or(f.whole(file), f.note(file)) })
 	}
 	work.Go(f.shipped)
-	if s.err = work.Wait(); s.err != nil {
-		// The next attempt starts afresh.
-		j.mu.Lock()
-		j.staged = nil
-		j.mu.Unlock()
+	if s.err = work.Wait(); s.err == nil && !j.agent.View.mounted {
+		s.err = freeze(j.agent.View.made(s.name))
+	}
+	if s.err != nil {
+		j.discard(s)
 		_ = removeAll(j.agent.View.made(s.name))
 	}
-}
-
-// fetcher puts a launch's files in place.
-type fetcher struct {
-	*Agent
-	ctx    context.Context
-	launch *wire.Launch
-	staged *staged
-}
-
-// piece is one fragment of a staged file.
-type piece struct {
-	*wire.Fragment
-	page *wire.Page
-}
-
-func (f *fetcher) pieces(file *wire.StagedFile) (pieces []piece, size int64) {
-	for i := file.FirstFragment; i < file.FirstFragment+file.Fragments; i++ {
-		page := f.launch.Pages[i/wire.PageSize]
-		pieces = append(pieces, piece{page.Fragments[i%wire.PageSize], page})
-		size += page.Fragments[i%wire.PageSize].Size
-	}
-	return pieces, size
-}
-
-func (f *fetcher) isLocal(p piece) bool {
-	return slices.ContainsFunc(transfer.Holders(p.page, p.Fragment), func(node *wire.Peer) bool { return node.Name == f.Name })
-}
-
-func (f *fetcher) source(file *wire.StagedFile, pieces []piece) transfer.Source {
-	return func(sink blocks.Sink) error {
-		for i, p := range pieces {
-			if err := f.Peers.Read(f.ctx, p.page, p.Fragment, 0, sink); err != nil {
-				source := cmp.Or(string(file.Source), "the shipped "+string(file.Name))
-				return fmt.Errorf("%s: %w", names.Fragment(source, int(file.SourceFragment)+i), err)
-			}
-		}
-		return nil
-	}
-}
-
-func (f *fetcher) whole(file *wire.StagedFile) error {
-	local := f.View.made(path.Join(f.staged.name, string(file.Name)))
-	if file.Dir {
-		return os.MkdirAll(local, 0o700)
-	}
-	if err := os.MkdirAll(filepath.Dir(local), 0o700); err != nil {
-		return err
-	}
-	pieces, size := f.pieces(file)
-	if len(pieces) == 1 && f.isLocal(pieces[0]) && !file.Executable && !f.View.copies {
-		if f.Store.Suspect(pieces[0].Fragment, linkChecked(f.Store.Path(pieces[0].Id), local, pieces[0].Fragment)) == nil {
-			f.staged.local.Add(size)
-			return nil
-		}
-	}
-	mode, key := readOnly, []byte{0}
-	if file.Executable {
-		mode, key = executable, []byte{1}
-	}
-	for _, p := range pieces {
-		key = append(key, p.Id...)
-	}
-	var remote int64
-	err := f.cache.link(key, local, func(cached string) (*wire.Fragment, error) {
-		for _, p := range pieces {
-			if !f.isLocal(p) {
-				remote += p.Size
-			}
-		}
-		return f.writeFile(cached, mode, size, f.source(file, pieces))
-	})
-	f.staged.local.Add(size - remote)
-	f.staged.remote.Add(remote)
-	return err
-}
-
-// linkChecked links a file, unless it fails its check.
-func linkChecked(from, to string, expected *wire.Fragment) error {
-	file, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := store.Check(file, expected); err != nil {
-		return err
-	}
-	return os.Link(from, to)
-}
-
-// shipped fetches the archive of shipped files, and the program unless this node has that very file.
-func (f *fetcher) shipped() (err error) {
-	launch, s := f.launch, f.staged
-	if launch.Shipped != nil {
-		if s.archive, err = f.fetch(launch.Shipped, "shipped/files.tar", readOnly); err != nil {
-			return err
-		}
-	}
-	if launch.Program == nil {
-		return nil
-	}
-	pieces, _ := f.pieces(launch.Program)
-	program := string(launch.Words[0].Text)
-	if s.programDigest = pieces[0].Fragment; launch.Shipped != nil || !sameFile(string(launch.Spec.Dir)+"/"+program, s.programDigest) {
-		s.program, err = f.fetch(launch.Program, path.Join("program", path.Base(program)), executable)
-	}
-	return err
-}
-
-func (f *fetcher) fetch(file *wire.StagedFile, name string, mode os.FileMode) (string, error) {
-	name = path.Join(f.staged.name, name)
-	pieces, size := f.pieces(file)
-	err := os.MkdirAll(filepath.Dir(f.View.made(name)), 0o700)
-	if err == nil {
-		_, err = f.writeFile(f.View.made(name), mode, size, f.source(file, pieces))
-	}
-	return f.View.seen(name), err
 }

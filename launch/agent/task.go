@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -193,7 +194,7 @@ func (r *run) supervise(process *proc.Process, streams *streams) error {
 	stopped := !unstopped()
 	broken := streams.drain()
 	if damage == nil {
-		damage = r.input.recheck()
+		damage = cmp.Or(r.input.recheck(), r.job.recheck(r.staged))
 	}
 	r.inputSound = damage == nil
 	r.setStatus(process.Status())

@@ -16,11 +16,10 @@ const (
 )
 
 // View is how tasks see their inputs: as hard links to replicas, which they must not be able to write.
-// File modes see to that, except for root. So a root daemon shows the links through a read-only
-// mount or, if it may not mount, gives tasks copies.
+// A root daemon shows the links through a read-only mount. Without that, the guard steps in.
 type View struct {
 	links, inputs string
-	copies        bool
+	mounted       bool
 }
 
 // made is where the daemon makes an input, and seen where a task finds it.
@@ -39,7 +38,7 @@ func OpenView(dir string) (View, error) {
 		return View{}, err
 	}
 	if mount.Flags&unix.ST_RDONLY != 0 {
-		return View{links: links, inputs: inputs}, nil
+		return View{links: links, inputs: inputs, mounted: true}, nil
 	}
 	failed := make(chan error)
 	go func() {
@@ -47,8 +46,8 @@ func OpenView(dir string) (View, error) {
 		runtime.LockOSThread()
 		failed <- restartWithMount(links, inputs, uintptr(mount.Flags)&(unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC))
 	}()
-	slog.Warn("cannot make a read-only mount, so tasks get copies of their inputs", "error", <-failed)
-	return View{links: links, inputs: links, copies: true}, nil
+	slog.Warn("cannot make a read-only mount, so inputs are guarded by leases", "error", <-failed)
+	return View{links: links, inputs: links}, nil
 }
 
 // restartWithMount returns only if it fails. A namespace belongs to one thread, and exec gives it to the whole process.

@@ -89,6 +89,8 @@ func (r *Runner) reap() {
 		}
 		if p := r.byPID[pid]; p != nil {
 			p.status = status
+			// Whatever stayed in its group goes at once, even if it has shed its mark.
+			_ = syscall.Kill(-pid, syscall.SIGKILL)
 			delete(r.byPID, pid)
 			delete(r.byMark, r.family.mark(p.serial))
 			r.exited = append(r.exited, p)

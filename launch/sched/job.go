@@ -12,7 +12,10 @@ type Job struct {
 	// Nested jobs were started by a task, and may use lent slots.
 	Nested bool
 
-	running   int
+	running int
+	// held is its slots on each node. While it is resting, other jobs may use them too.
+	held      map[NodeID]int
+	resting   bool
 	idleSince time.Time
 	gang      *Gang
 	// A waiting task is in several queues at once, and leaves them lazily.

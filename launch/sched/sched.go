@@ -33,18 +33,26 @@ type node struct {
 	id                NodeID
 	name              string
 	slots, used, lent int
-	ready             bool
+	// resting slots are held by resting jobs.
+	resting int
+	ready   bool
+	// reserved lasts for one plan.
+	reserved bool
 }
 
 // free counts lent slots for nested jobs alone. Others taking them would start ever more tasks that wait.
 func (n *node) free(j *Job) int {
+	free := n.slots - n.used + n.resting
+	if j.resting {
+		free -= j.held[n.id]
+	}
 	switch {
-	case !n.ready:
+	case !n.ready || n.reserved:
 		return 0
 	case j.Nested:
-		return n.slots - n.used + n.lent
+		return free + n.lent
 	default:
-		return n.slots - n.used
+		return free
 	}
 }
 
@@ -101,15 +109,34 @@ func (s *Scheduler) Remove(j *Job) {
 }
 
 // Occupy takes slots for a task that is running already, even past the node's limit.
-func (s *Scheduler) Occupy(j *Job, id NodeID) {
-	s.node(id).used += j.CPUs
-	j.running++
-}
+func (s *Scheduler) Occupy(j *Job, id NodeID) { s.count(j, id, +1) }
 
 // Release returns a task's slots.
-func (s *Scheduler) Release(j *Job, id NodeID) {
-	s.node(id).used -= j.CPUs
-	j.running--
+func (s *Scheduler) Release(j *Job, id NodeID) { s.count(j, id, -1) }
+
+func (s *Scheduler) count(j *Job, id NodeID, tasks int) {
+	if j.held == nil {
+		j.held = map[NodeID]int{}
+	}
+	n, slots := s.node(id), tasks*j.CPUs
+	j.running, j.held[id], n.used = j.running+tasks, j.held[id]+slots, n.used+slots
+	if j.resting {
+		n.resting += slots
+	}
+}
+
+// SetResting says whether a job's tasks wait for something outside the cluster, which may need their slots.
+func (s *Scheduler) SetResting(j *Job, resting bool) {
+	if resting == j.resting {
+		return
+	}
+	j.resting = resting
+	for id, slots := range j.held {
+		if !resting {
+			slots = -slots
+		}
+		s.node(id).resting += slots
+	}
 }
 
 // Lend offers a waiting task's slots to nested jobs or, with a negative count, takes them back.
@@ -118,12 +145,12 @@ func (s *Scheduler) Lend(id NodeID, slots int) { s.node(id).lent += slots }
 // Plan places all that can be placed now. It returns the time at which to plan again
 // even if nothing changes, or the zero time.
 //
-// Nested jobs go first. The rest share free slots evenly, except that jobs which came after a
-// waiting gang wait behind it, so that it is not starved.
+// Nested jobs go first. Then, so that nobody starves, each job with nothing running gets its start in order
+// of age, and later jobs leave room for one that does not fit yet. What is left is shared evenly.
 func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time) {
 	p := &planner{Scheduler: s, now: now}
 	for _, nested := range []bool{true, false} {
-		var sharers []*Job
+		var sharers []*turn
 		for _, j := range s.jobs {
 			if j.Nested != nested {
 				continue
@@ -132,10 +159,13 @@ func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time
 				break
 			}
 			if j.waiting() {
-				sharers = append(sharers, j)
+				sharers = append(sharers, p.begin(j))
 			}
 		}
 		p.share(sharers)
+	}
+	for _, n := range p.reserved {
+		n.reserved = false
 	}
 	return p.placements, p.again
 }
@@ -144,6 +174,7 @@ type planner struct {
 	*Scheduler
 	now, again time.Time
 	placements []Placement
+	reserved   []*node
 }
 
 func (p *planner) place(j *Job, index int, n *node) {
@@ -163,12 +194,31 @@ func (s *Scheduler) open(j *Job, room func(*node) int) []*node {
 	return open
 }
 
-// share gives each next slot to the job with the fewest running tasks.
-func (p *planner) share(jobs []*Job) {
-	turns := make([]*turn, len(jobs))
-	for i, j := range jobs {
-		turns[i] = &turn{job: j, near: p.open(j, func(n *node) int { return n.free(j) })}
+// begin starts one task of a job that has none running.
+func (p *planner) begin(j *Job) *turn {
+	t := &turn{job: j, near: p.open(j, func(n *node) int { return n.free(j) })}
+	if j.running == 0 && !p.placeNear(t) && !p.placeFar(t) && j.CPUs > 1 && !j.Nested {
+		p.reserve(j)
 	}
+	return t
+}
+
+// reserve lets the emptiest node that suits j drain, since small tasks would otherwise take each slot as it comes free.
+func (p *planner) reserve(j *Job) {
+	var best *node
+	for _, n := range p.nodes {
+		suits := j.anywhere.peek() != nil || j.first[n.id].peek() != nil || j.second[n.id].peek() != nil
+		if suits && n.ready && !n.reserved && n.slots >= j.CPUs && (best == nil || n.free(j) > best.free(j)) {
+			best = n
+		}
+	}
+	if best != nil {
+		best.reserved, p.reserved = true, append(p.reserved, best)
+	}
+}
+
+// share gives each next slot to the job with the fewest running tasks.
+func (p *planner) share(turns []*turn) {
 	for len(turns) > 0 {
 		t := slices.MinFunc(turns, func(a, b *turn) int { return a.job.running - b.job.running })
 		if !p.placeNear(t) && !p.placeFar(t) {

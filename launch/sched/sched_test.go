@@ -214,3 +214,39 @@ func TestEveryTaskRunsOnceWithinTheSlots(t *testing.T) {
 		}
 	})
 }
+
+func TestSmallTasksDoNotStarveAWideOne(t *testing.T) {
+	s := cluster(2)
+	first := add(s, 1, nil)
+	s.Plan(start)
+	wide := add(s, 2, nil)
+	wide.CPUs = 2
+	add(s, 3, anywhere(100)...)
+	if placed, _ := s.Plan(start); placed != nil {
+		t.Fatalf("a later task took the slot that the wide one waits for: %+v", placed)
+	}
+	s.Release(first, 1)
+	if placed, _ := s.Plan(start); len(placed) != 1 || placed[0].Job != wide {
+		t.Fatalf("placed %+v", placed)
+	}
+}
+
+func TestLaterGangDoesNotStarveATask(t *testing.T) {
+	s := cluster(1)
+	old := add(s, 1, nil)
+	add(s, 2).EnqueueGang(Gang{Size: 1})
+	if placed, _ := s.Plan(start); len(placed) != 1 || placed[0].Job != old {
+		t.Fatalf("placed %+v", placed)
+	}
+}
+
+func TestRestingJobLendsOnlyToOthers(t *testing.T) {
+	s := cluster(1)
+	resting := add(s, 1, anywhere(2)...)
+	s.Plan(start)
+	s.SetResting(resting, true)
+	other := add(s, 2, anywhere(2)...)
+	if placed, _ := s.Plan(start); len(placed) != 1 || placed[0].Job != other {
+		t.Fatalf("placed %+v", placed)
+	}
+}

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -129,6 +130,11 @@ func (b *Branch) Serve(conn *session.Conn) error {
 		}
 	}()
 	err = child.read(func(items []item) error {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if slices.ContainsFunc(items, func(i item) bool { return i.lost == b.session || b.children[i.lost] != nil }) {
+			return errors.New("it gave up a session that is not beneath it")
+		}
 		b.uplink.outbox.Put(items...)
 		return nil
 	})

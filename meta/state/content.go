@@ -68,7 +68,8 @@ func (c *change) stage(op *wire.Stage) error {
 // WellFormed reports whether a writer with that lease could have made the fragment.
 func WellFormed(f *wire.Fragment, lease []byte) bool {
 	return wire.UnderLease(f.GetId(), lease) && f.Size >= 0 && f.Records >= 0 && len(f.Sha256) == sha256.Size &&
-		f.Copies >= 1 && f.Copies <= wire.MaxCopies && len(f.Nodes) >= 1 && len(f.Nodes) <= wire.MaxCopies
+		f.Copies >= 1 && f.Copies <= wire.MaxCopies && len(f.Nodes) >= 1 && len(f.Nodes) <= wire.MaxCopies &&
+		len(slices.Compact(slices.Sorted(slices.Values(f.Nodes)))) == len(f.Nodes)
 }
 
 // dropPiece takes a content's fragment at index away, if it has one. The caller saves the content.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"path"
+	"regexp"
 	"strings"
 
 	"gridfield/internal/names"
@@ -9,6 +10,9 @@ import (
 )
 
 const globCharacters = `*?[\`
+
+// shellSyntax finds escapes and classes, so that only a "!" which opens a class is taken to negate it.
+var shellSyntax = regexp.MustCompile(`(?s)\\.|\[(\\.|[^]])*]`)
 
 // Visitor takes entries one by one. Its error ends the visit.
 type Visitor func(*wire.Entry) error
@@ -56,7 +60,12 @@ func (tx *Tx) match(dir string, parts []string, visit Visitor) error {
 	if err != nil {
 		return err
 	}
-	pattern := strings.ReplaceAll(part, "[!", "[^")
+	pattern := shellSyntax.ReplaceAllStringFunc(part, func(token string) string {
+		if rest, negated := strings.CutPrefix(token, "[!"); negated {
+			return "[^" + rest
+		}
+		return token
+	})
 	for entry := range entries {
 		name := path.Base(string(entry.Path))
 		// As in a shell, a wildcard does not match a leading dot, and a malformed one matches nothing.

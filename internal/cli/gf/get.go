@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -97,9 +98,12 @@ func get(c *call) error {
 
 // save replaces a regular file in one step. A device or a pipe is written to as it is.
 func (c *call) save(file *client.File, only []client.Range, destination string) error {
-	if info, err := os.Stat(destination); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(destination); err == nil && (!info.Mode().IsRegular() || namesDescriptor(destination)) {
 		return unlessInterrupted(c.ctx, func() error {
-			out, err := os.OpenFile(destination, os.O_WRONLY, 0)
+			if stdout, err := os.Stdout.Stat(); err == nil && os.SameFile(info, stdout) {
+				return c.copy(file, only, os.Stdout)
+			}
+			out, err := os.OpenFile(destination, os.O_WRONLY|os.O_APPEND, 0)
 			if err != nil {
 				return err
 			}
@@ -126,6 +130,10 @@ func (c *call) save(file *client.File, only []client.Range, destination string) 
 		err = pending.CloseAtomicallyReplace()
 	}
 	return about(destination, err)
+}
+
+func namesDescriptor(name string) bool {
+	return slices.ContainsFunc([]string{"/dev/std", "/dev/fd/", "/proc/"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // about names the user's file in an error that names its temporary stand-in.

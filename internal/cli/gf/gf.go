@@ -63,8 +63,8 @@ func Main(args []string) int {
 func badUsage(_ *urfave.Context, err error, _ bool) error { return usageError{err} }
 
 func exit(ctx context.Context, command string, err error) int {
-	if code, quiet := cli.QuietExit(ctx, err); quiet {
-		return code
+	if interrupt, ok := cli.Interruption(ctx, err); ok {
+		return interrupt.Exit()
 	}
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return int(code)
@@ -143,7 +143,7 @@ func action(least, most int, run func(*call) error) urfave.ActionFunc {
 // tolerate reports an error that concerns one operand, so that the command goes on with the others
 // and fails at the end. It returns the errors that would only come again.
 func (c *call) tolerate(err error) error {
-	if _, quiet := cli.QuietExit(c.ctx, err); err == nil || quiet || errors.Is(err, client.ErrNoServer) {
+	if _, interrupted := cli.Interruption(c.ctx, err); err == nil || interrupted || errors.Is(err, client.ErrNoServer) {
 		return err
 	}
 	cli.Complain(name, err)

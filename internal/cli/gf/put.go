@@ -43,7 +43,7 @@ func put(c *call) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	intoDir := existing.IsDir() || strings.HasSuffix(target, "/")
+	intoDir := existing.IsDir() || client.NamesDir(target)
 	if len(sources) > 1 && !intoDir {
 		return fmt.Errorf("%s: several files need a directory; end its name with a slash", names.Quote(target))
 	}
@@ -89,7 +89,9 @@ func (c *call) putOne(source, destination string, options client.PutOptions) (er
 		options.Mode = info.Mode()
 	}
 	meter := newMeter(destination, info.Size())
-	options.Progress = meter.add
+	if options.Progress = meter.add; cli.IsTerminal(file) {
+		meter.Close()
+	}
 	var result client.PutResult
 	err = unlessInterrupted(c.ctx, func() (err error) {
 		result, err = c.cluster.Put(c.ctx, destination, file, options)

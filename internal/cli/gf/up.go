@@ -28,8 +28,13 @@ func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) 
 	if c.IsSet("dir") && given == "" {
 		return "", false, usagef("--dir is empty")
 	}
-	if home := cluster.Dir(filepath.Dir(profile)); given == "" && profile != "" && home.Exists() {
-		given = string(home)
+	if given == "" && profile != "" {
+		resolved, _ := filepath.EvalSymlinks(profile)
+		if home := cluster.Dir(filepath.Dir(cmp.Or(resolved, profile))); home.Exists() {
+			given = string(home)
+		} else if c.Command.Name == "down" {
+			return "", false, fmt.Errorf("%s names no cluster on this machine; name one with --dir", session.ProfileVariable)
+		}
 	}
 	if given == "" {
 		dir, err = cluster.DefaultDir()
@@ -99,7 +104,7 @@ func startCluster(dir cluster.Dir, options cluster.Options, signals <-chan os.Si
 		if <-done; running != nil {
 			err = running.Stop()
 		}
-		return nil, exitCode(cli.Interrupt(signal.(syscall.Signal)).ExitCode())
+		return nil, cli.Interrupt(signal.(syscall.Signal))
 	}
 }
 
@@ -151,7 +156,7 @@ func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error 
 		return err
 	}
 	if status := command.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return exitCode(cli.Interrupt(status.Signal()).ExitCode())
+		return cli.Interrupt(status.Signal())
 	}
 	return exitCode(command.ProcessState.ExitCode())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -104,9 +105,12 @@ func (p *parser) path(name string, into *string) {
 }
 
 func (p *parser) label(name string, job *client.Job, label client.Label) {
-	p.BoolFunc(name, "", func(string) error {
-		job.Label = max(job.Label, label)
-		return nil
+	p.BoolFunc(name, "", func(text string) error {
+		wanted, err := strconv.ParseBool(text)
+		if wanted {
+			job.Label = max(job.Label, label)
+		}
+		return err
 	})
 }
 

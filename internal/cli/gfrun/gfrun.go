@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"text/tabwriter"
 
@@ -30,8 +31,8 @@ func Main(args []string) int {
 	}
 	ctx := cli.Interruptible()
 	code, err := run(ctx, options)
-	if code, quiet := cli.QuietExit(ctx, err); quiet {
-		return code
+	if interrupt, ok := cli.Interruption(ctx, err); ok {
+		return interrupt.Exit()
 	} else if err != nil {
 		cli.Complain(name, err)
 		return wire.ExitFailure
@@ -50,11 +51,9 @@ func run(ctx context.Context, options *options) (int, error) {
 	if options.dryRun {
 		return 0, showPlacement(ctx, c, job)
 	}
-	if hasInput() {
-		job.Stdin = os.Stdin
-	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)
+	job.Stdin = input(r.status)
 	info, err := c.Run(ctx, job)
 	r.close(info, err)
 	if err != nil {
@@ -63,20 +62,21 @@ func run(ctx context.Context, options *options) (int, error) {
 	return *info.ExitCode, nil
 }
 
-// hasInput reports whether stdin is worth reading. To read the terminal from the background would stop the process.
-func hasInput() bool {
+// input returns stdin, or nil if it is not worth reading.
+func input(status *cli.StatusLine) io.Reader {
 	stdin, err := os.Stdin.Stat()
-	if err != nil || stdin.IsDir() {
-		return false
+	switch {
+	case err != nil || stdin.IsDir():
+		return nil
+	case cli.InForeground(os.Stdin):
+		return cli.Keyboard{Status: status}
+	case cli.IsTerminal(os.Stdin):
+		return nil
 	}
-	if stdin.Mode()&os.ModeCharDevice == 0 {
-		return true
+	if null, err := os.Stat(os.DevNull); err == nil && os.SameFile(stdin, null) {
+		return nil
 	}
-	if cli.IsTerminal(os.Stdin) {
-		return cli.InForeground(os.Stdin)
-	}
-	null, err := os.Stat(os.DevNull)
-	return err != nil || !os.SameFile(stdin, null)
+	return os.Stdin
 }
 
 func showPlacement(ctx context.Context, c *client.Client, job client.Job) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,10 +26,13 @@ func readHosts(name string) ([]string, error) {
 // parseHosts reads one node's name per line. It skips empty lines, and comments from "#" on.
 func parseHosts(file io.Reader) (hosts []string, err error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxHostFile+1))
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(text) > maxHostFile {
+	case len(text) > maxHostFile:
 		return nil, fmt.Errorf("the file is larger than %d MiB", maxHostFile>>20)
+	case slices.Contains(text, 0):
+		return nil, errors.New("the file has NUL bytes; save it as UTF-8")
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
 		line, _, _ = strings.Cut(line, "#")

@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"gridfield/fsnode/store"
+	"gridfield/internal/blocks"
+	"gridfield/internal/names"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+// fetcher puts a launch's files in place.
+type fetcher struct {
+	*Agent
+	ctx    context.Context
+	launch *wire.Launch
+	staged *staged
+}
+
+// piece is one fragment of a staged file.
+type piece struct {
+	*wire.Fragment
+	page *wire.Page
+}
+
+func (f *fetcher) pieces(file *wire.StagedFile) (pieces []piece, size int64) {
+	for i := file.FirstFragment; i < file.FirstFragment+file.Fragments; i++ {
+		page := f.launch.Pages[i/wire.PageSize]
+		pieces = append(pieces, piece{page.Fragments[i%wire.PageSize], page})
+		size += page.Fragments[i%wire.PageSize].Size
+	}
+	return pieces, size
+}
+
+func (f *fetcher) isLocal(p piece) bool {
+	return slices.ContainsFunc(transfer.Holders(p.page, p.Fragment), func(node *wire.Peer) bool { return node.Name == f.Name })
+}
+
+func (f *fetcher) source(file *wire.StagedFile, pieces []piece) transfer.Source {
+	return func(sink blocks.Sink) error {
+		for i, p := range pieces {
+			if err := f.Peers.Read(f.ctx, p.page, p.Fragment, 0, sink); err != nil {
+				source := cmp.Or(string(file.Source), "the shipped "+string(file.Name))
+				return fmt.Errorf("%s: %w", names.Fragment(source, int(file.SourceFragment)+i), err)
+			}
+		}
+		return nil
+	}
+}
+
+func (f *fetcher) whole(file *wire.StagedFile) error {
+	local := f.View.made(path.Join(f.staged.name, string(file.Name)))
+	if file.Dir {
+		return os.MkdirAll(local, 0o700)
+	}
+	if err := os.MkdirAll(filepath.Dir(local), 0o700); err != nil {
+		return err
+	}
+	pieces, size := f.pieces(file)
+	if len(pieces) == 1 && f.isLocal(pieces[0]) && !file.Executable && f.View.mounted {
+		if f.Store.Suspect(pieces[0].Fragment, linkChecked(f.Store.Path(pieces[0].Id), local, pieces[0].Fragment)) == nil {
+			f.staged.local.Add(size)
+			return nil
+		}
+	}
+	mode, key := readOnly, []byte{0}
+	if file.Executable {
+		mode, key = executable, []byte{1}
+	}
+	for _, p := range pieces {
+		key = append(key, p.Id...)
+	}
+	var remote int64
+	err := f.cache.link(key, local, func(cached string) (*wire.Fragment, error) {
+		for _, p := range pieces {
+			if !f.isLocal(p) {
+				remote += p.Size
+			}
+		}
+		return f.writeFile(cached, mode, size, f.source(file, pieces))
+	})
+	f.staged.local.Add(size - remote)
+	f.staged.remote.Add(remote)
+	return err
+}
+
+func (f *fetcher) note(file *wire.StagedFile) error {
+	local := f.View.made(path.Join(f.staged.name, string(file.Name)))
+	info, err := os.Stat(local)
+	if err == nil && !file.Dir {
+		f.staged.mu.Lock()
+		defer f.staged.mu.Unlock()
+		f.staged.files = append(f.staged.files, checkedFile{local, string(file.Source), info})
+	}
+	return err
+}
+
+// linkChecked links a file, unless it fails its check.
+func linkChecked(from, to string, expected *wire.Fragment) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := store.Check(file, expected); err != nil {
+		return err
+	}
+	return os.Link(from, to)
+}
+
+// shipped fetches the archive of shipped files, and the program unless this node has that very file.
+func (f *fetcher) shipped() (err error) {
+	launch, s := f.launch, f.staged
+	if launch.Shipped != nil {
+		if s.archive, err = f.fetch(launch.Shipped, "shipped/files.tar", readOnly); err != nil {
+			return err
+		}
+	}
+	if launch.Program == nil {
+		return nil
+	}
+	pieces, _ := f.pieces(launch.Program)
+	program := string(launch.Words[0].Text)
+	if s.programDigest = pieces[0].Fragment; launch.Shipped != nil || !sameFile(string(launch.Spec.Dir)+"/"+program, s.programDigest) {
+		s.program, err = f.fetch(launch.Program, path.Join("program", path.Base(program)), executable)
+	}
+	return err
+}
+
+func (f *fetcher) fetch(file *wire.StagedFile, name string, mode os.FileMode) (string, error) {
+	name = path.Join(f.staged.name, name)
+	pieces, size := f.pieces(file)
+	err := os.MkdirAll(filepath.Dir(f.View.made(name)), 0o700)
+	if err == nil {
+		_, err = f.writeFile(f.View.made(name), mode, size, f.source(file, pieces))
+	}
+	return f.View.seen(name), err
+}

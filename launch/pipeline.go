@@ -1,0 +1,34 @@
+package launch
+
+import "bytes"
+
+// lendResting keeps a pipeline of jobs from waiting on itself for slots. A job lends its slots while its output is
+// not being read, and while its input is another job's output. It looks at j, and at the jobs that j feeds.
+func (c *Coordinator) lendResting(j *job) {
+	c.sched.SetResting(j.queue, j.blocked || c.isFed(j))
+	if j.plan.Spec.StdoutPipe == nil {
+		return
+	}
+	for _, reader := range c.jobs {
+		if j.feeds(reader) {
+			c.sched.SetResting(reader.queue, reader.blocked || c.isFed(reader))
+		}
+	}
+}
+
+func (j *job) feeds(reader *job) bool {
+	pipe := j.plan.Spec.StdoutPipe
+	return pipe != nil && j != reader && j.record.User == reader.record.User && bytes.Equal(pipe, reader.plan.Spec.StdinPipe) && reader.layout.Stdin()
+}
+
+func (c *Coordinator) isFed(j *job) bool {
+	if j.plan.Spec.StdinPipe == nil {
+		return false
+	}
+	for _, writer := range c.jobs {
+		if !writer.over && writer.feeds(j) {
+			return true
+		}
+	}
+	return false
+}
