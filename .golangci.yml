@@ -17,14 +17,14 @@ linters:
         planners:
           files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/meta/state/**", "**/client/record/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/internal/wire, gridfield/internal/names]
+          allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record]
           deny:
             - {pkg: gridfield/, desc: a planner takes a view and returns a plan}
             - {pkg: net, desc: a planner has no socket}
             - {pkg: sync, desc: a planner has no goroutine}
             - {pkg: math/rand, desc: a planner is deterministic}
         clients:
-          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/cmd/gfrun/**", "!$test"]
+          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/cmd/gfrun/**", "!$test"]
           deny:
             - {pkg: gridfield/meta, desc: clients link no server code}
             - {pkg: gridfield/launch, desc: clients link no server code}

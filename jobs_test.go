@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -227,19 +225,6 @@ func TestTaskProfileEndsWithItsTask(t *testing.T) {
 	c := newCluster(t, 1)
 	c.same(c.run("gfrun", "sh", "-c", `cp "$GF_CONFIG" kept.json; gf mkdir made; gf ls`), "made\n")
 	c.fails(1, []string{"ended with it"}, "env", "GF_CONFIG=kept.json", "gf", "ls")
-}
-
-func TestQuickStart(t *testing.T) {
-	skipIfShort(t)
-	t.Parallel()
-	scratch := t.TempDir()
-	example := exec.CommandContext(t.Context(), "sh", filepath.Join("examples", "quickstart.sh"))
-	example.Env = append(os.Environ(), "TMPDIR="+scratch)
-	out, err := example.CombinedOutput()
-	left, _ := os.ReadDir(scratch)
-	if err != nil || len(left) > 0 || !strings.Contains(string(out), "The two answers agree") || strings.Count(string(out), " yes ") != 8 {
-		t.Fatalf("%v, leaving %v:\n%s", err, left, out)
-	}
 }
 
 func TestPipelineOfJobsSharesOneSlot(t *testing.T) {

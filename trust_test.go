@@ -60,23 +60,31 @@ func TestMalformedMessagesHarmNoDaemon(t *testing.T) {
 	meta, err := creds.DialMeta(profile.Servers, "")
 	c.check(err)
 	defer meta.Close()
+	change := func(op *wire.Op) func() error {
+		return func() error {
+			refusals, err := meta.Change(t.Context(), &wire.Changes{Ops: []*wire.Op{op}})
+			c.check(err)
+			return refusals.Faults[0].Err()
+		}
+	}
 	for name, call := range map[string]func() error{
-		"commit": func() error { _, err := meta.Commit(t.Context(), &wire.CommitRequest{}); return err },
-		"locate": func() error { _, err := meta.Locate(t.Context(), &wire.LocateRequest{}); return err },
-		"delete": func() error { _, err := meta.Delete(t.Context(), &wire.Remove{Path: []byte("a/../..")}); return err },
+		"stage":     change(&wire.Op{Op: &wire.Op_Stage{}}),
+		"remove":    change(&wire.Op{Op: &wire.Op_Remove{Remove: &wire.Remove{Path: []byte("a/../..")}}}),
+		"node down": change(&wire.Op{Op: &wire.Op_NodeDown{NodeDown: "n1"}}),
+		"locate":    func() error { _, err := meta.Locate(t.Context(), &wire.LocateRequest{}); return meta.Explain(err) },
 		"huge": func() error {
 			_, err := meta.Stat(t.Context(), &wire.PathRequest{Path: make([]byte, 9<<20)})
-			return err
+			return meta.Explain(err)
 		},
 		"run": func() error {
 			stream, err := meta.DryRun(t.Context(), &wire.RunRequest{})
 			if err == nil {
 				_, err = stream.Recv()
 			}
-			return err
+			return meta.Explain(err)
 		},
 	} {
-		if fault := wire.AsFault(meta.Explain(call())); fault == nil || fault.Kind == wire.Fault_INTERNAL || strings.Contains(fault.Message, "\n") {
+		if fault := wire.AsFault(call()); fault == nil || fault.Kind == wire.Fault_INTERNAL || strings.Contains(fault.Message, "\n") {
 			t.Errorf("%s: got %v", name, fault)
 		}
 	}

@@ -16,7 +16,9 @@ import (
 type contender struct {
 	name string
 	// run does the work once, and returns how long that took. A wrong answer is an error.
-	run   func() (time.Duration, error)
+	run func() (time.Duration, error)
+	// reset, if set, prepares each run, in place of an untimed run.
+	reset func() error
 	times []time.Duration
 }
 
@@ -103,7 +105,12 @@ func (r race) run(runs int) (string, error) {
 	all := slices.DeleteFunc(append([]*contender{r.ours, r.floor}, r.peers...), func(c *contender) bool { return c == nil })
 	for range runs {
 		for _, c := range all {
-			_, warmErr := c.run()
+			var warmErr error
+			if c.reset != nil {
+				warmErr = c.reset()
+			} else {
+				_, warmErr = c.run()
+			}
 			took, err := c.run()
 			if err := errors.Join(warmErr, err); err != nil {
 				return "", fmt.Errorf("%s: %w", c.name, err)
@@ -164,6 +171,15 @@ func nearFloor(times float64) target {
 	return target{fmt.Sprintf("within %v× of the floor", times), func(r race) string {
 		ratio := float64(r.ours.median()) / float64(r.floor.median())
 		return verdict(ratio <= times, fmt.Sprintf("%.2f×", ratio))
+	}}
+}
+
+func nearPeer(times float64) target {
+	return target{fmt.Sprintf("within %v× of the best peer", times), func(r race) string {
+		if len(r.peers) == 0 {
+			return "no peer"
+		}
+		return nearFloor(times).judge(race{ours: r.ours, floor: r.peers[0]})
 	}}
 }
 

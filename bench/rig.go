@@ -71,9 +71,10 @@ func (b *bench) startGridfield(nodes int, flags ...string) error {
 	return b.start(dir, append([]string{"gf", "up", "--dir", dir, "--nodes", strconv.Itoa(nodes)}, flags...), []string{"gf", "down", "--dir", dir})
 }
 
-func (b *bench) startPeer(name string, nodes int) error {
+// startPeer takes settings such as COPIES=2.
+func (b *bench) startPeer(name string, nodes int, settings ...string) error {
 	script, dir := filepath.Join(b.scripts, name+".sh"), filepath.Join(b.dir, name)
-	return b.start(dir, []string{script, "up", dir, strconv.Itoa(nodes)}, []string{script, "down", dir})
+	return b.start(dir, slices.Concat([]string{"env"}, settings, []string{script, "up", dir, strconv.Itoa(nodes)}), []string{script, "down", dir})
 }
 
 // installed reports whether all the programs are there, and says so if they are not.
@@ -106,15 +107,20 @@ type logFile struct {
 
 // putLog starts 4 nodes, and stores the log there in as many fragments as it has parts.
 func (b *bench) putLog() (err error) {
-	if b.log == nil {
-		if b.log, err = b.makeLog(); err != nil {
-			return err
-		}
+	if err := b.needLog(); err != nil {
+		return err
 	}
 	if err := b.startGridfield(4, "--slots", strconv.Itoa(max(2, runtime.NumCPU()))); err != nil {
 		return err
 	}
 	_, err = b.output("gf", "put", "-n", strconv.Itoa(logParts), b.log.path, "/web.log")
+	return err
+}
+
+func (b *bench) needLog() (err error) {
+	if b.log == nil {
+		b.log, err = b.makeLog()
+	}
 	return err
 }
 

@@ -29,12 +29,17 @@ var (
 	ErrCorrupt  error = wire.Faultf(wire.Fault_CORRUPT, "no copy passes its check")
 	ErrNoSpace  error = wire.Faultf(wire.Fault_NO_SPACE, "a disk is full")
 	ErrLimit    error = wire.Faultf(wire.Fault_LIMIT, "a stated limit is passed")
+	ErrQuota    error = wire.Faultf(wire.Fault_QUOTA, "%s", wire.Reasons[wire.Fault_QUOTA])
+	ErrNotEmpty error = wire.Faultf(wire.Fault_NOT_EMPTY, "%s", wire.Reasons[wire.Fault_NOT_EMPTY])
+	ErrLoop     error = wire.Faultf(wire.Fault_LOOP, "%s", wire.Reasons[wire.Fault_LOOP])
 	ErrIsDir    error = wire.Faultf(wire.Fault_IS_DIR, "is a directory")
 	ErrNotDir   error = wire.Faultf(wire.Fault_NOT_DIR, "not a directory")
 )
 
 // Client is one user's connection to a cluster. It is safe for concurrent use.
 type Client struct {
+	Editor
+	profile   session.Profile
 	meta      *session.MetaConn
 	fragments *transfer.Client
 	stdio     *session.Pool
@@ -68,6 +73,7 @@ func FromProfile(file string) (*Client, error) {
 		return nil, fmt.Errorf("%s: %w", names.Quote(file), err)
 	}
 	c := &Client{fragments: transfer.NewClient(creds), stdio: creds.NewPool(session.Stdio), user: creds.Self.Name}
+	c.Editor, c.profile = Editor{c, c.changeOne}, profile
 	if profile.User != "" {
 		c.user = profile.User
 	}

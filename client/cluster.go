@@ -52,6 +52,10 @@ type Node struct {
 	Host      string    `json:"host"`
 	Address   string    `json:"address"`
 	PID       int       `json:"pid"`
+	// Arch is as Go names it. Load is the host's, over 1, 5 and 15 minutes, as it was up to 30 s ago.
+	Arch string    `json:"arch"`
+	CPUs int       `json:"cpus"`
+	Load []float32 `json:"load"`
 	// Connected is set while its session in the launch tree is open. Parent is the node above it there, if any.
 	Connected bool   `json:"connected"`
 	Parent    string `json:"parent"`
@@ -65,6 +69,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
 			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
+			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Load: s.Usage.GetLoad(),
 		}
 		if s.Node.Down {
 			n.State = NodeDown

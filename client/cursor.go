@@ -95,7 +95,10 @@ func (t *printing) close() error {
 	if outcome := t.Task.Outcome; outcome != nil && outcome.ExitCode == 0 && stdout.size < stdout.written {
 		return t.failure(errDiffers)
 	}
-	return errors.Join(stdout.out.Close(), t.cursors[console.Stderr].out.Close())
+	if t.Task.Outcome.GetExitCode() != 0 || t.Task.Outcome == nil {
+		stdout.out.Excuse()
+	}
+	return errors.Join(stdout.explain(stdout.out.Close()), t.cursors[console.Stderr].out.Close())
 }
 
 // catchUp moves on to the latest attempt, and writes what came with the news.
@@ -117,7 +120,7 @@ func (c *cursor) catchUp() error {
 }
 
 func (c *cursor) explain(err error) error {
-	if errors.Is(err, errDiffers) {
+	if errors.Is(err, errDiffers) || errors.Is(err, console.ErrHeadersDiffer) {
 		return c.task.failure(err)
 	}
 	return err

@@ -4,12 +4,10 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"iter"
+	"sort"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"gridfield/internal/names"
 	"gridfield/internal/session"
@@ -17,24 +15,33 @@ import (
 	"gridfield/internal/wire"
 )
 
-// parallelFragments is how many fragments of one file move at once.
-const parallelFragments = 4
-
 // File is the version of a file that was there when it was opened, whatever happens to its path later.
+// It is an io.ReaderAt, which is safe for concurrent use, and an io.ReadSeeker, which is not.
 type File struct {
 	Entry
-	client *Client
-	lease  *lease
-	pin    uint32
+	// From, if set, names the only node to read from.
+	From string
 
+	client *Client
+	// ctx is for the methods that take none.
+	ctx     context.Context
+	lease   []byte
+	pin     uint32
+	release func()
+
+	mu sync.Mutex
 	// The page that was located last.
-	mu      sync.Mutex
 	page    *wire.Page
 	first   int
 	located time.Time
+	// ends has the offset at which each fragment ends, as far as that is known.
+	ends []int64
+
+	window   window
+	position int64
 }
 
-// Open opens a file for reading. The caller must close it.
+// Open opens a file for reading, for as long as ctx lasts. The caller must close it.
 func (c *Client) Open(ctx context.Context, name string) (*File, error) {
 	p, err := c.Abs(name)
 	if err != nil {
@@ -44,20 +51,49 @@ func (c *Client) Open(ctx context.Context, name string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := c.meta.Open(ctx, &wire.OpenRequest{Lease: l.id, Path: []byte(p)})
-	if err = c.meta.Explain(err); err == nil && opened.Entry.Inode.Dir {
-		err = fmt.Errorf("%s: %w", names.Quote(p), ErrIsDir)
+	opened, err := c.openAll(ctx, l, []string{p})
+	if err == nil {
+		err = opened[0].err
 	}
 	if err != nil {
 		l.close()
 		return nil, err
 	}
-	return &File{Entry: entryOf(opened.Entry), client: c, lease: l, pin: opened.Pin}, nil
+	opened[0].release = sync.OnceFunc(l.close)
+	return opened[0].File, nil
+}
+
+type openedFile struct {
+	*File
+	err error
+	// only is the file's fragment, if it has just one, in a page that it shares with the others.
+	only *wire.Fragment
+	all  *wire.Page
+}
+
+// openAll opens files under one lease, with one call.
+func (c *Client) openAll(ctx context.Context, l *lease, paths []string) ([]openedFile, error) {
+	reply, err := c.meta.Open(ctx, &wire.OpenRequest{Lease: l.id, Paths: convert(paths, func(p string) []byte { return []byte(p) })})
+	if err != nil {
+		return nil, c.meta.Explain(err)
+	}
+	opened, only := make([]openedFile, len(paths)), reply.Only.Fragments
+	for i, entry := range reply.Entries {
+		o := &opened[i]
+		o.File = &File{Entry: entryOf(entry), client: c, ctx: ctx, lease: l.id, pin: reply.FirstPin + uint32(i), release: func() {}}
+		if o.err = entry.Fault.Err(); o.IsDir() {
+			o.err = fmt.Errorf("%s: %w", names.Quote(o.Path), ErrIsDir)
+		} else if o.Fragments == 1 {
+			o.page = &wire.Page{Fragments: only[:1], Peers: reply.Only.Peers, Grant: reply.Only.Grant}
+			o.only, o.all, o.located, only = only[0], reply.Only, time.Now(), only[1:]
+		}
+	}
+	return opened, nil
 }
 
 // Close lets the cluster collect this version, if it has been replaced or removed.
 func (f *File) Close() error {
-	f.lease.close()
+	f.release()
 	return nil
 }
 
@@ -69,26 +105,58 @@ func (f *File) locate(ctx context.Context, index int, since time.Time) (*wire.Pa
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if first := index - index%wire.PageSize; first != f.first || f.located.Before(since) {
-		page, err := f.client.meta.Locate(ctx, &wire.LocateRequest{Lease: f.lease.id, Pin: f.pin, First: uint32(first)})
+		page, err := f.client.meta.Locate(ctx, &wire.LocateRequest{Lease: f.lease, Pin: f.pin, First: uint32(first)})
 		if err != nil {
 			return nil, nil, f.client.meta.Explain(err)
 		}
 		f.page, f.first, f.located = page, first, time.Now()
+	}
+	if len(f.ends) == f.first {
+		for i, fragment := range f.page.Fragments {
+			f.ends = append(f.ends, f.start(f.first+i)+fragment.Size-fragment.Skip)
+		}
 	}
 	return f.page, f.page.Fragments[index-f.first], nil
 }
 
 func unexpired() time.Time { return time.Now().Add(-session.GrantRenewal) }
 
+func (f *File) start(index int) int64 {
+	if index == 0 {
+		return 0
+	}
+	return f.ends[index-1]
+}
+
+// find returns the fragment that holds the byte at offset, which must be in the file, and where that fragment starts.
+func (f *File) find(ctx context.Context, offset int64) (index int, start int64, err error) {
+	for err == nil {
+		f.mu.Lock()
+		index = sort.Search(len(f.ends), func(i int) bool { return f.ends[i] > offset })
+		found := index < len(f.ends)
+		start = f.start(index)
+		if f.mu.Unlock(); found {
+			break
+		}
+		_, _, err = f.locate(ctx, index, unexpired())
+	}
+	return index, start, err
+}
+
 // Fragment says where one part of a file is.
 type Fragment struct {
-	Index   int    `json:"index"`
-	Offset  int64  `json:"offset"`
-	Size    int64  `json:"size"`
-	Records int64  `json:"records"`
-	SHA256  string `json:"sha256"`
-	// Nodes are up and have a good replica.
-	Nodes []string `json:"nodes"`
+	Index int `json:"index"`
+	// Offset and Size are those of its part of the file. A task also sees Header bytes before that.
+	Offset int64 `json:"offset"`
+	Size   int64 `json:"size"`
+	Header int64 `json:"header_size"`
+	// Records does not count the header.
+	Records int64 `json:"records"`
+	// SHA256 is of all that a task sees.
+	SHA256 string `json:"sha256"`
+	// Nodes are up and have a good replica. Copies counts the good replicas on any node. An empty file needs none.
+	Nodes  []string `json:"nodes"`
+	Copies int      `json:"copies"`
 	// ID is the name of each replica's file.
 	ID string `json:"id"`
 }
@@ -104,65 +172,15 @@ func (f *File) Locations(ctx context.Context) iter.Seq2[Fragment, error] {
 				return
 			}
 			fragment := Fragment{
-				Index: index, Offset: offset, Size: stored.Size, Records: stored.Records,
-				SHA256: hex.EncodeToString(stored.Sha256), ID: hex.EncodeToString(stored.Id), Nodes: []string{},
+				Index: index, Offset: offset, Size: stored.Size - stored.Skip, Header: stored.Skip, Records: stored.Records,
+				SHA256: hex.EncodeToString(stored.Sha256), ID: hex.EncodeToString(stored.Id), Nodes: []string{}, Copies: len(stored.Nodes),
 			}
 			for _, node := range transfer.Holders(page, stored) {
 				fragment.Nodes = append(fragment.Nodes, node.Name)
 			}
-			if offset += stored.Size; !yield(fragment, nil) {
+			if offset += fragment.Size; !yield(fragment, nil) {
 				return
 			}
 		}
 	}
-}
-
-// CopyFragment writes one fragment to w, as a task would see it. Every byte is checked before it is written.
-func (f *File) CopyFragment(ctx context.Context, w io.Writer, index int) error {
-	var offset int64
-	var writeErr error
-	sink := func(block []byte, _ uint32) error {
-		offset += int64(len(block))
-		_, writeErr = w.Write(block)
-		return writeErr
-	}
-	page, fragment, err := f.locate(ctx, index, unexpired())
-	if err != nil {
-		return err
-	}
-	if err = f.client.fragments.Read(ctx, page, fragment, offset, sink); err != nil && writeErr == nil {
-		// The holders may have come back, or moved, since they were looked up.
-		if page, fragment, lookup := f.locate(ctx, index, time.Now()); lookup == nil && wire.IsKind(err, wire.Fault_UNAVAILABLE) {
-			err = f.client.fragments.Read(ctx, page, fragment, offset, sink)
-		}
-	}
-	if err == nil || writeErr != nil || ctx.Err() != nil {
-		return err
-	}
-	return fmt.Errorf("%s: %w", names.Fragment(f.Path, index), err)
-}
-
-// Copy writes the whole file to w.
-func (f *File) Copy(ctx context.Context, w io.Writer) error {
-	for index := range f.Fragments {
-		if err := f.CopyFragment(ctx, w, index); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// CopyAt is Copy for a destination that can take several fragments at once.
-func (f *File) CopyAt(ctx context.Context, w io.WriterAt) error {
-	copies, ctx := errgroup.WithContext(ctx)
-	copies.SetLimit(parallelFragments)
-	for fragment, err := range f.Locations(ctx) {
-		copies.Go(func() error {
-			if err != nil {
-				return err
-			}
-			return f.CopyFragment(ctx, io.NewOffsetWriter(w, fragment.Offset), fragment.Index)
-		})
-	}
-	return copies.Wait()
 }

@@ -37,9 +37,10 @@ type Job struct {
 	// Ship lists local files and trees that each task finds in a private directory.
 	Ship []string
 
-	// At most one of Input, Ranks, Hosts and Array says which tasks there are.
+	// At most one of Inputs, Ranks, Hosts and Array says which tasks there are.
 	// With none, the only gf: argument is the input, and without that there is one task.
-	Input        string
+	// Fragment i of each input goes to task i, so their records must line up.
+	Inputs       []string
 	Ranks        int
 	RanksPerNode int
 	Hosts        []string
@@ -56,6 +57,9 @@ type Job struct {
 
 	// StdoutPath and StderrPath are cluster files, of which each task's stream becomes one fragment.
 	StdoutPath, StderrPath string
+	// OutHeader is how many lines start each output that is not empty. They appear once when the outputs are
+	// joined or printed. A stored table from several tasks needs it.
+	OutHeader *int
 	// Stdin is for rank 0 of a job with no input and no array. A read of it may outlast Run.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -89,15 +93,21 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 	stdin, _ := job.Stdin.(stater)
 	stdout, _ := job.Stdout.(stater)
 	spec.StdinPipe, spec.StdoutPipe = pipeID(stdin), pipeID(stdout)
-	for field, name := range map[*[]byte]string{&spec.Input: job.Input, &spec.StdoutPath: job.StdoutPath, &spec.StderrPath: job.StderrPath} {
+	if job.OutHeader != nil {
+		spec.OutHeader = new(uint32(max(0, *job.OutHeader)))
+	}
+	for _, name := range job.Inputs {
+		p, err := c.Abs(name)
+		if err != nil {
+			return nil, err
+		}
+		spec.Inputs = append(spec.Inputs, []byte(p))
+	}
+	for field, name := range map[*[]byte]string{&spec.StdoutPath: job.StdoutPath, &spec.StderrPath: job.StderrPath} {
 		if name == "" {
 			continue
 		}
-		resolve := c.outputPath
-		if field == &spec.Input {
-			resolve = c.Abs
-		}
-		p, err := resolve(name)
+		p, err := c.outputPath(name)
 		if err != nil {
 			return nil, err
 		}

@@ -8,47 +8,106 @@ import (
 
 	"google.golang.org/grpc"
 
+	"gridfield/client/record"
 	"gridfield/internal/wire"
 )
 
-// Entry describes a file or a directory.
+// Entry describes a file, a directory or a symbolic link.
 type Entry struct {
 	// Path is clean and absolute.
-	Path      string
-	Mode      fs.FileMode
-	Owner     string
-	Modified  time.Time
+	Path         string
+	Mode         fs.FileMode
+	Owner, Group string
+	// Modified is when the content last changed, and Changed when anything did.
+	Modified, Changed time.Time
+	// Inode is the same for all of a file's names, which Links counts as Unix does.
+	Inode uint64
+	Links int
+	// Target is that of a symbolic link.
+	Target string
+
 	Size      int64
 	Fragments int
+	// Format says what a file's records are. Its first Header records start every fragment.
+	Format record.Format
+	Header int
 }
 
 // IsDir reports whether the entry is a directory.
 func (e Entry) IsDir() bool { return e.Mode.IsDir() }
 
+// IsSymlink reports whether the entry is a symbolic link.
+func (e Entry) IsSymlink() bool { return e.Mode&fs.ModeSymlink != 0 }
+
+// UnixMode returns a mode's permission, setgid and sticky bits as chmod numbers them.
+func UnixMode(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	if mode&fs.ModeSetgid != 0 {
+		bits |= wire.ModeSetgid
+	}
+	if mode&fs.ModeSticky != 0 {
+		bits |= wire.ModeSticky
+	}
+	return bits
+}
+
+// FileMode is the reverse of UnixMode.
+func FileMode(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	if bits&wire.ModeSetgid != 0 {
+		mode |= fs.ModeSetgid
+	}
+	if bits&wire.ModeSticky != 0 {
+		mode |= fs.ModeSticky
+	}
+	return mode
+}
+
 func entryOf(e *wire.Entry) Entry {
 	inode := e.GetInode()
-	entry := Entry{
-		Path: string(e.GetPath()), Mode: fs.FileMode(inode.GetMode()), Owner: inode.GetOwner(),
-		Modified: time.Unix(0, inode.GetModifiedNanos()), Size: inode.GetSize(), Fragments: int(inode.GetFragments()),
+	if inode == nil {
+		return Entry{Path: string(e.GetPath())}
 	}
-	if inode.GetDir() {
-		entry.Mode |= fs.ModeDir
+	entry := Entry{
+		Path: string(e.Path), Mode: FileMode(inode.Mode), Owner: inode.Owner, Group: inode.Group,
+		Modified: time.Unix(0, inode.ModifiedNanos), Changed: time.Unix(0, inode.ChangedNanos),
+		// Numbers start at 2, the root's on Unix.
+		Inode: e.Number + 2, Links: int(inode.Links), Target: string(inode.Target),
+		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()),
+	}
+	switch {
+	case inode.Dir:
+		entry.Mode, entry.Links = entry.Mode|fs.ModeDir, entry.Links+2
+	case inode.Target != nil:
+		entry.Mode |= fs.ModeSymlink
+	case inode.Records != nil:
+		// A format from a later version reads as none.
+		entry.Format, _ = record.ParseFormat(string(inode.Records.Format))
 	}
 	return entry
 }
 
-// Stat describes what is at a path.
+// Stat describes what is at a path, following symbolic links.
 func (c *Client) Stat(ctx context.Context, name string) (Entry, error) {
+	return c.stat(ctx, name, false)
+}
+
+// Lstat is Stat, except that a symbolic link stands for itself.
+func (c *Client) Lstat(ctx context.Context, name string) (Entry, error) {
+	return c.stat(ctx, name, true)
+}
+
+func (c *Client) stat(ctx context.Context, name string, noFollow bool) (Entry, error) {
 	p, err := c.Abs(name)
 	if err != nil {
 		return Entry{}, err
 	}
-	entry, err := c.meta.Stat(ctx, &wire.PathRequest{Path: []byte(p)})
+	entry, err := c.meta.Stat(ctx, &wire.PathRequest{Path: []byte(p), NoFollow: noFollow})
 	return entryOf(entry), c.meta.Explain(err)
 }
 
 // Glob yields what is at pattern if something is, and otherwise all that matches it as in a shell,
-// in name order. To match nothing is an error.
+// in name order. A symbolic link stands for itself. To match nothing is an error.
 func (c *Client) Glob(ctx context.Context, pattern string) iter.Seq2[Entry, error] {
 	return c.entries(ctx, pattern, c.meta.Glob)
 }
@@ -58,6 +117,12 @@ func (c *Client) List(ctx context.Context, dir string) iter.Seq2[Entry, error] {
 	return c.entries(ctx, dir, c.meta.List)
 }
 
+// Walk yields what is at a path and all beneath it, as it was at one moment: in name order, each directory before
+// what it holds. Only a link at the top is followed. A directory that cannot be listed yields an error, and the walk goes on.
+func (c *Client) Walk(ctx context.Context, top string) iter.Seq2[Entry, error] {
+	return c.entries(ctx, top, c.meta.Walk)
+}
+
 type listing func(context.Context, *wire.PathRequest, ...grpc.CallOption) (grpc.ServerStreamingClient[wire.Entries], error)
 
 func (c *Client) entries(ctx context.Context, name string, list listing) iter.Seq2[Entry, error] {
@@ -65,37 +130,33 @@ func (c *Client) entries(ctx context.Context, name string, list listing) iter.Se
 	if err != nil {
 		return failed[Entry](err)
 	}
-	return rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.Entries], error) {
+	all := rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.Entries], error) {
 		return list(ctx, &wire.PathRequest{Path: []byte(p)})
-	}, func(batch *wire.Entries) []Entry { return convert(batch.Entries, entryOf) })
+	}, (*wire.Entries).GetEntries)
+	return func(yield func(Entry, error) bool) {
+		for entry, err := range all {
+			if err == nil {
+				err = entry.Fault.Err()
+			}
+			if !yield(entryOf(entry), err) {
+				return
+			}
+		}
+	}
 }
 
-// Mkdir makes a directory in one that exists.
-func (c *Client) Mkdir(ctx context.Context, name string) error { return c.mkdir(ctx, name, false) }
-
-// MkdirAll makes a directory and its missing parents. It is no error if the directory exists.
-func (c *Client) MkdirAll(ctx context.Context, name string) error { return c.mkdir(ctx, name, true) }
-
-func (c *Client) mkdir(ctx context.Context, name string, parents bool) error {
-	p, err := c.Abs(name)
-	if err != nil {
-		return err
-	}
-	_, err = c.meta.MakeDir(ctx, &wire.Mkdir{Path: []byte(p), Parents: parents})
-	return c.meta.Explain(err)
+// Xattr is an extended attribute.
+type Xattr struct {
+	Name  string
+	Value []byte
 }
 
-// Remove removes a file. Readers and jobs that have it open keep it until they finish.
-func (c *Client) Remove(ctx context.Context, name string) error { return c.remove(ctx, name, false) }
-
-// RemoveAll removes a file, or a directory with all beneath it, in one step.
-func (c *Client) RemoveAll(ctx context.Context, name string) error { return c.remove(ctx, name, true) }
-
-func (c *Client) remove(ctx context.Context, name string, recursive bool) error {
+// Xattrs returns the extended attributes of what is at a path, in name order.
+func (c *Client) Xattrs(ctx context.Context, name string) ([]Xattr, error) {
 	p, err := c.Abs(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = c.meta.Delete(ctx, &wire.Remove{Path: []byte(p), Recursive: recursive})
-	return c.meta.Explain(err)
+	all, err := c.meta.GetXattrs(ctx, &wire.PathRequest{Path: []byte(p)})
+	return convert(all.GetXattrs(), func(x *wire.Xattr) Xattr { return Xattr{string(x.Name), x.Value} }), c.meta.Explain(err)
 }

@@ -67,6 +67,9 @@ func (p *printer) run(ctx context.Context) error {
 func (p *printer) begin(ctx context.Context) {
 	accepted := p.news.accepted
 	style := console.Style{Writers: int(accepted.Tasks), EndLines: p.job.EndLines}
+	if p.job.OutHeader != nil {
+		style.HeaderLines = *p.job.OutHeader
+	}
 	if accepted.Ordered {
 		style.Writers = 1
 	}

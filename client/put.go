@@ -1,13 +1,12 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,207 +16,235 @@ import (
 	"gridfield/internal/wire"
 )
 
-// PutOptions say how a file is stored. The zero value gives the cluster's defaults.
-type PutOptions struct {
-	Split Split
-	// SourceName lends its extension to SplitByName, beside the destination's.
-	SourceName string
-	// At most Fragments of about equal size, or fragments of FragmentSize. A line is never cut.
-	Fragments    int
-	FragmentSize int64
-	// Copies replicas, on the nodes named in On if there are any.
-	Copies int
-	On     []string
-	Mode   fs.FileMode
-	// Progress hears of bytes as they are sent, from several goroutines. Those to be sent again are taken back.
-	Progress func(bytes int64)
-}
-
 // PutResult says what was stored.
 type PutResult struct {
 	Size      int64
 	Fragments int
-	// Uncut is why a file whose name suggests lines was kept whole, if it was.
+	// Header is how many records start every fragment.
+	Header int
+	// Uncut is why a file whose name suggests records was kept whole, if it was.
 	Uncut error
 }
 
-// Put stores all of source at a path, making missing parents. The file appears, or replaces
+// Put stores all that r holds at a path, making missing parents. The file appears, or replaces
 // the old one, in one step, once its bytes are synced on every node that holds a copy.
-func (c *Client) Put(ctx context.Context, name string, source io.Reader, options PutOptions) (PutResult, error) {
+func (c *Client) Put(ctx context.Context, name string, r io.Reader, options PutOptions) (PutResult, error) {
 	destination, err := c.Abs(name)
+	if err = cmp.Or(err, options.Check()); err != nil {
+		return PutResult{}, err
+	}
+	like, err := c.pattern(ctx, options.Like)
 	if err != nil {
 		return PutResult{}, err
 	}
-	p := &put{}
-	if p.cutting, err = options.cutting(destination); err != nil {
+	s, err := options.openSource(r)
+	if err != nil {
 		return PutResult{}, fmt.Errorf("%s: %w", names.Quote(destination), err)
+	}
+	defer s.Close()
+	p := options.newPut(destination, s, like)
+	if s.empty && like == nil {
+		return PutResult{Fragments: 1}, c.changeOne(ctx, publishOp(p.publish))
 	}
 	l, err := c.newLease(ctx)
 	if err != nil {
 		return PutResult{}, err
 	}
 	defer l.close()
-	p.writer, err = c.newWriter(ctx, &wire.PlaceRequest{
-		Lease: l.id, Path: []byte(destination), Copies: uint32(options.Copies), On: convert(options.On, text),
-	})
-	if err != nil {
+	if p.writer, err = c.newWriter(ctx, options.placeRequest(l, p.publish.Path)); err != nil {
 		return PutResult{}, err
 	}
-	if options.Progress != nil {
-		p.progress = options.Progress
-	}
-	fragments, err := p.storeAll(ctx, source)
+	p.like, p.first, p.progress = like, options.First, options.Progress
+	fragments, err := p.storeAll(ctx, s)
 	if err != nil {
 		return PutResult{}, fmt.Errorf("%s: %w", names.Quote(destination), err)
 	}
-	result := PutResult{Fragments: len(fragments), Uncut: p.uncut}
+	result := PutResult{Fragments: len(fragments), Header: int(p.publish.Records.GetHeader()), Uncut: p.uncut}
 	for _, fragment := range fragments {
-		result.Size += fragment.Size
+		result.Size += fragment.Size - fragment.Skip
 	}
-	_, err = p.commit(ctx, fragments, &wire.Publish{
-		Path: []byte(destination), Mode: uint32(cmp.Or(options.Mode.Perm(), 0o644)), Fragments: uint32(len(fragments)),
-	})
+	_, err = p.commit(ctx, fragments, p.publish)
 	return result, err
+}
+
+func publishOp(publish *wire.Publish) *wire.Op {
+	return &wire.Op{Op: &wire.Op_Publish{Publish: publish}}
+}
+
+func (o PutOptions) placeRequest(l *lease, path []byte) *wire.PlaceRequest {
+	return &wire.PlaceRequest{Lease: l.id, Path: path, Copies: uint32(o.Copies), On: convert(o.On, text)}
 }
 
 type put struct {
 	*writer
-	cutting
-	uncut error
+	cutting cutting
+	publish *wire.Publish
+	uncut   error
 }
 
-func (p *put) storeAll(ctx context.Context, source io.Reader) ([]*wire.Fragment, error) {
-	if section := sectionOf(source); section != nil {
-		return p.storeSection(ctx, section)
+func (o PutOptions) newPut(destination string, s *source, like *pattern) *put {
+	if s.unpacked {
+		o.SourceName = innerName(o.SourceName)
 	}
-	if p.count == 0 {
-		return p.storeStream(ctx, source)
+	p := &put{cutting: o.cutting(destination, like), publish: &wire.Publish{
+		Path: []byte(destination), Mode: uint32(cmp.Or(o.Mode.Perm(), 0o644)), Exclusive: o.Exclusive,
+	}}
+	if !o.Modified.IsZero() {
+		p.publish.ModifiedNanos = new(o.Modified.UnixNano())
+	}
+	if s.compressed != "" && p.cutting.cuts() && !p.cutting.asked {
+		p.cutting, p.uncut = cutting{}, fmt.Errorf("it is %s data; --decompress would store its content", s.compressed)
+	}
+	return p
+}
+
+func (p *put) storeAll(ctx context.Context, s *source) ([]*wire.Fragment, error) {
+	if s.section != nil {
+		return p.storeSection(ctx, s.section)
+	}
+	limited := p.withinQuota(s)
+	if p.cutting.count <= 1 {
+		p.cutting.count, p.cutting.size = 0, max(p.cutting.size, int64(p.cutting.count)*wire.MaxFragmentSize)
+		return p.storeStream(ctx, limited)
 	}
 	// Equal parts need the total, which a stream tells only at its end.
 	spooled := spill.Buffer{MemoryLimit: 16 << 20}
 	defer spooled.Reset()
-	if _, err := io.Copy(&spooled, source); err != nil {
+	if _, err := io.Copy(&spooled, limited); err != nil {
 		return nil, err
 	}
 	return p.storeSection(ctx, spooled.Reader())
 }
 
-// sectionOf returns what is left of a regular file, or nil for anything else. Files under /proc and /sys, which are small, give no true size.
-func sectionOf(source io.Reader) *io.SectionReader {
-	file, ok := source.(*os.File)
-	if !ok {
-		return nil
-	}
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() <= int64(os.Getpagesize()) {
-		return nil
-	}
-	offset, err := file.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return nil
-	}
-	return io.NewSectionReader(file, offset, max(0, info.Size()-offset))
-}
-
-// mayStayWhole reports whether err only says that the source is not lines, and nobody asked for cuts.
-func (p *put) mayStayWhole(err error) bool {
-	binary, ok := errors.AsType[*record.BinaryError](err)
-	if ok && !p.asked {
-		p.uncut = binary
+// staysWhole reports whether err only says that the source is not to be cut after all.
+func (p *put) staysWhole(err error) bool {
+	if p.uncut = p.cutting.misfit(err); p.uncut != nil {
+		p.cutting, p.publish.Records = cutting{}, nil
 	}
 	return p.uncut != nil
 }
 
-func (p *put) storeSection(ctx context.Context, source *io.SectionReader) ([]*wire.Fragment, error) {
-	if p.lines && source.Size() > 0 {
-		if fragments, err := p.cutSection(ctx, source); !p.mayStayWhole(err) {
+func (p *put) storeSection(ctx context.Context, s *io.SectionReader) ([]*wire.Fragment, error) {
+	if s.Size() > p.room() {
+		return nil, p.overQuota()
+	}
+	if p.cutting.cuts() {
+		if fragments, err := p.cutSection(ctx, s); !p.staysWhole(err) {
 			return fragments, err
 		}
 	}
-	fragment, err := p.storeRange(ctx, 0, source, 0, source.Size())
-	return []*wire.Fragment{fragment}, err
+	fragments, err := p.storeWhole(ctx, func() (io.Reader, error) { return io.NewSectionReader(s, 0, s.Size()), nil })
+	if err == nil && fragments[0].Size != s.Size() {
+		err = errShrank
+	}
+	return fragments, err
 }
 
 var errShrank = errors.New("the source got shorter while it was read")
 
-func (p *put) storeRange(ctx context.Context, index int, source io.ReaderAt, offset, size int64) (*wire.Fragment, error) {
-	fragment, err := p.store(ctx, index, func() (io.Reader, error) { return io.NewSectionReader(source, offset, size), nil })
-	if err == nil && fragment.Size != size {
-		err = errShrank
+// storeWhole takes lines for the records of a file that has no format.
+func (p *put) storeWhole(ctx context.Context, open opener) ([]*wire.Fragment, error) {
+	var lines *record.Counter
+	fragment, err := p.store(ctx, 0, func() (io.Reader, error) {
+		r, err := open()
+		lines = &record.Counter{}
+		return io.TeeReader(r, lines), err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return fragment, err
+	fragment.Records = lines.Records()
+	return []*wire.Fragment{fragment}, nil
+}
+
+// describe completes a fragment that holds the header and then its records.
+func (c *cuts) describe(fragment *wire.Fragment, index int, records int64) {
+	if fragment.Records = records; index > 0 {
+		fragment.Skip = int64(len(c.head))
+	}
 }
 
 // cutSection finds the cuts in one pass, and sends each fragment as soon as its end is known.
-func (p *put) cutSection(ctx context.Context, source *io.SectionReader) ([]*wire.Fragment, error) {
+func (p *put) cutSection(ctx context.Context, s *io.SectionReader) ([]*wire.Fragment, error) {
+	c, err := p.cutting.begin(io.NewSectionReader(s, 0, s.Size()), s.Size())
+	if p.publish.Records = c.records; err != nil {
+		return nil, err
+	}
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(1 + parallelFragments)
 	var stored []**wire.Fragment
 	work.Go(func() error {
-		cutter := record.NewCutter(io.NewSectionReader(source, 0, source.Size()))
-		for index := 0; cutter.Offset() < source.Size(); index++ {
-			start := cutter.Offset()
-			more, err := p.next(cutter, index, source.Size())
-			if err == nil && !more {
-				err = errShrank
-			}
-			if err = cmp.Or(err, cutter.Skip(), ctx.Err()); err != nil {
+		for {
+			start := c.Offset()
+			if more, err := c.next(); err == nil && !more && start < s.Size() {
+				return errShrank
+			} else if err = cmp.Or(err, c.Skip(), ctx.Err()); err != nil || !more {
 				return err
 			}
-			fragment, size := new(*wire.Fragment), cutter.Offset()-start
-			stored = append(stored, fragment)
+			index, size, records, slot := len(stored), c.Offset()-start, c.Records(), new(*wire.Fragment)
+			stored = append(stored, slot)
 			work.Go(func() (err error) {
-				*fragment, err = p.storeRange(ctx, index, source, start, size)
-				return err
+				*slot, err = p.store(ctx, index, func() (io.Reader, error) {
+					return io.MultiReader(bytes.NewReader(c.head), io.NewSectionReader(s, start, size)), nil
+				})
+				if err != nil || (*slot).Size != int64(len(c.head))+size {
+					return cmp.Or(err, errShrank)
+				}
+				c.describe(*slot, index, records)
+				return nil
 			})
 		}
-		return nil
 	})
-	err := work.Wait()
+	err = work.Wait()
 	return convert(stored, func(f **wire.Fragment) *wire.Fragment { return *f }), err
 }
 
-func (p *put) next(cutter *record.Cutter, index int, total int64) (bool, error) {
-	more, err := cutter.Next(p.goal(index, cutter.Offset(), total))
-	if more && index == wire.MaxFragments {
-		return false, errTooManyFragments
+func (p *put) storeStream(ctx context.Context, stream io.Reader) ([]*wire.Fragment, error) {
+	current := &replay{source: stream}
+	if !p.cutting.cuts() {
+		return p.storeWhole(ctx, current.open)
 	}
-	return more, err
-}
-
-func (p *put) storeStream(ctx context.Context, source io.Reader) ([]*wire.Fragment, error) {
 	var fragments []*wire.Fragment
-	current := &replay{}
-	for cutter := record.NewCutter(source); p.lines; {
-		more, err := p.next(cutter, len(fragments), 0)
-		if err != nil || !more && fragments != nil {
-			return fragments, err
+	c, err := p.cutting.begin(stream, 0)
+	p.publish.Records = c.records
+	for err == nil {
+		var more bool
+		current.restart(c)
+		if more, err = c.next(); err != nil || !more {
+			break
 		}
-		current.restart(cutter)
-		fragment, err := p.store(ctx, len(fragments), current.open)
-		if p.mayStayWhole(err) {
-			return p.rejoin(ctx, fragments, current, cutter.Rest())
-		} else if err != nil {
-			return nil, err
+		var fragment *wire.Fragment
+		fragment, err = p.store(ctx, len(fragments), func() (io.Reader, error) {
+			r, err := current.open()
+			return io.MultiReader(bytes.NewReader(c.head), r), err
+		})
+		if err == nil {
+			c.describe(fragment, len(fragments), c.Records())
+			fragments = append(fragments, fragment)
 		}
-		fragments = append(fragments, fragment)
 	}
-	current.restart(source)
-	fragment, err := p.store(ctx, 0, current.open)
-	return []*wire.Fragment{fragment}, err
+	if p.staysWhole(err) {
+		return p.rejoin(ctx, c, fragments, current)
+	}
+	return fragments, err
 }
 
-// rejoin stores a stream whole, after part of it was cut as lines.
-func (p *put) rejoin(ctx context.Context, stored []*wire.Fragment, current *replay, rest io.Reader) ([]*wire.Fragment, error) {
-	current.source = rest
+// rejoin stores a stream whole, after part of it was cut into records.
+func (p *put) rejoin(ctx context.Context, c *cuts, stored []*wire.Fragment, current *replay) ([]*wire.Fragment, error) {
+	current.source = c.Rest()
 	tail, err := current.open()
 	if err != nil {
 		return nil, fmt.Errorf("%w; put it again with --split none", p.uncut)
 	}
-	head := produce(func(w io.Writer) error { return p.readBack(ctx, stored, w) })
-	defer head.Close()
-	p.lines = false
-	return p.storeStream(ctx, io.MultiReader(head, tail))
+	before := produce(func(w io.Writer) error {
+		if stored == nil {
+			_, err := w.Write(c.head)
+			return err
+		}
+		return p.readBack(ctx, stored, w)
+	})
+	defer before.Close()
+	return p.storeStream(ctx, io.MultiReader(before, tail))
 }
 
 // produce returns what write writes. Closing it makes write's next write fail.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,6 +22,10 @@ func (c *Client) Run(ctx context.Context, job Job) (JobInfo, error) {
 	spec, err := c.specOf(&job)
 	if err != nil {
 		return JobInfo{}, err
+	}
+	if slices.ContainsFunc(spec.Args, func(arg *wire.Arg) bool { return arg.Kind == wire.Arg_OUT }) {
+		// The header is that of the files. What such a task prints is only its messages.
+		job.OutHeader = nil
 	}
 	first := &wire.RunRequest{Spec: spec}
 	shipped, err := c.ship(ctx, &job, spec)

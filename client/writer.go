@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -9,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"gridfield/client/record"
 	"gridfield/internal/blocks"
+	"gridfield/internal/names"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 	"gridfield/replica"
@@ -18,8 +20,12 @@ import (
 
 // writer stores fragments under a lease, going round nodes that fail.
 type writer struct {
-	client   *Client
-	request  *wire.PlaceRequest
+	client  *Client
+	request *wire.PlaceRequest
+	// like, if set, has the nodes that are best for each fragment.
+	like *pattern
+	// first is PutOptions.First.
+	first    []string
 	progress func(bytes int64)
 
 	mu        sync.Mutex
@@ -32,7 +38,7 @@ type writer struct {
 type opener func() (io.Reader, error)
 
 func (c *Client) newWriter(ctx context.Context, request *wire.PlaceRequest) (*writer, error) {
-	w := &writer{client: c, request: request, progress: func(int64) {}, failed: map[string]*wire.Fault{}}
+	w := &writer{client: c, request: request, failed: map[string]*wire.Fault{}}
 	_, _, err := w.place(ctx, 0)
 	return w, err
 }
@@ -49,7 +55,17 @@ func (w *writer) place(ctx context.Context, index int) ([]*wire.Peer, *wire.Plac
 		w.placement, w.placed = placement, time.Now()
 	}
 	p := w.placement
-	chain := replica.Place(p.Targets, index, int(p.Copies), func(node *wire.Peer) bool { return w.failed[node.Name] == nil })
+	usable := func(node *wire.Peer) bool { return w.failed[node.Name] == nil }
+	chain := replica.Place(p.Targets, index, int(p.Copies), usable)
+	if w.like != nil && index < len(w.like.fragments) {
+		chain = replica.Prefer(w.like.fragments[index].Nodes, p.Targets, chain, usable)
+	}
+	if len(w.first) > 0 {
+		node := w.first[index%len(w.first)]
+		if chain = replica.Prefer([]string{node}, p.Targets, chain, usable); len(chain) == 0 || chain[0].Name != node {
+			return nil, nil, cmp.Or(w.failed[node], wire.Faultf(wire.Fault_UNAVAILABLE, "node %s cannot take a copy", names.Quote(node)))
+		}
+	}
 	if len(chain) >= int(p.FewestCopies) {
 		return chain, p, nil
 	}
@@ -60,49 +76,100 @@ func (w *writer) place(ctx context.Context, index int) ([]*wire.Peer, *wire.Plac
 	return nil, nil, wire.Faultf(kind, "too few nodes can take a copy (%s)", strings.Join(causes, "; "))
 }
 
-// store returns when the fragment is synced on all the nodes that it names.
-func (w *writer) store(ctx context.Context, index int, open opener) (*wire.Fragment, error) {
+// try calls write until it succeeds, each time without the node that the last blamed.
+func (w *writer) try(ctx context.Context, index int, write func(chain []*wire.Peer, placement *wire.Placement, earlier error) error) error {
 	for failure := error(nil); ; {
 		chain, placement, err := w.place(ctx, index)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		source, err := open()
-		if err != nil && failure != nil {
-			return nil, wire.Faultf(wire.AsFault(failure).Kind, "%v; %v", failure, err)
-		} else if err != nil {
-			return nil, err
+		if failure = write(chain, placement, failure); transfer.AtFault(failure) == "" {
+			return failure
 		}
-		// Each try has a fresh ID, since one that failed may have left replicas.
-		fragment, err := w.send(ctx, wire.NewID(w.request.Lease), chain, placement, source)
-		if transfer.AtFault(err) == "" {
-			return fragment, err
-		}
-		failure = err
 		w.mu.Lock()
-		w.failed[transfer.AtFault(err)] = wire.AsFault(err)
+		w.failed[transfer.AtFault(failure)] = wire.AsFault(failure)
 		w.mu.Unlock()
 	}
 }
 
+// store returns when the fragment is synced on all the nodes that it names.
+func (w *writer) store(ctx context.Context, index int, open opener) (fragment *wire.Fragment, err error) {
+	err = w.try(ctx, index, func(chain []*wire.Peer, placement *wire.Placement, earlier error) error {
+		source, err := open()
+		if err != nil && earlier != nil {
+			return wire.Faultf(wire.AsFault(earlier).Kind, "%v; %v", earlier, err)
+		} else if err != nil {
+			return err
+		}
+		// Each try has a fresh ID, since one that failed may have left replicas.
+		fragment, err = w.send(ctx, wire.NewID(w.request.Lease), chain, placement, source)
+		return err
+	})
+	return fragment, err
+}
+
 func (w *writer) send(ctx context.Context, id []byte, chain []*wire.Peer, placement *wire.Placement, source io.Reader) (*wire.Fragment, error) {
 	digest := blocks.NewDigest()
-	var lines record.LineCounter
 	err := w.client.fragments.Write(ctx, chain, placement.Grant, id, func(send blocks.Sink) error {
 		return blocks.Each(source, blocks.Tee(digest.Add, func(block []byte, crc uint32) error {
-			lines.Add(block)
-			w.progress(int64(len(block)))
+			w.report(int64(len(block)))
 			return send(block, crc)
 		}))
 	})
 	fragment := digest.Fragment(id)
 	if err != nil {
-		w.progress(-fragment.Size)
+		w.report(-fragment.Size)
 		return nil, err
 	}
-	fragment.Records, fragment.Copies = lines.Lines(), placement.Copies
-	fragment.Nodes = convert(chain, (*wire.Peer).GetId)
+	fragment.Copies, fragment.Nodes = placement.Copies, convert(chain, (*wire.Peer).GetId)
 	return fragment, nil
+}
+
+func (w *writer) report(bytes int64) {
+	if w.progress != nil {
+		w.progress(bytes)
+	}
+}
+
+// storeBatch is store for small fragments whose sizes and sums are known. It gives them their IDs and nodes.
+func (w *writer) storeBatch(ctx context.Context, index int, fragments []*wire.Fragment, source transfer.Source) error {
+	return w.try(ctx, index, func(chain []*wire.Peer, placement *wire.Placement, _ error) error {
+		nodes := convert(chain, (*wire.Peer).GetId)
+		for _, f := range fragments {
+			f.Id, f.Copies, f.Nodes = wire.NewID(w.request.Lease), placement.Copies, nodes
+		}
+		return w.client.fragments.Relay(ctx, chain, &wire.FragmentRequest{Grant: placement.Grant, Batch: transfer.Outline(fragments)}, source)
+	})
+}
+
+// room is the size past which the server would refuse the file.
+func (w *writer) room() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.placement.Room
+}
+
+func (w *writer) overQuota() error {
+	return fmt.Errorf("%w: there is room for %d bytes", ErrQuota, w.room())
+}
+
+// withinQuota ends a stream with an error as soon as it is too large.
+func (w *writer) withinQuota(stream io.Reader) io.Reader {
+	return &quotaReader{stream, w, w.room()}
+}
+
+type quotaReader struct {
+	stream io.Reader
+	writer *writer
+	left   int64
+}
+
+func (q *quotaReader) Read(p []byte) (int, error) {
+	n, err := q.stream.Read(p)
+	if q.left -= int64(n); q.left < 0 {
+		return 0, q.writer.overQuota()
+	}
+	return n, err
 }
 
 // readBack writes stored fragments that have no name yet to out.
@@ -111,7 +178,7 @@ func (w *writer) readBack(ctx context.Context, fragments []*wire.Fragment, out i
 	page := &wire.Page{Peers: w.placement.Targets, Grant: w.placement.Grant}
 	w.mu.Unlock()
 	for _, fragment := range fragments {
-		if err := w.client.fragments.Read(ctx, page, fragment, 0, blocks.To(out)); err != nil {
+		if err := w.client.fragments.Copy(ctx, out, page, fragment, fragment.Skip, fragment.Size); err != nil {
 			// Not the fault of a node that is being written to.
 			return wire.Faultf(wire.AsFault(err).Kind, "%v", err)
 		}
@@ -124,12 +191,14 @@ func (w *writer) commit(ctx context.Context, fragments []*wire.Fragment, publish
 	content := wire.NewID(w.request.Lease)
 	for first := 0; first < len(fragments); first += wire.PageSize {
 		end := min(first+wire.PageSize, len(fragments))
-		request := &wire.CommitRequest{Stage: &wire.Stage{Content: content, First: uint32(first), Fragments: fragments[first:end]}}
-		if end == len(fragments) {
-			request.Publish = publish
+		ops := []*wire.Op{{Op: &wire.Op_Stage{Stage: &wire.Stage{Content: content, First: uint32(first), Fragments: fragments[first:end]}}}}
+		if end == len(fragments) && publish != nil {
+			publish.Content, publish.Fragments = content, uint32(len(fragments))
+			ops = append(ops, publishOp(publish))
 		}
-		if _, err := w.client.meta.Commit(ctx, request); err != nil {
-			return nil, w.client.meta.Explain(err)
+		faults, err := w.client.change(ctx, ops...)
+		if err = cmp.Or(err, faults[0].Err(), faults[1].Err()); err != nil {
+			return nil, err
 		}
 	}
 	return content, nil

@@ -8,7 +8,7 @@ if [ "${1:-}" != inside ]; then
 	trap 'rm -rf "$work"' EXIT
 	trap 'exit 130' INT TERM
 	echo "Building..."
-	CGO_ENABLED=0 go build -o "$work/" ./cmd/...
+	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -o "$work/" ./cmd/...
 	script=$PWD/examples/quickstart.sh
 	cd "$work"
 	./gf up --nodes 4 -- sh "$script" inside

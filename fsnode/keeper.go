@@ -207,7 +207,7 @@ func (k *Keeper) replace(ctx context.Context, page *wire.Page, fragment *wire.Fr
 		return err
 	}
 	defer w.Close()
-	if err := k.peers.Read(ctx, page, fragment, 0, w.Add); err != nil {
+	if err := k.peers.Read(ctx, page, fragment, w.Add); err != nil {
 		return err
 	}
 	return w.Replace(fragment)

@@ -2,10 +2,9 @@
 package fsnode
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"gridfield/fsnode/store"
@@ -31,9 +30,7 @@ func (s *Server) Serve(conn *session.Conn) {
 		if err == nil && request.Write {
 			checksum, err = s.write(conn, request)
 		} else if err == nil {
-			err = s.Store.Read(request.Fragment, request.Offset, func(block []byte, crc uint32) error {
-				return transfer.SendBlock(conn, block, crc)
-			})
+			err = s.read(conn, request)
 		}
 		return transfer.Finish(conn, checksum, err)
 	})
@@ -44,10 +41,15 @@ func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest)
 	if err != nil {
 		return err
 	}
-	id := request.Fragment.GetId()
-	listed := slices.ContainsFunc(grant.Fragments, func(granted []byte) bool { return bytes.Equal(granted, id) })
-	if !wire.UnderLease(id, grant.Lease) && (request.Write || !listed) {
-		return wire.Faultf(wire.Fault_DENIED, "the grant does not cover fragment %x", id)
+	listed := map[string]bool{}
+	for _, id := range grant.Fragments {
+		// An empty file's fragment has no ID, and no replica to ask for.
+		listed[string(id)] = len(id) == wire.IDSize
+	}
+	for _, fragment := range subjects(request) {
+		if id := fragment.GetId(); !wire.UnderLease(id, grant.Lease) && (request.Write || !listed[string(id)]) {
+			return wire.Faultf(wire.Fault_DENIED, "the grant does not cover fragment %x", id)
+		}
 	}
 	if len(request.Chain) >= wire.MaxCopies {
 		return wire.Faultf(wire.Fault_LIMIT, "a write can have at most %d copies", wire.MaxCopies)
@@ -55,10 +57,47 @@ func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest)
 	return nil
 }
 
+func subjects(request *wire.FragmentRequest) []*wire.Fragment {
+	if request.Batch != nil {
+		return request.Batch
+	}
+	return []*wire.Fragment{request.Fragment}
+}
+
+func (s *Server) read(conn *session.Conn, request *wire.FragmentRequest) error {
+	if request.Batch != nil {
+		defer conn.Gather()()
+	}
+	for _, fragment := range subjects(request) {
+		err := s.Store.ReadRange(fragment, request.Offset, cmp.Or(request.End, fragment.Size), func(block []byte, crc uint32) error {
+			return transfer.SendBlock(conn, block, crc)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replicaWriter is a store.Writer or a store.Batch.
+type replicaWriter interface {
+	Add(block []byte, crc uint32) error
+	Commit() error
+	Checksum() uint32
+	Close()
+}
+
+func (s *Server) create(request *wire.FragmentRequest) (replicaWriter, error) {
+	if request.Batch != nil {
+		return s.Store.CreateBatch(request.Batch)
+	}
+	return s.Store.Create(request.Fragment.Id)
+}
+
 // write stores the blocks while passing them on, and syncs while the rest of the chain does.
 func (s *Server) write(conn *session.Conn, request *wire.FragmentRequest) (uint32, error) {
 	defer transfer.Reassure(conn)()
-	w, err := s.Store.Create(request.Fragment.Id)
+	w, err := s.create(request)
 	if err != nil {
 		return 0, err
 	}
@@ -74,7 +113,7 @@ func (s *Server) write(conn *session.Conn, request *wire.FragmentRequest) (uint3
 	if len(request.Chain) == 0 {
 		err = receive(func([]byte, uint32) error { return nil })
 	} else {
-		err = s.Peers.Write(context.Background(), request.Chain, request.Grant, request.Fragment.Id, receive)
+		err = s.Peers.Relay(context.Background(), request.Chain, request, receive)
 	}
 	if received {
 		err = errors.Join(err, <-committed)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -85,7 +86,7 @@ func (r *rig) write(t *testing.T, grant *wire.SignedGrant) error {
 
 func (r *rig) read(t *testing.T, grant *wire.SignedGrant) ([]byte, error) {
 	var got bytes.Buffer
-	err := r.client.Read(t.Context(), &wire.Page{Peers: r.peers, Grant: grant}, r.fragment, 0, blocks.To(&got))
+	err := r.client.Read(t.Context(), &wire.Page{Peers: r.peers, Grant: grant}, r.fragment, blocks.To(&got))
 	return got.Bytes(), err
 }
 
@@ -161,5 +162,64 @@ func TestReadCarriesOnFromAnotherReplica(t *testing.T) {
 	}
 	if got, err := r.read(t, r.lease); !wire.IsKind(err, wire.Fault_CORRUPT) || !bytes.HasPrefix(r.data, got) {
 		t.Errorf("with no good replica: %d bytes, %v", len(got), err)
+	}
+}
+
+func TestCopyReturnsTheRange(t *testing.T) {
+	r := newRig(t)
+	must(t, r.write(t, r.lease))
+	edges := []int64{0, 1, blocks.Size - 1, blocks.Size, blocks.Size + 1, 2 * blocks.Size, r.fragment.Size}
+	for i, from := range edges {
+		for _, to := range edges[i:] {
+			var got bytes.Buffer
+			if err := r.client.Copy(t.Context(), &got, &wire.Page{Peers: r.peers, Grant: r.lease}, r.fragment, from, to); err != nil || !bytes.Equal(got.Bytes(), r.data[from:to]) {
+				t.Errorf("%d to %d: %d bytes, %v", from, to, got.Len(), err)
+			}
+		}
+	}
+}
+
+func TestBatch(t *testing.T) {
+	r := newRig(t)
+	contents := [][]byte{[]byte("a"), r.data, r.data[:blocks.Size]}
+	var batch []*wire.Fragment
+	for _, data := range contents {
+		digest := blocks.NewDigest()
+		must(t, blocks.Each(bytes.NewReader(data), digest.Add))
+		fragment := digest.Fragment(wire.NewID(wire.LeaseOf(r.fragment.Id)))
+		fragment.Nodes, batch = []uint32{2}, append(batch, fragment)
+	}
+	write := func(fragments []*wire.Fragment, contents ...[]byte) error {
+		return r.client.Relay(t.Context(), r.peers, &wire.FragmentRequest{Grant: r.lease, Batch: fragments}, func(sink blocks.Sink) (err error) {
+			for _, data := range contents {
+				err = errors.Join(err, blocks.Each(bytes.NewReader(data), sink))
+			}
+			return err
+		})
+	}
+	foreign := &wire.Fragment{Id: make([]byte, wire.IDSize), Size: 1}
+	if err := write([]*wire.Fragment{batch[0], foreign}, contents[0], contents[0]); !wire.IsKind(err, wire.Fault_DENIED) {
+		t.Errorf("a batch that strays from its lease gave %v", err)
+	}
+	if err := write([]*wire.Fragment{{Id: r.fragment.Id, Size: 1}}); !wire.IsKind(err, wire.Fault_INVALID) {
+		t.Errorf("a batch that was cut short gave %v", err)
+	}
+	must(t, write(batch, contents...))
+	must(t, os.Remove(r.stores[2].Path(batch[2].Id)))
+	var got [][]byte
+	left := r.client.ReadBatch(t.Context(), &wire.Page{Peers: r.peers, Grant: r.lease}, batch, func(_ int, data []byte) { got = append(got, bytes.Clone(data)) })
+	if !slices.EqualFunc(got, contents[:2], bytes.Equal) || !slices.Equal(left, []int{2}) {
+		t.Errorf("%d fragments came, and %v were left", len(got), left)
+	}
+}
+
+// The grant for an empty file lists a fragment with no ID.
+func TestRequestForNoFragmentIsRefused(t *testing.T) {
+	r := newRig(t)
+	pool := issue(t, r.ca, session.User, "ann").NewPool(session.Fragments)
+	defer pool.Close()
+	request := &wire.FragmentRequest{Grant: r.sign(t, "ann", &wire.Grant{Fragments: [][]byte{nil}})}
+	if err := transfer.Download(t.Context(), pool, r.peers[0], request, blocks.To(&bytes.Buffer{})); !wire.IsKind(err, wire.Fault_DENIED) {
+		t.Errorf("got %v", err)
 	}
 }

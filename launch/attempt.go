@@ -77,7 +77,7 @@ func track(j *job, t *task, n *node) *attempt {
 func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 	j, t, n := a.job, a.task, a.node
 	start := &wire.Start{
-		Id: a.key.ID(), Rank: t.record.Rank, FragmentIndex: t.fragmentIndex, FirstRecord: t.firstRecord,
+		Id: a.key.ID(), Rank: t.record.Rank, FirstRecord: t.source().firstRecord,
 		HoldOutput: t.record.Failures < j.plan.Spec.Retries, CopyInput: t.copyInput,
 		Stdin: a.key.Index == 0 && j.layout.Stdin(), Token: c.authority.TaskToken(a.key, n.record.Name),
 	}
@@ -85,9 +85,12 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 		start.Node = n.record.Peer()
 	}
 	var err error
-	if t.file != nil {
-		start.Source = t.file.Path
-		start.Input, err = c.input(t.fragment(tx), n)
+	for i, input := range t.inputs {
+		page, missing := c.input(input.fragment(tx), n)
+		if missing != nil {
+			err = t.blame(i, missing)
+		}
+		start.Inputs = append(start.Inputs, &wire.Input{Source: input.file.Path, Page: page})
 	}
 	if err == nil {
 		err = c.inform(tx, j, n)
@@ -103,7 +106,7 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 
 func (c *Coordinator) input(fragment *wire.Fragment, n *node) (*wire.Page, error) {
 	switch {
-	case slices.Contains(fragment.Nodes, n.record.Id):
+	case fragment.Absent() || slices.Contains(fragment.Nodes, n.record.Id):
 		return &wire.Page{Fragments: []*wire.Fragment{fragment}}, nil
 	case c.roster.Holders(fragment) == nil:
 		return nil, transfer.NoReplica(fragment)

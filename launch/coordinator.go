@@ -184,6 +184,17 @@ func (c *Coordinator) Cancel(ctx context.Context, id uint64) error {
 	}
 }
 
+// CancelAll ends a user's jobs.
+func (c *Coordinator) CancelAll(user string) {
+	c.inbox.Put(func() {
+		for _, j := range c.jobs {
+			if j.record.User == user {
+				c.abort(j, nil)
+			}
+		}
+	})
+}
+
 // Release ends a lease, and the job that it holds.
 func (c *Coordinator) Release(lease []byte) {
 	c.inbox.Put(func() {

@@ -67,7 +67,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	spec := proto.CloneOf(l.Spec)
 	spec.Args, spec.Hosts, spec.Array, spec.Only = nil, nil, nil, nil
 	launch := &wire.Launch{
-		Job: j.record.Id, User: j.record.User, Spec: spec, Words: l.Words, Size: uint32(l.Size),
+		Job: j.record.Id, User: j.record.User, Account: j.plan.Account, Spec: spec, Words: l.Words, Size: uint32(l.Size),
 		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease,
 	}
 	var fragments []*wire.Fragment
@@ -79,7 +79,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	for _, whole := range l.Wholes {
 		file := stage(whole.Name, whole.Entry.Inode.Content, whole.First, whole.Count)
 		file.Dir, file.Executable = whole.Entry.Inode.Dir, whole.Entry.Inode.Mode&0o111 != 0
-		file.Source, file.SourceFragment = whole.Entry.Path, whole.First
+		file.Source, file.SourceFragment, file.Part = whole.Entry.Path, whole.First, whole.Part
 		launch.Files = append(launch.Files, file)
 	}
 	if spec.Shipped != nil {

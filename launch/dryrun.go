@@ -38,8 +38,11 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 			for _, p := range placeAll(idle) {
 				t := j.tasks[p.Index]
 				t.record.NodeName = nodeNames[p.Node]
-				t.record.Outcome = &wire.Outcome{Local: t.file == nil || slices.Contains(t.fragment(tx).Nodes, p.Node)}
-				events = append(events, &wire.TaskEvent{Task: t.record, Source: t.file.GetPath(), FragmentIndex: t.fragmentIndex})
+				t.record.Outcome = &wire.Outcome{Local: !slices.ContainsFunc(t.inputs, func(input part) bool {
+					fragment := input.fragment(tx)
+					return !fragment.Absent() && !slices.Contains(fragment.Nodes, p.Node)
+				})}
+				events = append(events, &wire.TaskEvent{Task: t.record, Source: t.source().file.GetPath(), FragmentIndex: t.source().index})
 			}
 			for batch := range slices.Chunk(events, wire.PageSize) {
 				if err := emit(&wire.RunEvent{Tasks: batch}); err != nil {

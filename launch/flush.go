@@ -87,13 +87,13 @@ func (c *Coordinator) commit(j *job) error {
 		ops = append(ops, releaseOp(j.record.Lease))
 	}
 	j.staged, j.ending = nil, nil
-	clear(j.unsaved)
 	for command := range slices.Chunk(ops, opsPerCommand) {
 		result, err := c.group.Commit(j.record.User, command...)
 		switch {
 		case result == nil:
 			return err
 		case err != nil:
+			// The tasks stay unsaved, and go with the job's end.
 			j.refused = err
 			return nil
 		case result.Jobs != nil:
@@ -101,6 +101,7 @@ func (c *Coordinator) commit(j *job) error {
 		}
 		c.roster.Free(result.Freed)
 	}
+	clear(j.unsaved)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gridfield/client/record"
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/launch/sched"
@@ -175,6 +176,7 @@ func (j *job) outputs() []*wire.Publish {
 	for i, output := range j.layout.Outputs {
 		outputs = append(outputs, &wire.Publish{
 			Content: j.outputContent(i), Path: output.Path, Mode: outputMode,
+			Records:   &wire.Records{Format: []byte(record.FormatOf(string(output.Path)).String()), Header: output.HeaderLines},
 			Fragments: uint32(j.layout.Tasks()), Exclusive: j.plan.Spec.Only != nil,
 		})
 	}

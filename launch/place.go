@@ -28,10 +28,10 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 		wish.Near, wish.Only = []uint32{j.hosts[wish.Index]}, true
 		_, err := c.roster.Named(j.plan.Spec.Hosts[wish.Index])
 		return wish, err
-	case t.file != nil:
-		fragment := t.fragment(tx)
-		if wish.Near = c.roster.Holders(fragment); wish.Near == nil {
-			return wish, transfer.NoReplica(fragment)
+	case t.inputs != nil:
+		var err error
+		if wish.Near, err = c.nearInputs(tx, t); err != nil {
+			return wish, err
 		}
 	case j.layout.Tasks() == 1:
 		wish.Near = c.nearWholes(tx, j)
@@ -47,6 +47,24 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 		}
 	}
 	return wish, nil
+}
+
+// nearInputs returns the nodes that hold all of a task's fragments or, failing that, its first.
+func (c *Coordinator) nearInputs(tx *state.Tx, t *task) (near []uint32, err error) {
+	for i, input := range t.inputs {
+		fragment := input.fragment(tx)
+		holders := c.roster.Holders(fragment)
+		shared := slices.DeleteFunc(slices.Clone(near), func(id uint32) bool { return !slices.Contains(holders, id) })
+		switch {
+		case holders == nil && !fragment.Absent():
+			return nil, t.blame(i, transfer.NoReplica(fragment))
+		case near == nil:
+			near = holders
+		case len(shared) > 0:
+			near = shared
+		}
+	}
+	return near, nil
 }
 
 // nearWholes returns the nodes that hold the most of the files that a lone task reads.

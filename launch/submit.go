@@ -19,8 +19,10 @@ const (
 
 // Request is a job that a user wants to run.
 type Request struct {
-	User   string
-	Holder session.Identity
+	User string
+	// Account is the local one that the tasks must run as, or empty for the daemons' own.
+	Account string
+	Holder  session.Identity
 	// Parent is the task that asks, if one does.
 	Parent *wire.AttemptID
 	Spec   *wire.JobSpec
@@ -70,10 +72,10 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 	if err := layout.Check(r.Spec); err != nil {
 		return nil, err
 	}
-	plan := &wire.JobPlan{Spec: r.Spec, Parent: r.Parent}
+	plan := &wire.JobPlan{Spec: r.Spec, Parent: r.Parent, Account: r.Account}
 	var paths [][]byte
 	err := c.group.State.View(func(tx *state.Tx) (err error) {
-		if paths, err = resolve(tx, plan); err != nil {
+		if paths, err = resolve(tx.As(r.User), plan); err != nil {
 			return err
 		}
 		return c.checkWrites(tx, r, plan)
@@ -105,14 +107,20 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 		return nil, err
 	}
 	j := newJob(&wire.Job{Command: commandText(r.Spec), Tasks: uint32(l.Tasks()), Lease: r.Lease}, plan, l)
+	if err := c.group.State.View(func(tx *state.Tx) error { return checkPairs(tx, l) }); err != nil {
+		return nil, err
+	}
 	return j, c.gang(j)
 }
 
 // resolve adds the plan's sources, and returns the paths to pin for them.
-func resolve(tx *state.Tx, plan *wire.JobPlan) (paths [][]byte, err error) {
+func resolve(tx *state.Access, plan *wire.JobPlan) (paths [][]byte, err error) {
 	for _, p := range layout.Sources(plan.Spec) {
 		source := &wire.Source{Path: []byte(p), FirstPin: uint32(len(paths))}
 		add := func(entry *wire.Entry) error {
+			if entry.Fault != nil {
+				return entry.Fault
+			}
 			if paths = append(paths, entry.Path); len(paths) > wire.MaxFragments {
 				return wire.Faultf(wire.Fault_LIMIT, "a job can read at most %d files", wire.MaxFragments)
 			}
@@ -122,7 +130,7 @@ func resolve(tx *state.Tx, plan *wire.JobPlan) (paths [][]byte, err error) {
 			if string(entry.Path) != p {
 				source.Shape = wire.Source_GLOB
 			}
-			return tx.Tree(entry, add)
+			return addTree(tx, entry, add)
 		})
 		if wire.IsKind(err, wire.Fault_NOT_FOUND) {
 			err = resolveIndex(tx, source, add, err)
@@ -136,8 +144,17 @@ func resolve(tx *state.Tx, plan *wire.JobPlan) (paths [][]byte, err error) {
 	return paths, nil
 }
 
+// addTree goes through a link that was named, as a shell's commands do, but not through links to directories beneath it.
+func addTree(tx *state.Access, named *wire.Entry, add state.Visitor) error {
+	top, err := tx.Stat(string(named.Path), true)
+	if err != nil {
+		return err
+	}
+	return tx.Tree(top, add)
+}
+
 // resolveIndex adds the files PATH.*, or returns missing if there are none.
-func resolveIndex(tx *state.Tx, source *wire.Source, add state.Visitor, missing error) error {
+func resolveIndex(tx *state.Access, source *wire.Source, add state.Visitor, missing error) error {
 	p := string(source.Path)
 	siblings, err := tx.List(path.Dir(p), path.Base(p)+".")
 	if err != nil {
@@ -145,7 +162,7 @@ func resolveIndex(tx *state.Tx, source *wire.Source, add state.Visitor, missing 
 	}
 	for entry := range siblings {
 		source.Shape, missing = wire.Source_INDEX, nil
-		if err := tx.Tree(entry, add); err != nil {
+		if err := addTree(tx, entry, add); err != nil {
 			return err
 		}
 	}
@@ -167,7 +184,7 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 		return nil
 	}
 	for _, output := range outputs {
-		if err := tx.CanPublish(string(output.Path), r.Spec.Only != nil); wire.IsKind(err, wire.Fault_EXISTS) {
+		if _, err := tx.As(r.User).CanPublish(string(output.Path), r.Spec.Only != nil); wire.IsKind(err, wire.Fault_EXISTS) {
 			return wire.Faultf(wire.Fault_EXISTS, "%v, and -I never replaces an output", err)
 		} else if err != nil {
 			return err

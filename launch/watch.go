@@ -110,7 +110,7 @@ func (c *Coordinator) tell(j *job) {
 
 // event describes a task. It replaces earlier, which the client has not seen.
 func (c *Coordinator) event(t *task, earlier *wire.TaskEvent) *wire.TaskEvent {
-	event := &wire.TaskEvent{Task: proto.CloneOf(t.record), Source: t.file.GetPath(), FragmentIndex: t.fragmentIndex}
+	event := &wire.TaskEvent{Task: proto.CloneOf(t.record), Source: t.source().file.GetPath(), FragmentIndex: t.source().index}
 	if node, _ := c.roster.Up(t.record.Node); node != nil {
 		event.Address = node.Address
 	}

@@ -1,19 +1,23 @@
 package meta
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"google.golang.org/grpc"
 
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
+	"gridfield/meta/state"
 )
 
 // caller is who made a call, and in which term.
 type caller struct {
 	*term
-	id   session.Identity
-	user string
+	id      session.Identity
+	user    string
+	account *wire.User
 	// task is set when a task acts for the user.
 	task *wire.AttemptID
 }
@@ -25,7 +29,8 @@ func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*cal
 // admit lets a call through if this server leads and the caller may make it. The call ends with the term.
 func (s *Server) admit(ctx context.Context, method string, call func(context.Context) error) error {
 	t, err := s.current(ctx)
-	if err == nil {
+	// A commit is its own proof of leadership.
+	if err == nil && method != wire.Meta_Change_FullMethodName {
 		err = s.Group.Verify()
 	}
 	var c *caller
@@ -36,8 +41,15 @@ func (s *Server) admit(ctx context.Context, method string, call func(context.Con
 		ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, c))
 		defer cancel()
 		defer context.AfterFunc(t.ctx, cancel)()
-		if err = call(ctx); err != nil && t.ctx.Err() != nil {
+		// The call is listed before the user is looked up, so that a removal cannot come between the two unseen.
+		defer t.calls.add(c, cancel)()
+		if err = s.lookUp(c); err == nil {
+			err = call(ctx)
+		}
+		if err != nil && t.ctx.Err() != nil {
 			err = wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server stopped leading")
+		} else if err != nil && ctx.Err() != nil {
+			err = cmp.Or(s.lookUp(c), err)
 		}
 	}
 	return wire.ToStatus(err)
@@ -61,6 +73,53 @@ func (s *Server) identify(ctx context.Context, t *term, method string) (*caller,
 		}
 	}
 	return nil, wire.Faultf(wire.Fault_DENIED, "%s may not make this call", id)
+}
+
+// lookUp refuses a user who has been removed, or a profile from before that.
+func (s *Server) lookUp(c *caller) error {
+	if c.id.Role == session.Node {
+		return nil
+	}
+	return s.Group.State.View(func(tx *state.Tx) error {
+		account := tx.Account(c.user)
+		if account == nil || c.id.Role == session.User && account.Serial != c.id.Serial {
+			return wire.Faultf(wire.Fault_DENIED, "this profile of user %s is no longer valid; ask an admin for a new one", c.user)
+		}
+		if c.account == nil {
+			c.account = account
+		}
+		return nil
+	})
+}
+
+// openCalls lets all of a user's calls be ended.
+type openCalls struct {
+	mu      sync.Mutex
+	cancels map[*caller]func()
+}
+
+func (o *openCalls) add(c *caller, cancel func()) (remove func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.cancels == nil {
+		o.cancels = map[*caller]func(){}
+	}
+	o.cancels[c] = cancel
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.cancels, c)
+	}
+}
+
+func (o *openCalls) end(user string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for c, cancel := range o.cancels {
+		if c.user == user {
+			cancel()
+		}
+	}
 }
 
 func (s *Server) interceptCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {

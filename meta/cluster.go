@@ -18,7 +18,11 @@ func (s *Server) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, err
 		return nil, wire.Faultf(wire.Fault_INVALID, "a node needs an address, a disk and at most %d slots", maxSlots)
 	}
 	claim.Name = c.id.Name
-	return c.roster.Join(ctx, claim)
+	welcome, err := c.roster.Join(ctx, claim)
+	if err == nil {
+		welcome.Revoked, err = s.revoked()
+	}
+	return welcome, err
 }
 
 // Status implements wire.MetaServer.
@@ -63,7 +67,7 @@ func (s *Server) Settings(context.Context, *wire.Empty) (*wire.SettingList, erro
 // Set implements wire.MetaServer. It returns when the setting has taken effect.
 func (s *Server) Set(ctx context.Context, setting *wire.Setting) (*wire.Empty, error) {
 	c := callerOf(ctx)
-	if _, err := s.commit(ctx, &wire.Op{Op: &wire.Op_Set{Set: setting}}); err != nil {
+	if _, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Set{Set: setting}}); err != nil {
 		return nil, err
 	}
 	settings, err := state.Read(s.Group.State, (*state.Tx).Settings)

@@ -1,7 +1,9 @@
 package meta
 
 import (
+	"cmp"
 	"context"
+	"math"
 
 	"google.golang.org/grpc"
 
@@ -29,26 +31,41 @@ func inBatches[Row any](store *state.Store, send func([]Row) error, produce func
 	return send(batch)
 }
 
-func entrySender(stream grpc.ServerStreamingServer[wire.Entries]) func([]*wire.Entry) error {
-	return func(entries []*wire.Entry) error { return stream.Send(&wire.Entries{Entries: entries}) }
+func readAs[T any](ctx context.Context, s *Server, read func(*state.Access) (T, error)) (T, error) {
+	return state.Read(s.Group.State, func(tx *state.Tx) (T, error) { return read(tx.As(callerOf(ctx).user)) })
 }
 
-// Stat implements wire.MetaServer.
-func (s *Server) Stat(_ context.Context, request *wire.PathRequest) (*wire.Entry, error) {
-	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Entry, error) { return tx.Stat(string(request.Path)) })
-}
+type entryStream = grpc.ServerStreamingServer[wire.Entries]
 
-// Glob implements wire.MetaServer.
-func (s *Server) Glob(request *wire.PathRequest, stream grpc.ServerStreamingServer[wire.Entries]) error {
-	return inBatches(s.Group.State, entrySender(stream), func(tx *state.Tx, add func(*wire.Entry) error) error {
-		return tx.Glob(string(request.Path), add)
+func (s *Server) sendEntries(stream entryStream, produce func(*state.Access, state.Visitor) error) error {
+	ctx := stream.Context()
+	send := func(entries []*wire.Entry) error {
+		return cmp.Or(ctx.Err(), stream.Send(&wire.Entries{Entries: entries}))
+	}
+	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Entry) error) error {
+		return produce(tx.As(callerOf(ctx).user), add)
 	})
 }
 
+// Stat implements wire.MetaServer.
+func (s *Server) Stat(ctx context.Context, request *wire.PathRequest) (*wire.Entry, error) {
+	return readAs(ctx, s, func(a *state.Access) (*wire.Entry, error) { return a.Stat(string(request.Path), !request.NoFollow) })
+}
+
+// GetXattrs implements wire.MetaServer.
+func (s *Server) GetXattrs(ctx context.Context, request *wire.PathRequest) (*wire.Xattrs, error) {
+	return readAs(ctx, s, func(a *state.Access) (*wire.Xattrs, error) { return a.Xattrs(string(request.Path)) })
+}
+
+// Glob implements wire.MetaServer.
+func (s *Server) Glob(request *wire.PathRequest, stream entryStream) error {
+	return s.sendEntries(stream, func(a *state.Access, add state.Visitor) error { return a.Glob(string(request.Path), add) })
+}
+
 // List implements wire.MetaServer.
-func (s *Server) List(request *wire.PathRequest, stream grpc.ServerStreamingServer[wire.Entries]) error {
-	return inBatches(s.Group.State, entrySender(stream), func(tx *state.Tx, add func(*wire.Entry) error) error {
-		entries, err := tx.List(string(request.Path), "")
+func (s *Server) List(request *wire.PathRequest, stream entryStream) error {
+	return s.sendEntries(stream, func(a *state.Access, add state.Visitor) error {
+		entries, err := a.List(string(request.Path), "")
 		if err != nil {
 			return err
 		}
@@ -61,36 +78,42 @@ func (s *Server) List(request *wire.PathRequest, stream grpc.ServerStreamingServ
 	})
 }
 
-func (s *Server) commit(ctx context.Context, ops ...*wire.Op) (*wire.Empty, error) {
-	c := callerOf(ctx)
-	result, err := s.Group.Commit(c.user, ops...)
-	if err == nil {
-		c.roster.Free(result.Freed)
-	}
-	return &wire.Empty{}, err
+// Walk implements wire.MetaServer.
+func (s *Server) Walk(request *wire.PathRequest, stream entryStream) error {
+	return s.sendEntries(stream, func(a *state.Access, add state.Visitor) error {
+		top, err := a.Stat(string(request.Path), !request.NoFollow)
+		if err != nil {
+			return err
+		}
+		return a.Tree(top, add)
+	})
 }
 
-// MakeDir implements wire.MetaServer.
-func (s *Server) MakeDir(ctx context.Context, request *wire.Mkdir) (*wire.Empty, error) {
-	return s.commit(ctx, &wire.Op{Op: &wire.Op_Mkdir{Mkdir: request}})
-}
-
-// Delete implements wire.MetaServer.
-func (s *Server) Delete(ctx context.Context, request *wire.Remove) (*wire.Empty, error) {
-	return s.commit(ctx, &wire.Op{Op: &wire.Op_Remove{Remove: request}})
-}
+var errBatchTooLarge = wire.Faultf(wire.Fault_LIMIT, "one call can name at most %d paths or changes", wire.MaxBatch)
 
 // Open implements wire.MetaServer.
 func (s *Server) Open(ctx context.Context, request *wire.OpenRequest) (*wire.Opened, error) {
 	c := callerOf(ctx)
-	if err := c.leases.check(request.Lease, c.user); err != nil {
-		return nil, err
+	if len(request.Paths) > wire.MaxBatch {
+		return nil, errBatchTooLarge
 	}
-	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: [][]byte{request.Path}}}})
+	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: request.Paths, Lenient: true}}})
 	if err != nil {
 		return nil, err
 	}
-	return &wire.Opened{Entry: result.Pins[0], Pin: result.FirstPin}, nil
+	only, err := state.Read(s.Group.State, func(tx *state.Tx) (*wire.Page, error) {
+		if _, err := tx.Lease(request.Lease); err != nil {
+			return nil, err
+		}
+		var fragments []*wire.Fragment
+		for _, entry := range result.Pins {
+			if entry.Inode.GetFragments() == 1 {
+				fragments = append(fragments, tx.Fragments(entry.Inode.Content, 0, 1)...)
+			}
+		}
+		return c.roster.Page(c.id, fragments)
+	})
+	return &wire.Opened{Entries: result.Pins, FirstPin: result.FirstPin, Only: only}, err
 }
 
 // Locate implements wire.MetaServer.
@@ -124,8 +147,9 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 	}
 	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Placement, error) {
 		settings, err := tx.Settings()
+		room := int64(math.MaxInt64)
 		if err == nil && request.Path != nil {
-			err = tx.CanPublish(string(request.Path), false)
+			room, err = tx.As(c.user).CanPublish(string(request.Path), false)
 		}
 		if err != nil {
 			return nil, err
@@ -133,23 +157,10 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 		if request.Copies > 0 {
 			settings.Copies = int(request.Copies)
 		}
-		return c.roster.Place(c.id, request.Lease, settings.Copies, request.On)
+		placement, err := c.roster.Place(c.id, request.Lease, settings.Copies, request.On)
+		if err == nil {
+			placement.Room = room
+		}
+		return placement, err
 	})
-}
-
-// Commit implements wire.MetaServer.
-func (s *Server) Commit(ctx context.Context, request *wire.CommitRequest) (*wire.Empty, error) {
-	c, stage := callerOf(ctx), request.Stage
-	if err := c.leases.check(wire.LeaseOf(stage.GetContent()), c.user); err != nil {
-		return nil, err
-	}
-	if len(stage.Fragments) > wire.PageSize {
-		return nil, wire.Faultf(wire.Fault_LIMIT, "one call can stage at most %d fragments", wire.PageSize)
-	}
-	ops := []*wire.Op{{Op: &wire.Op_Stage{Stage: stage}}}
-	if request.Publish != nil {
-		request.Publish.Content = stage.Content
-		ops = append(ops, &wire.Op{Op: &wire.Op_Publish{Publish: request.Publish}})
-	}
-	return s.commit(ctx, ops...)
 }

@@ -15,7 +15,10 @@ import (
 
 // request holds the lease of a new job. The caller must let it go.
 func (c *caller) request(first *wire.RunRequest) (*launch.Request, error) {
-	r := &launch.Request{User: c.user, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease}
+	if !c.account.Owner && c.account.Account == "" {
+		return nil, wire.Faultf(wire.Fault_DENIED, "user %s has no local account to run tasks as; an admin gives one with: gf user add --account", c.user)
+	}
+	r := &launch.Request{User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease}
 	if r.Lease != nil {
 		return r, c.leases.hold(r.Lease, c.user)
 	}
@@ -80,6 +83,7 @@ func (s *Server) DryRun(first *wire.RunRequest, stream grpc.ServerStreamingServe
 
 // Jobs implements wire.MetaServer.
 func (s *Server) Jobs(request *wire.JobsRequest, stream grpc.ServerStreamingServer[wire.JobList]) error {
+	c := callerOf(stream.Context())
 	send := func(jobs []*wire.Job) error { return stream.Send(&wire.JobList{Jobs: jobs}) }
 	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Job) error) error {
 		jobs := map[uint64]*wire.Job{}
@@ -95,6 +99,10 @@ func (s *Server) Jobs(request *wire.JobsRequest, stream grpc.ServerStreamingServ
 			}
 		}
 		for _, job := range slices.SortedFunc(maps.Values(jobs), func(a, b *wire.Job) int { return cmp.Compare(a.Id, b.Id) }) {
+			if !c.sees(job) {
+				// A command line can hold secrets, and the names of private files.
+				job.Command, job.Fault = "", nil
+			}
 			if err := add(job); err != nil {
 				return err
 			}
@@ -105,22 +113,24 @@ func (s *Server) Jobs(request *wire.JobsRequest, stream grpc.ServerStreamingServ
 
 // GetJob implements wire.MetaServer.
 func (s *Server) GetJob(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
-	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Job, error) { return findJob(tx, callerOf(ctx).user, request.Id) })
+	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Job, error) { return findJob(tx, callerOf(ctx), request.Id) })
 }
 
-func findJob(tx *state.Tx, user string, id uint64) (*wire.Job, error) {
+func (c *caller) sees(job *wire.Job) bool { return job.User == c.user || c.account.Admin }
+
+func findJob(tx *state.Tx, c *caller, id uint64) (*wire.Job, error) {
 	if id == 0 {
 		for job := range tx.RecentJobs() {
-			if job.User == user {
+			if job.User == c.user {
 				return job, nil
 			}
 		}
-		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "%s has run no job yet", user)
+		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "%s has run no job yet", c.user)
 	}
 	switch job := tx.Job(id); {
 	case job == nil:
 		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "there is no job %d; see: gf jobs", id)
-	case job.User != user:
+	case !c.sees(job):
 		return nil, wire.Faultf(wire.Fault_DENIED, "job %d is another user's", id)
 	default:
 		return job, nil
@@ -131,7 +141,7 @@ func findJob(tx *state.Tx, user string, id uint64) (*wire.Job, error) {
 func (s *Server) Tasks(request *wire.JobID, stream grpc.ServerStreamingServer[wire.TaskList]) error {
 	send := func(tasks []*wire.Task) error { return stream.Send(&wire.TaskList{Tasks: tasks}) }
 	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Task) error) error {
-		job, err := findJob(tx, callerOf(stream.Context()).user, request.Id)
+		job, err := findJob(tx, callerOf(stream.Context()), request.Id)
 		if err != nil {
 			return err
 		}

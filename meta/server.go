@@ -24,7 +24,7 @@ type Config struct {
 	Group     *consensus.Group
 	Gossip    *gossip.Member
 	Authority *session.Authority
-	// Owner gets a home directory.
+	// Owner is the first user, and an admin.
 	Owner string
 	// Handshakes counts those that other daemons have made with this one.
 	Handshakes func() uint64
@@ -39,6 +39,8 @@ type Server struct {
 	term *term
 	// began is closed when a term begins.
 	began chan struct{}
+	// naming is held alone from the check of a tree's removal to its commit, and shared by changes that move names.
+	naming sync.RWMutex
 }
 
 // term is what exists only while this server leads.
@@ -47,6 +49,7 @@ type term struct {
 	roster *roster.Roster
 	jobs   *launch.Coordinator
 	leases *leases
+	calls  openCalls
 }
 
 // New returns a server that does not lead yet.
@@ -84,11 +87,8 @@ func (s *Server) lead(ctx context.Context) error {
 		return err
 	}
 	defer t.roster.Tree.Close()
-	if len(t.roster.Nodes()) == 0 {
-		home := &wire.Mkdir{Path: []byte("/home/" + s.Owner), Parents: true}
-		if _, err := s.Group.Commit(s.Owner, &wire.Op{Op: &wire.Op_Mkdir{Mkdir: home}}); err != nil {
-			slog.Warn("cannot make the owner's home", "error", err)
-		}
+	if err := s.addOwner(); err != nil {
+		return err
 	}
 	if t.jobs, err = launch.New(s.Group, t.roster, s.Authority); err != nil {
 		return err

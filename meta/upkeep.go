@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"context"
 	"encoding/hex"
 	"log/slog"
 	"slices"
@@ -25,13 +26,8 @@ func (s *Server) collect(t *term) error {
 	compact := time.NewTicker(compactPeriod)
 	defer compact.Stop()
 	for {
-		for more := true; more && t.ctx.Err() == nil; {
-			result, err := s.Group.Commit("", &wire.Op{Op: &wire.Op_Collect{Collect: collectBudget}})
-			if err != nil {
-				return err
-			}
-			t.roster.Free(result.Freed)
-			more = result.Garbage
+		if err := s.collectAll(t.ctx, t); err != nil {
+			return err
 		}
 		select {
 		case <-t.ctx.Done():
@@ -42,6 +38,18 @@ func (s *Server) collect(t *term) error {
 			time.Sleep(collectPause)
 		}
 	}
+}
+
+func (s *Server) collectAll(ctx context.Context, t *term) error {
+	for more := true; more && ctx.Err() == nil; {
+		result, err := s.Group.Commit("", &wire.Op{Op: &wire.Op_Collect{Collect: collectBudget}})
+		if err != nil {
+			return err
+		}
+		t.roster.Free(result.Freed)
+		more = result.Garbage
+	}
+	return nil
 }
 
 // judgeInventories tells nodes which of their replicas to delete, and where to get good copies of damaged ones.

@@ -38,6 +38,17 @@ func Beside(first *wire.Peer, ring []*wire.Peer, index, copies int, usable func(
 	}, len(others))[1:]
 }
 
+// Prefer returns as many nodes as chosen has: first those of the ring that are named, in that order, and then chosen's.
+func Prefer(named []string, ring, chosen []*wire.Peer, usable func(*wire.Peer) bool) []*wire.Peer {
+	var preferred []*wire.Peer
+	for _, name := range named {
+		if i := slices.IndexFunc(ring, func(p *wire.Peer) bool { return p.Name == name && usable(p) }); i >= 0 && len(preferred) < len(chosen) {
+			preferred = append(preferred, ring[i])
+		}
+	}
+	return fill(preferred, len(chosen), usable, func(step int) *wire.Peer { return chosen[step] }, len(chosen))
+}
+
 func fill(chosen []*wire.Peer, copies int, usable func(*wire.Peer) bool, candidate func(step int) *wire.Peer, steps int) []*wire.Peer {
 	for _, shareHosts := range []bool{false, true} {
 		for step := 0; step < steps && len(chosen) < copies; step++ {

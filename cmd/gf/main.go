@@ -7,4 +7,4 @@ import (
 	"gridfield/internal/cli/gf"
 )
 
-func main() { os.Exit(gf.Main(os.Args[1:])) }
+func main() { os.Exit(gf.MainAs(os.Args[0], os.Args[1:])) }

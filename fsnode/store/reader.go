@@ -16,6 +16,11 @@ var errMismatch = wire.Faultf(wire.Fault_CORRUPT, "its replica fails its checksu
 // Read passes a replica's blocks to sink, from offset on. Each is checked first, against
 // block CRCs that are themselves checked against the fragment's checksum.
 func (s *Store) Read(fragment *wire.Fragment, offset int64, sink blocks.Sink) error {
+	return s.ReadRange(fragment, offset, fragment.Size, sink)
+}
+
+// ReadRange is Read for the blocks that start before end.
+func (s *Store) ReadRange(fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error {
 	if offset < 0 || offset%blocks.Size != 0 && offset != fragment.Size {
 		return wire.Faultf(wire.Fault_INVALID, "a read must start at a block")
 	}
@@ -24,13 +29,16 @@ func (s *Store) Read(fragment *wire.Fragment, offset int64, sink blocks.Sink) er
 		return s.Suspect(fragment, err)
 	}
 	defer file.Close()
+	if fragment.Size <= blocks.Size && offset == 0 && end > 0 {
+		return s.readSmall(file, fragment, sink)
+	}
 	sums, err := s.loadSums(file, fragment)
 	if err != nil {
 		return s.Suspect(fragment, err)
 	}
 	buf := blocks.Get()
 	defer blocks.Put(buf)
-	for ; offset < fragment.Size; offset += blocks.Size {
+	for ; offset < min(end, fragment.Size); offset += blocks.Size {
 		block, crc := buf[:min(blocks.Size, fragment.Size-offset)], sums.At(offset/blocks.Size)
 		if _, err = file.ReadAt(block, offset); errors.Is(err, io.EOF) || err == nil && blocks.CRC(block) != crc {
 			err = errMismatch
@@ -43,6 +51,26 @@ func (s *Store) Read(fragment *wire.Fragment, offset int64, sink blocks.Sink) er
 		}
 	}
 	return nil
+}
+
+// readSmall needs no list of CRCs for a replica of one block.
+func (s *Store) readSmall(file *os.File, fragment *wire.Fragment, sink blocks.Sink) error {
+	buf := blocks.Get()
+	defer blocks.Put(buf)
+	n, err := file.ReadAt(buf[:min(blocks.Size, max(0, fragment.Size)+1)], 0)
+	var sums blocks.Sums
+	if n > 0 {
+		sums.Add(blocks.CRC(buf[:n]))
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		if err = nil; int64(n) != fragment.Size || !sums.Describes(fragment.Size, fragment.Checksum) {
+			err = errMismatch
+		}
+	}
+	if err != nil || n == 0 {
+		return s.Suspect(fragment, err)
+	}
+	return sink(buf[:n], sums.At(0))
 }
 
 // Suspect reports a replica as damaged if err shows that it is, and then returns a fault that says so.

@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"gridfield/fsnode"
@@ -29,16 +31,17 @@ const (
 
 type node struct {
 	*daemon
-	claim  *wire.Node
-	store  *store.Store
-	keeper *fsnode.Keeper
-	agent  *agent.Agent
-	news   mailbox.Bell
-	branch atomic.Pointer[tree.Branch]
+	claim   *wire.Node
+	store   *store.Store
+	keeper  *fsnode.Keeper
+	agent   *agent.Agent
+	news    mailbox.Bell
+	revoked *session.Revocations
+	branch  atomic.Pointer[tree.Branch]
 }
 
 func (d *daemon) runNode(ctx context.Context, view agent.View) error {
-	n := &node{daemon: d, news: mailbox.NewBell()}
+	n := &node{daemon: d, news: mailbox.NewBell(), revoked: session.NewRevocations()}
 	host, err := os.Hostname()
 	if err != nil {
 		return err
@@ -49,9 +52,10 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	n.claim = &wire.Node{
 		Site: d.config.Site, Host: host, Address: d.server.Addr().String(), GossipAddress: d.gossip.Address(),
 		Slots: uint32(d.config.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
+		Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()),
 	}
 	peers := transfer.NewClient(d.creds)
-	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.Read
+	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
 	d.config.TaskProfile.Servers = d.config.Profile.Servers
 	n.agent, err = agent.New(agent.Config{
@@ -63,8 +67,8 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	}
 	d.server.OnHandshake = n.news.Ring
 	go d.server.Serve(map[session.Protocol]session.Handler{
-		session.Fragments: (&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers}).Serve,
-		session.Stdio:     n.agent.ServeStdio,
+		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers}).Serve),
+		session.Stdio:     n.revoked.Guard(n.agent.ServeStdio),
 		session.Tree:      n.serveChild,
 	})
 	go n.keeper.Run(ctx)
@@ -112,6 +116,7 @@ func (n *node) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	n.revoked.Add(welcome.Revoked.GetIdentities())
 	address, parent := meta.Address(), session.AnyMeta
 	if p := welcome.Ticket.GetParent(); p != nil {
 		address, parent = p.Address, session.Identity{Role: session.Node, Name: p.Name}
@@ -143,6 +148,10 @@ func (n *node) join(ctx context.Context) error {
 
 func (n *node) obey(orders *wire.Orders, launches []*wire.Launch) {
 	n.agent.Obey(orders, launches)
+	if revoked := orders.GetRevoked(); revoked != nil {
+		n.revoked.Add(revoked.Identities)
+		n.news.Ring()
+	}
 	if verdict := orders.GetVerdict(); verdict != nil {
 		n.keeper.Obey(verdict)
 	}
@@ -159,8 +168,9 @@ func (n *node) report(branch *tree.Branch) error {
 		if !first {
 			report.Inventory = n.keeper.Inventory()
 		}
-		if used, handshakes := n.store.Used(), n.server.Handshakes(); told == nil || told.BytesUsed != used || told.Handshakes != handshakes {
-			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes}
+		used, handshakes, revoked := n.store.Used(), n.server.Handshakes(), uint32(n.revoked.Count())
+		if told == nil || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked {
+			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages()}
 			report.Usage = told
 		}
 		if proto.Size(report) > 0 || first {
@@ -179,4 +189,13 @@ func (n *node) report(branch *tree.Branch) error {
 		case <-n.news:
 		}
 	}
+}
+
+func loadAverages() (load []float32) {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info)
+	for _, average := range info.Loads {
+		load = append(load, float32(average)/(1<<unix.SI_LOAD_SHIFT))
+	}
+	return load
 }

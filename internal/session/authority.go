@@ -68,7 +68,7 @@ func (a *Authority) KeyPair() KeyPair { return a.pem }
 // Issue returns a new profile for id.
 func (a *Authority) Issue(id Identity, servers []string) (Profile, error) {
 	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: id.Name, OrganizationalUnit: []string{string(id.Role)}},
+		Subject:     pkix.Name{CommonName: id.Name, SerialNumber: id.Serial, OrganizationalUnit: []string{string(id.Role)}},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}

@@ -91,6 +91,12 @@ func (c *Conn) Send(parts ...[]byte) error {
 	return errors.Join(err, c.socket.release())
 }
 
+// Gather lets many small Sends share system calls, until flush. A failure shows in a later Send.
+func (c *Conn) Gather() (flush func()) {
+	c.socket.hold()
+	return func() { _ = c.socket.release() }
+}
+
 // SendMessage writes one message, after its length.
 func (c *Conn) SendMessage(m proto.Message) error {
 	frame, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 4), m)

@@ -22,6 +22,8 @@ const (
 type Identity struct {
 	Role Role
 	Name string
+	// Serial tells apart the profiles that one user has had, so that each can be revoked.
+	Serial string
 }
 
 // AnyMeta is whichever metadata server answers, and AnyNode whichever node holds a grant.
@@ -30,7 +32,9 @@ var (
 	AnyNode = Identity{Role: Node}
 )
 
-func (id Identity) String() string { return string(id.Role) + ":" + id.Name }
+func (id Identity) String() string {
+	return strings.TrimSuffix(string(id.Role)+":"+id.Name+"#"+id.Serial, "#")
+}
 
 // IsDaemon reports whether the identity serves connections.
 func (id Identity) IsDaemon() bool { return id.Role == Meta || id.Role == Node }
@@ -44,5 +48,6 @@ func (id Identity) serverName() string {
 }
 
 func identityOf(cert *x509.Certificate) Identity {
-	return Identity{Role: Role(strings.Join(cert.Subject.OrganizationalUnit, ",")), Name: cert.Subject.CommonName}
+	subject := cert.Subject
+	return Identity{Role: Role(strings.Join(subject.OrganizationalUnit, ",")), Name: subject.CommonName, Serial: subject.SerialNumber}
 }

@@ -13,7 +13,7 @@ import (
 	"gridfield/internal/wire"
 )
 
-var ann, bob, node = Identity{User, "ann"}, Identity{User, "bob"}, Identity{Node, "n1"}
+var ann, bob, node = Identity{Role: User, Name: "ann"}, Identity{Role: User, Name: "bob"}, Identity{Role: Node, Name: "n1"}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -38,17 +38,19 @@ func issue(t *testing.T, from, trusted *Authority, id Identity) *Credentials {
 	return creds
 }
 
-// greeter answers each message with the name of its sender.
+// answer answers each message with the name of its sender.
+func answer(conn *Conn) {
+	defer conn.Close()
+	for ReadMessage(conn, &wire.Peer{}, 99) == nil {
+		_ = conn.SendMessage(&wire.Peer{Name: conn.Peer.String()})
+	}
+}
+
 func greeter(t *testing.T, creds *Credentials) *Server {
 	server, err := creds.Listen(t.Context(), "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { server.Close() })
-	go server.Serve(map[Protocol]Handler{Fragments: func(conn *Conn) {
-		defer conn.Close()
-		for ReadMessage(conn, &wire.Peer{}, 99) == nil {
-			_ = conn.SendMessage(&wire.Peer{Name: conn.Peer.String()})
-		}
-	}})
+	go server.Serve(map[Protocol]Handler{Fragments: answer})
 	return server
 }
 
@@ -71,9 +73,9 @@ func TestBothEndsProveWhoTheyAre(t *testing.T) {
 		"genuine":        {user, server, node},
 		"foreign client": {issue(t, foreign, ca, ann), server, node},
 		"foreign server": {user, issue(t, foreign, ca, node), node},
-		"other node":     {user, server, Identity{Node, "n2"}},
-		"node as meta":   {user, issue(t, ca, ca, Identity{Node, "meta"}), AnyMeta},
-		"user as node":   {user, issue(t, ca, ca, Identity{User, "n1"}), node},
+		"other node":     {user, server, Identity{Role: Node, Name: "n2"}},
+		"node as meta":   {user, issue(t, ca, ca, Identity{Role: Node, Name: "meta"}), AnyMeta},
+		"user as node":   {user, issue(t, ca, ca, Identity{Role: User, Name: "n1"}), node},
 	} {
 		var seen string
 		conn, err := c.client.Dial(t.Context(), greeter(t, c.server).Addr().String(), c.want, Fragments)
@@ -122,7 +124,7 @@ func TestVerify(t *testing.T) {
 		{read, ann, GrantRenewal, ""}, {write, node, 0, ""}, {forNodes, node, 0, ""},
 		{read, ann, grantLife + time.Hour, "expired"},
 		{read, bob, 0, "is for"}, {write, bob, 0, "is for"}, {read, node, 0, "is for"}, {forNodes, ann, 0, "is for"},
-		{read, Identity{Task, "ann"}, 0, "is for"},
+		{read, Identity{Role: Task, Name: "ann"}, 0, "is for"},
 		{nil, ann, 0, "not signed"}, {sign(newCA(t), ann, nil), ann, 0, "not signed"},
 		{&wire.SignedGrant{Grant: write.Grant, Signature: read.Signature}, ann, 0, "not signed"},
 	} {
@@ -178,4 +180,31 @@ func FuzzReadMessage(f *testing.F) {
 			t.Errorf("read %v from %d bytes: %v", &got, used, err)
 		}
 	})
+}
+
+func TestRevocationEndsOneProfile(t *testing.T) {
+	ca, revocations := newCA(t), NewRevocations()
+	revocations.Add(nil)
+	server, err := issue(t, ca, ca, node).Listen(t.Context(), "127.0.0.1:0")
+	must(t, err)
+	defer server.Close()
+	go server.Serve(map[Protocol]Handler{Fragments: revocations.Guard(answer)})
+	dial := func(serial string) *Conn {
+		creds := issue(t, ca, ca, Identity{Role: User, Name: "ann", Serial: serial})
+		conn, err := creds.Dial(t.Context(), server.Addr().String(), node, Fragments)
+		must(t, err)
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	open := dial("old")
+	seen, err := greet(open)
+	must(t, err)
+	revocations.Add([]string{seen})
+	for want, conns := range map[string][]*Conn{"": {open, dial("old")}, "user:ann#new": {dial("new")}} {
+		for _, conn := range conns {
+			if got, err := greet(conn); got != want {
+				t.Errorf("served as %q, %v; want %q", got, err, want)
+			}
+		}
+	}
 }

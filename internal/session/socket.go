@@ -19,6 +19,7 @@ type socket struct {
 	reader io.Reader
 	mu     sync.Mutex
 	held   *[]byte
+	holds  int
 }
 
 func newSocket(raw net.Conn) *socket { return &socket{Conn: raw, reader: raw} }
@@ -37,20 +38,26 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// hold gathers writes until release.
+// hold gathers writes until release. Within another hold, a release writes only once there is plenty.
 func (s *socket) hold() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.held = writeBuffers.Get().(*[]byte)
+	if s.holds++; s.held == nil {
+		s.held = writeBuffers.Get().(*[]byte)
+	}
 }
 
 func (s *socket) release() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.holds--; s.holds > 0 && len(*s.held) < readAheadSize {
+		return nil
+	}
 	_, err := s.Conn.Write(*s.held)
-	*s.held = (*s.held)[:0]
-	writeBuffers.Put(s.held)
-	s.held = nil
+	if *s.held = (*s.held)[:0]; s.holds == 0 {
+		writeBuffers.Put(s.held)
+		s.held = nil
+	}
 	return err
 }
 

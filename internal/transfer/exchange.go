@@ -68,9 +68,14 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 			sendErr = SendBlock(conn, block, crc)
 			return sendErr
 		}
+		flush := func() {}
+		if batch, ok := request.(*wire.FragmentRequest); ok && batch.Batch != nil {
+			flush = conn.Gather()
+		}
 		if err := source(send); sendErr == nil {
 			sourceErr = err
 		}
+		flush()
 		if sourceErr != nil {
 			conn.Close()
 		} else if sendErr == nil {

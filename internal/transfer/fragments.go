@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +25,7 @@ type Client struct {
 	pool *session.Pool
 	// Self and ReadLocal, on a node, serve its own replicas without a connection.
 	Self      string
-	ReadLocal func(fragment *wire.Fragment, offset int64, sink blocks.Sink) error
+	ReadLocal func(fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error
 
 	mu     sync.Mutex
 	failed map[string]time.Time
@@ -38,9 +39,26 @@ func NewClient(creds *session.Credentials) *Client {
 // Close closes idle connections.
 func (c *Client) Close() { c.pool.Close() }
 
-// Read passes a fragment of the page to sink, from the block at offset on. When a replica fails, it carries on from another.
-func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, offset int64, sink blocks.Sink) error {
-	if offset == fragment.Size {
+// Read passes a fragment of the page to sink. When a replica fails, it carries on from another.
+func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, sink blocks.Sink) error {
+	return c.readBlocks(ctx, page, fragment, 0, fragment.Size, sink)
+}
+
+// Copy is Read for the bytes from one offset up to another. It fetches only the blocks that hold them.
+func (c *Client) Copy(ctx context.Context, w io.Writer, page *wire.Page, fragment *wire.Fragment, from, to int64) error {
+	if from >= to {
+		return nil
+	}
+	offset := from - from%blocks.Size
+	return c.readBlocks(ctx, page, fragment, offset, to, func(block []byte, _ uint32) error {
+		_, err := w.Write(block[min(int64(len(block)), max(0, from-offset)):max(0, min(int64(len(block)), to-offset))])
+		offset += int64(len(block))
+		return err
+	})
+}
+
+func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error {
+	if offset >= end {
 		return nil
 	}
 	var sinkErr error
@@ -55,17 +73,17 @@ func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragm
 	for _, node := range c.holders(page, fragment) {
 		var err error
 		if node.Name == c.Self {
-			err = wire.Blame(c.Self, c.ReadLocal(fragment, offset, counted)).Err()
+			err = wire.Blame(c.Self, c.ReadLocal(fragment, offset, end, counted)).Err()
 		} else {
-			err = Download(ctx, c.pool, node, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset}, counted)
+			err = Download(ctx, c.pool, node, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset, End: end}, counted)
 		}
 		switch {
 		case sinkErr != nil:
 			return sinkErr
-		case err == nil && offset == fragment.Size:
+		case err == nil && offset >= end:
 			return nil
 		case err == nil:
-			err = wire.Blame(node.Name, wire.Faultf(wire.Fault_CORRUPT, "it sent %d of %d bytes", offset, fragment.Size))
+			err = wire.Blame(node.Name, wire.Faultf(wire.Fault_CORRUPT, "it sent %d of %d bytes", offset, end))
 		case AtFault(err) == "":
 			return err
 		}
@@ -125,7 +143,12 @@ func (c *Client) note(err error) {
 
 // Write sends source's blocks once, along a chain of nodes. It returns when every node has synced them.
 func (c *Client) Write(ctx context.Context, chain []*wire.Peer, grant *wire.SignedGrant, id []byte, source Source) error {
-	request := &wire.FragmentRequest{Grant: grant, Fragment: &wire.Fragment{Id: id}, Write: true, Chain: chain[1:]}
+	return c.Relay(ctx, chain, &wire.FragmentRequest{Grant: grant, Fragment: &wire.Fragment{Id: id}}, source)
+}
+
+// Relay is Write for whatever a request describes: one fragment, or a batch.
+func (c *Client) Relay(ctx context.Context, chain []*wire.Peer, what *wire.FragmentRequest, source Source) error {
+	request := &wire.FragmentRequest{Grant: what.Grant, Fragment: what.Fragment, Batch: what.Batch, Write: true, Chain: chain[1:]}
 	// Each link waits longer than the next, so that the blame falls on the node that stalled.
 	patience := diskPatience + time.Duration(len(chain))*2*time.Second
 	var sums blocks.Sums

@@ -30,6 +30,18 @@ func AsFault(err error) *Fault {
 	return fault
 }
 
+// Reasons are the usual words for what can be wrong with a path.
+var Reasons = map[Fault_Kind]string{
+	Fault_NOT_FOUND: "no such file or directory",
+	Fault_EXISTS:    "already exists",
+	Fault_NOT_DIR:   "not a directory",
+	Fault_IS_DIR:    "is a directory",
+	Fault_DENIED:    "permission denied",
+	Fault_NOT_EMPTY: "directory not empty",
+	Fault_LOOP:      "too many levels of symbolic links",
+	Fault_QUOTA:     "disk quota exceeded",
+}
+
 // IsKind reports whether err is a fault of that kind.
 func IsKind(err error, kind Fault_Kind) bool {
 	fault, ok := errors.AsType[*Fault](err)
@@ -63,7 +75,7 @@ func (f *Fault) Is(target error) bool {
 	switch f.Kind {
 	case Fault_NOT_FOUND:
 		return target == fs.ErrNotExist
-	case Fault_EXISTS:
+	case Fault_EXISTS, Fault_NOT_EMPTY:
 		return target == fs.ErrExist
 	case Fault_DENIED:
 		return target == fs.ErrPermission

@@ -38,6 +38,9 @@ const (
 	Fault_CORRUPT     Fault_Kind = 9
 	Fault_LIMIT       Fault_Kind = 10
 	Fault_LAPSED      Fault_Kind = 11
+	Fault_NOT_EMPTY   Fault_Kind = 12
+	Fault_LOOP        Fault_Kind = 13
+	Fault_QUOTA       Fault_Kind = 14
 )
 
 // Enum value maps for Fault_Kind.
@@ -55,6 +58,9 @@ var (
 		9:  "CORRUPT",
 		10: "LIMIT",
 		11: "LAPSED",
+		12: "NOT_EMPTY",
+		13: "LOOP",
+		14: "QUOTA",
 	}
 	Fault_Kind_value = map[string]int32{
 		"INTERNAL":    0,
@@ -69,6 +75,9 @@ var (
 		"CORRUPT":     9,
 		"LIMIT":       10,
 		"LAPSED":      11,
+		"NOT_EMPTY":   12,
+		"LOOP":        13,
+		"QUOTA":       14,
 	}
 )
 
@@ -244,8 +253,12 @@ type Fragment struct {
 	// Nodes whose replica failed a check and is yet to be replaced.
 	Damaged []uint32 `protobuf:"varint,7,rep,packed,name=damaged,proto3" json:"damaged,omitempty"`
 	// How many replicas there should be.
-	Copies        uint32 `protobuf:"varint,8,opt,name=copies,proto3" json:"copies,omitempty"`
-	Refs          uint32 `protobuf:"varint,9,opt,name=refs,proto3" json:"refs,omitempty"`
+	Copies uint32 `protobuf:"varint,8,opt,name=copies,proto3" json:"copies,omitempty"`
+	Refs   uint32 `protobuf:"varint,9,opt,name=refs,proto3" json:"refs,omitempty"`
+	// The bytes at its start that repeat the file's header, and are left out when fragments are joined.
+	Skip int64 `protobuf:"varint,10,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Of those bytes. A task's output has it until it is staged, so that headers which differ are refused.
+	HeaderSha256  []byte `protobuf:"bytes,11,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +356,20 @@ func (x *Fragment) GetRefs() uint32 {
 	return 0
 }
 
+func (x *Fragment) GetSkip() int64 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *Fragment) GetHeaderSha256() []byte {
+	if x != nil {
+		return x.HeaderSha256
+	}
+	return nil
+}
+
 // Content is one version of a file's bytes: an ordered list of fragments.
 type Content struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -350,8 +377,10 @@ type Content struct {
 	Fragments uint32                 `protobuf:"varint,2,opt,name=fragments,proto3" json:"fragments,omitempty"`
 	Size      int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
 	// One past the highest index. Fragments may be staged in any order.
-	Slots         uint32 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
-	Published     bool   `protobuf:"varint,5,opt,name=published,proto3" json:"published,omitempty"`
+	Slots     uint32 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
+	Published bool   `protobuf:"varint,5,opt,name=published,proto3" json:"published,omitempty"`
+	// Set while every header is still skipped, because it is not known which fragment has the first.
+	HeaderSha256  []byte `protobuf:"bytes,6,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,16 +450,32 @@ func (x *Content) GetPublished() bool {
 	return false
 }
 
+func (x *Content) GetHeaderSha256() []byte {
+	if x != nil {
+		return x.HeaderSha256
+	}
+	return nil
+}
+
+// Inode is a directory, a symbolic link if it has a target, or else a file. An empty file has no content.
 type Inode struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Dir           bool                   `protobuf:"varint,1,opt,name=dir,proto3" json:"dir,omitempty"`
-	Mode          uint32                 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
-	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	ModifiedNanos int64                  `protobuf:"varint,4,opt,name=modified_nanos,json=modifiedNanos,proto3" json:"modified_nanos,omitempty"`
-	Content       []byte                 `protobuf:"bytes,5,opt,name=content,proto3" json:"content,omitempty"`
-	Size          int64                  `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
-	Fragments     uint32                 `protobuf:"varint,7,opt,name=fragments,proto3" json:"fragments,omitempty"`
-	Children      uint64                 `protobuf:"varint,8,opt,name=children,proto3" json:"children,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dir   bool                   `protobuf:"varint,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	// As in Unix, with the setgid and sticky bits.
+	Mode          uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
+	Owner         string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	ModifiedNanos int64  `protobuf:"varint,4,opt,name=modified_nanos,json=modifiedNanos,proto3" json:"modified_nanos,omitempty"`
+	Content       []byte `protobuf:"bytes,5,opt,name=content,proto3" json:"content,omitempty"`
+	Size          int64  `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
+	Fragments     uint32 `protobuf:"varint,7,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	Children      uint64 `protobuf:"varint,8,opt,name=children,proto3" json:"children,omitempty"`
+	Group         string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
+	// The names of a file, or the directories in a directory.
+	Links         uint32   `protobuf:"varint,10,opt,name=links,proto3" json:"links,omitempty"`
+	Target        []byte   `protobuf:"bytes,11,opt,name=target,proto3" json:"target,omitempty"`
+	ChangedNanos  int64    `protobuf:"varint,12,opt,name=changed_nanos,json=changedNanos,proto3" json:"changed_nanos,omitempty"`
+	Records       *Records `protobuf:"bytes,13,opt,name=records,proto3" json:"records,omitempty"`
+	HasXattrs     bool     `protobuf:"varint,14,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,17 +566,213 @@ func (x *Inode) GetChildren() uint64 {
 	return 0
 }
 
-type Entry struct {
+func (x *Inode) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Inode) GetLinks() uint32 {
+	if x != nil {
+		return x.Links
+	}
+	return 0
+}
+
+func (x *Inode) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Inode) GetChangedNanos() int64 {
+	if x != nil {
+		return x.ChangedNanos
+	}
+	return 0
+}
+
+func (x *Inode) GetRecords() *Records {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *Inode) GetHasXattrs() bool {
+	if x != nil {
+		return x.HasXattrs
+	}
+	return false
+}
+
+// Records says what a file's records are.
+type Records struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As given to --split.
+	Format        []byte `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
+	Header        uint32 `protobuf:"varint,2,opt,name=header,proto3" json:"header,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Records) Reset() {
+	*x = Records{}
+	mi := &file_files_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Records) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Records) ProtoMessage() {}
+
+func (x *Records) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Records.ProtoReflect.Descriptor instead.
+func (*Records) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Records) GetFormat() []byte {
+	if x != nil {
+		return x.Format
+	}
+	return nil
+}
+
+func (x *Records) GetHeader() uint32 {
+	if x != nil {
+		return x.Header
+	}
+	return 0
+}
+
+type Xattr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Inode         *Inode                 `protobuf:"bytes,2,opt,name=inode,proto3" json:"inode,omitempty"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Xattr) Reset() {
+	*x = Xattr{}
+	mi := &file_files_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Xattr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Xattr) ProtoMessage() {}
+
+func (x *Xattr) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
+func (*Xattr) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Xattr) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Xattr) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+// Xattrs are in name order.
+type Xattrs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Xattrs        []*Xattr               `protobuf:"bytes,1,rep,name=xattrs,proto3" json:"xattrs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Xattrs) Reset() {
+	*x = Xattrs{}
+	mi := &file_files_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Xattrs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Xattrs) ProtoMessage() {}
+
+func (x *Xattrs) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
+func (*Xattrs) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Xattrs) GetXattrs() []*Xattr {
+	if x != nil {
+		return x.Xattrs
+	}
+	return nil
+}
+
+type Entry struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Path   []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Inode  *Inode                 `protobuf:"bytes,2,opt,name=inode,proto3" json:"inode,omitempty"`
+	Number uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	// Set in place of the rest where one entry's failure does not end a call.
+	Fault         *Fault `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_files_proto_msgTypes[5]
+	mi := &file_files_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +784,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[5]
+	mi := &file_files_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +797,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{5}
+	return file_files_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Entry) GetPath() []byte {
@@ -573,6 +814,20 @@ func (x *Entry) GetInode() *Inode {
 	return nil
 }
 
+func (x *Entry) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Entry) GetFault() *Fault {
+	if x != nil {
+		return x.Fault
+	}
+	return nil
+}
+
 // Page is a run of fragments with all that is needed to read them.
 type Page struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -585,7 +840,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_files_proto_msgTypes[6]
+	mi := &file_files_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +852,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[6]
+	mi := &file_files_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +865,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{6}
+	return file_files_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Page) GetFragments() []*Fragment {
@@ -636,18 +891,20 @@ func (x *Page) GetGrant() *SignedGrant {
 
 // Placement lists the nodes that a writer may deal its fragments over.
 type Placement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Targets       []*Peer                `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
-	Copies        uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
-	FewestCopies  uint32                 `protobuf:"varint,3,opt,name=fewest_copies,json=fewestCopies,proto3" json:"fewest_copies,omitempty"`
-	Grant         *SignedGrant           `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Targets      []*Peer                `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	Copies       uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
+	FewestCopies uint32                 `protobuf:"varint,3,opt,name=fewest_copies,json=fewestCopies,proto3" json:"fewest_copies,omitempty"`
+	Grant        *SignedGrant           `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The largest file that the quotas would let the writer publish now.
+	Room          int64 `protobuf:"varint,5,opt,name=room,proto3" json:"room,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_files_proto_msgTypes[7]
+	mi := &file_files_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +916,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[7]
+	mi := &file_files_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +929,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{7}
+	return file_files_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Placement) GetTargets() []*Peer {
@@ -703,6 +960,13 @@ func (x *Placement) GetGrant() *SignedGrant {
 	return nil
 }
 
+func (x *Placement) GetRoom() int64 {
+	if x != nil {
+		return x.Room
+	}
+	return 0
+}
+
 // Grant is what the metadata server lets its holder do on nodes.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -721,7 +985,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +997,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +1010,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{8}
+	return file_files_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Grant) GetHolder() string {
@@ -794,7 +1058,7 @@ type SignedGrant struct {
 
 func (x *SignedGrant) Reset() {
 	*x = SignedGrant{}
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1070,7 @@ func (x *SignedGrant) String() string {
 func (*SignedGrant) ProtoMessage() {}
 
 func (x *SignedGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1083,7 @@ func (x *SignedGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedGrant.ProtoReflect.Descriptor instead.
 func (*SignedGrant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{9}
+	return file_files_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SignedGrant) GetGrant() []byte {
@@ -842,17 +1106,20 @@ type FragmentRequest struct {
 	Grant    *SignedGrant           `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	Fragment *Fragment              `protobuf:"bytes,2,opt,name=fragment,proto3" json:"fragment,omitempty"`
 	Write    bool                   `protobuf:"varint,3,opt,name=write,proto3" json:"write,omitempty"`
-	// Where a read starts: a multiple of the block size.
+	// A read starts at offset, which is a multiple of the block size, and takes the blocks that start before end.
 	Offset int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	End    int64 `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
 	// The nodes that a write is passed on to.
-	Chain         []*Peer `protobuf:"bytes,5,rep,name=chain,proto3" json:"chain,omitempty"`
+	Chain []*Peer `protobuf:"bytes,5,rep,name=chain,proto3" json:"chain,omitempty"`
+	// In place of fragment: small ones, whose blocks follow each other, and which are synced together.
+	Batch         []*Fragment `protobuf:"bytes,7,rep,name=batch,proto3" json:"batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FragmentRequest) Reset() {
 	*x = FragmentRequest{}
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1131,7 @@ func (x *FragmentRequest) String() string {
 func (*FragmentRequest) ProtoMessage() {}
 
 func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1144,7 @@ func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentRequest.ProtoReflect.Descriptor instead.
 func (*FragmentRequest) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{10}
+	return file_files_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FragmentRequest) GetGrant() *SignedGrant {
@@ -908,9 +1175,23 @@ func (x *FragmentRequest) GetOffset() int64 {
 	return 0
 }
 
+func (x *FragmentRequest) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 func (x *FragmentRequest) GetChain() []*Peer {
 	if x != nil {
 		return x.Chain
+	}
+	return nil
+}
+
+func (x *FragmentRequest) GetBatch() []*Fragment {
+	if x != nil {
+		return x.Batch
 	}
 	return nil
 }
@@ -926,7 +1207,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1219,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1232,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{11}
+	return file_files_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reply) GetFault() *Fault {
@@ -983,13 +1264,15 @@ type Node struct {
 	Incarnation   uint64 `protobuf:"fixed64,9,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Pid           uint32 `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
 	Down          bool   `protobuf:"varint,11,opt,name=down,proto3" json:"down,omitempty"`
+	Arch          string `protobuf:"bytes,12,opt,name=arch,proto3" json:"arch,omitempty"`
+	Cpus          uint32 `protobuf:"varint,13,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1284,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1297,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{12}
+	return file_files_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1094,19 +1377,37 @@ func (x *Node) GetDown() bool {
 	return false
 }
 
+func (x *Node) GetArch() string {
+	if x != nil {
+		return x.Arch
+	}
+	return ""
+}
+
+func (x *Node) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
 // Usage is what a node says of itself. It stays out of raft.
 type Usage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BytesUsed     int64                  `protobuf:"varint,1,opt,name=bytes_used,json=bytesUsed,proto3" json:"bytes_used,omitempty"`
-	BytesFree     int64                  `protobuf:"varint,2,opt,name=bytes_free,json=bytesFree,proto3" json:"bytes_free,omitempty"`
-	Handshakes    uint64                 `protobuf:"varint,3,opt,name=handshakes,proto3" json:"handshakes,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	BytesUsed  int64                  `protobuf:"varint,1,opt,name=bytes_used,json=bytesUsed,proto3" json:"bytes_used,omitempty"`
+	BytesFree  int64                  `protobuf:"varint,2,opt,name=bytes_free,json=bytesFree,proto3" json:"bytes_free,omitempty"`
+	Handshakes uint64                 `protobuf:"varint,3,opt,name=handshakes,proto3" json:"handshakes,omitempty"`
+	// How many revoked identities it knows of.
+	Revoked uint32 `protobuf:"varint,4,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// Over 1, 5 and 15 minutes.
+	Load          []float32 `protobuf:"fixed32,5,rep,packed,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1419,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1432,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{13}
+	return file_files_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Usage) GetBytesUsed() int64 {
@@ -1155,6 +1456,20 @@ func (x *Usage) GetHandshakes() uint64 {
 	return 0
 }
 
+func (x *Usage) GetRevoked() uint32 {
+	if x != nil {
+		return x.Revoked
+	}
+	return 0
+}
+
+func (x *Usage) GetLoad() []float32 {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
 type Setting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1165,7 +1480,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1492,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1505,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{14}
+	return file_files_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Setting) GetKey() string {
@@ -1207,15 +1522,247 @@ func (x *Setting) GetValue() string {
 	return ""
 }
 
+type User struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Admin bool                   `protobuf:"varint,2,opt,name=admin,proto3" json:"admin,omitempty"`
+	// The local account that the user's tasks run as. With none, the user runs no tasks.
+	Account string   `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
+	Groups  []string `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
+	// In the certificates of the user's present profile. The owner's has none.
+	Serial  string `protobuf:"bytes,5,opt,name=serial,proto3" json:"serial,omitempty"`
+	Removed bool   `protobuf:"varint,6,opt,name=removed,proto3" json:"removed,omitempty"`
+	// The owner started the daemons, and cannot be removed.
+	Owner         bool `protobuf:"varint,7,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *User) Reset() {
+	*x = User{}
+	mi := &file_files_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *User) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*User) ProtoMessage() {}
+
+func (x *User) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use User.ProtoReflect.Descriptor instead.
+func (*User) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *User) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *User) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
+}
+
+func (x *User) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *User) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *User) GetSerial() string {
+	if x != nil {
+		return x.Serial
+	}
+	return ""
+}
+
+func (x *User) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
+}
+
+func (x *User) GetOwner() bool {
+	if x != nil {
+		return x.Owner
+	}
+	return false
+}
+
+type Group struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Members       []string               `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_files_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Group) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Group) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// Quota is what a user or a group owns, and may own. Directories and links count as files.
+type Quota struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Group         bool                   `protobuf:"varint,2,opt,name=group,proto3" json:"group,omitempty"`
+	Bytes         int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Files         int64                  `protobuf:"varint,4,opt,name=files,proto3" json:"files,omitempty"`
+	MaxBytes      *int64                 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	MaxFiles      *int64                 `protobuf:"varint,6,opt,name=max_files,json=maxFiles,proto3,oneof" json:"max_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quota) Reset() {
+	*x = Quota{}
+	mi := &file_files_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quota) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quota) ProtoMessage() {}
+
+func (x *Quota) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quota.ProtoReflect.Descriptor instead.
+func (*Quota) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Quota) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Quota) GetGroup() bool {
+	if x != nil {
+		return x.Group
+	}
+	return false
+}
+
+func (x *Quota) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Quota) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *Quota) GetMaxBytes() int64 {
+	if x != nil && x.MaxBytes != nil {
+		return *x.MaxBytes
+	}
+	return 0
+}
+
+func (x *Quota) GetMaxFiles() int64 {
+	if x != nil && x.MaxFiles != nil {
+		return *x.MaxFiles
+	}
+	return 0
+}
+
 var File_files_proto protoreflect.FileDescriptor
 
 const file_files_proto_rawDesc = "" +
 	"\n" +
-	"\vfiles.proto\x12\fgridfield.v1\"\x8a\x02\n" +
+	"\vfiles.proto\x12\fgridfield.v1\"\xae\x02\n" +
 	"\x05Fault\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.gridfield.v1.Fault.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\"\xa4\x01\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\"\xc8\x01\n" +
 	"\x04Kind\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\n" +
@@ -1233,12 +1780,15 @@ const file_files_proto_rawDesc = "" +
 	"\x05LIMIT\x10\n" +
 	"\x12\n" +
 	"\n" +
-	"\x06LAPSED\x10\v\"X\n" +
+	"\x06LAPSED\x10\v\x12\r\n" +
+	"\tNOT_EMPTY\x10\f\x12\b\n" +
+	"\x04LOOP\x10\r\x12\t\n" +
+	"\x05QUOTA\x10\x0e\"X\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04host\x18\x04 \x01(\tR\x04host\"\xd8\x01\n" +
+	"\x04host\x18\x04 \x01(\tR\x04host\"\x91\x02\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -1248,13 +1798,17 @@ const file_files_proto_rawDesc = "" +
 	"\x05nodes\x18\x06 \x03(\rR\x05nodes\x12\x18\n" +
 	"\adamaged\x18\a \x03(\rR\adamaged\x12\x16\n" +
 	"\x06copies\x18\b \x01(\rR\x06copies\x12\x12\n" +
-	"\x04refs\x18\t \x01(\rR\x04refs\"\x83\x01\n" +
+	"\x04refs\x18\t \x01(\rR\x04refs\x12\x12\n" +
+	"\x04skip\x18\n" +
+	" \x01(\x03R\x04skip\x12#\n" +
+	"\rheader_sha256\x18\v \x01(\fR\fheaderSha256\"\xa8\x01\n" +
 	"\aContent\x12\x12\n" +
 	"\x04refs\x18\x01 \x01(\rR\x04refs\x12\x1c\n" +
 	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x14\n" +
 	"\x05slots\x18\x04 \x01(\rR\x05slots\x12\x1c\n" +
-	"\tpublished\x18\x05 \x01(\bR\tpublished\"\xd2\x01\n" +
+	"\tpublished\x18\x05 \x01(\bR\tpublished\x12#\n" +
+	"\rheader_sha256\x18\x06 \x01(\fR\fheaderSha256\"\x8b\x03\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\bR\x03dir\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -1263,19 +1817,38 @@ const file_files_proto_rawDesc = "" +
 	"\acontent\x18\x05 \x01(\fR\acontent\x12\x12\n" +
 	"\x04size\x18\x06 \x01(\x03R\x04size\x12\x1c\n" +
 	"\tfragments\x18\a \x01(\rR\tfragments\x12\x1a\n" +
-	"\bchildren\x18\b \x01(\x04R\bchildren\"F\n" +
+	"\bchildren\x18\b \x01(\x04R\bchildren\x12\x14\n" +
+	"\x05group\x18\t \x01(\tR\x05group\x12\x14\n" +
+	"\x05links\x18\n" +
+	" \x01(\rR\x05links\x12\x16\n" +
+	"\x06target\x18\v \x01(\fR\x06target\x12#\n" +
+	"\rchanged_nanos\x18\f \x01(\x03R\fchangedNanos\x12/\n" +
+	"\arecords\x18\r \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12\x1d\n" +
+	"\n" +
+	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\"9\n" +
+	"\aRecords\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
+	"\x06header\x18\x02 \x01(\rR\x06header\"1\n" +
+	"\x05Xattr\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"5\n" +
+	"\x06Xattrs\x12+\n" +
+	"\x06xattrs\x18\x01 \x03(\v2\x13.gridfield.v1.XattrR\x06xattrs\"\x89\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
-	"\x05inode\x18\x02 \x01(\v2\x13.gridfield.v1.InodeR\x05inode\"\x97\x01\n" +
+	"\x05inode\x18\x02 \x01(\v2\x13.gridfield.v1.InodeR\x05inode\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\x12)\n" +
+	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\"\x97\x01\n" +
 	"\x04Page\x124\n" +
 	"\tfragments\x18\x01 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\x12(\n" +
 	"\x05peers\x18\x02 \x03(\v2\x12.gridfield.v1.PeerR\x05peers\x12/\n" +
-	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\xa7\x01\n" +
+	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\xbb\x01\n" +
 	"\tPlacement\x12,\n" +
 	"\atargets\x18\x01 \x03(\v2\x12.gridfield.v1.PeerR\atargets\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12#\n" +
 	"\rfewest_copies\x18\x03 \x01(\rR\ffewestCopies\x12/\n" +
-	"\x05grant\x18\x04 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\x88\x01\n" +
+	"\x05grant\x18\x04 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x12\x12\n" +
+	"\x04room\x18\x05 \x01(\x03R\x04room\"\x88\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12!\n" +
 	"\fexpires_unix\x18\x02 \x01(\x03R\vexpiresUnix\x12\x1c\n" +
@@ -1284,16 +1857,18 @@ const file_files_proto_rawDesc = "" +
 	"\x03job\x18\x05 \x01(\x04R\x03job\"A\n" +
 	"\vSignedGrant\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xce\x01\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x8e\x02\n" +
 	"\x0fFragmentRequest\x12/\n" +
 	"\x05grant\x18\x01 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x122\n" +
 	"\bfragment\x18\x02 \x01(\v2\x16.gridfield.v1.FragmentR\bfragment\x12\x14\n" +
 	"\x05write\x18\x03 \x01(\bR\x05write\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12(\n" +
-	"\x05chain\x18\x05 \x03(\v2\x12.gridfield.v1.PeerR\x05chain\"N\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x10\n" +
+	"\x03end\x18\x06 \x01(\x03R\x03end\x12(\n" +
+	"\x05chain\x18\x05 \x03(\v2\x12.gridfield.v1.PeerR\x05chain\x12,\n" +
+	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\x85\x02\n" +
+	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xad\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1306,7 +1881,9 @@ const file_files_proto_rawDesc = "" +
 	"\vincarnation\x18\t \x01(\x06R\vincarnation\x12\x10\n" +
 	"\x03pid\x18\n" +
 	" \x01(\rR\x03pid\x12\x12\n" +
-	"\x04down\x18\v \x01(\bR\x04down\"e\n" +
+	"\x04down\x18\v \x01(\bR\x04down\x12\x12\n" +
+	"\x04arch\x18\f \x01(\tR\x04arch\x12\x12\n" +
+	"\x04cpus\x18\r \x01(\rR\x04cpus\"\x93\x01\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +
@@ -1314,10 +1891,34 @@ const file_files_proto_rawDesc = "" +
 	"bytes_free\x18\x02 \x01(\x03R\tbytesFree\x12\x1e\n" +
 	"\n" +
 	"handshakes\x18\x03 \x01(\x04R\n" +
-	"handshakes\"1\n" +
+	"handshakes\x12\x18\n" +
+	"\arevoked\x18\x04 \x01(\rR\arevoked\x12\x12\n" +
+	"\x04load\x18\x05 \x03(\x02R\x04load\"1\n" +
 	"\aSetting\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05valueB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xaa\x01\n" +
+	"\x04User\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05admin\x18\x02 \x01(\bR\x05admin\x12\x18\n" +
+	"\aaccount\x18\x03 \x01(\tR\aaccount\x12\x16\n" +
+	"\x06groups\x18\x04 \x03(\tR\x06groups\x12\x16\n" +
+	"\x06serial\x18\x05 \x01(\tR\x06serial\x12\x18\n" +
+	"\aremoved\x18\x06 \x01(\bR\aremoved\x12\x14\n" +
+	"\x05owner\x18\a \x01(\bR\x05owner\"5\n" +
+	"\x05Group\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\amembers\x18\x02 \x03(\tR\amembers\"\xbd\x01\n" +
+	"\x05Quota\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\bR\x05group\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x14\n" +
+	"\x05files\x18\x04 \x01(\x03R\x05files\x12 \n" +
+	"\tmax_bytes\x18\x05 \x01(\x03H\x00R\bmaxBytes\x88\x01\x01\x12 \n" +
+	"\tmax_files\x18\x06 \x01(\x03H\x01R\bmaxFiles\x88\x01\x01B\f\n" +
+	"\n" +
+	"_max_bytesB\f\n" +
+	"\n" +
+	"_max_filesB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_files_proto_rawDescOnce sync.Once
@@ -1332,7 +1933,7 @@ func file_files_proto_rawDescGZIP() []byte {
 }
 
 var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_files_proto_goTypes = []any{
 	(Fault_Kind)(0),         // 0: gridfield.v1.Fault.Kind
 	(*Fault)(nil),           // 1: gridfield.v1.Fault
@@ -1340,34 +1941,44 @@ var file_files_proto_goTypes = []any{
 	(*Fragment)(nil),        // 3: gridfield.v1.Fragment
 	(*Content)(nil),         // 4: gridfield.v1.Content
 	(*Inode)(nil),           // 5: gridfield.v1.Inode
-	(*Entry)(nil),           // 6: gridfield.v1.Entry
-	(*Page)(nil),            // 7: gridfield.v1.Page
-	(*Placement)(nil),       // 8: gridfield.v1.Placement
-	(*Grant)(nil),           // 9: gridfield.v1.Grant
-	(*SignedGrant)(nil),     // 10: gridfield.v1.SignedGrant
-	(*FragmentRequest)(nil), // 11: gridfield.v1.FragmentRequest
-	(*Reply)(nil),           // 12: gridfield.v1.Reply
-	(*Node)(nil),            // 13: gridfield.v1.Node
-	(*Usage)(nil),           // 14: gridfield.v1.Usage
-	(*Setting)(nil),         // 15: gridfield.v1.Setting
+	(*Records)(nil),         // 6: gridfield.v1.Records
+	(*Xattr)(nil),           // 7: gridfield.v1.Xattr
+	(*Xattrs)(nil),          // 8: gridfield.v1.Xattrs
+	(*Entry)(nil),           // 9: gridfield.v1.Entry
+	(*Page)(nil),            // 10: gridfield.v1.Page
+	(*Placement)(nil),       // 11: gridfield.v1.Placement
+	(*Grant)(nil),           // 12: gridfield.v1.Grant
+	(*SignedGrant)(nil),     // 13: gridfield.v1.SignedGrant
+	(*FragmentRequest)(nil), // 14: gridfield.v1.FragmentRequest
+	(*Reply)(nil),           // 15: gridfield.v1.Reply
+	(*Node)(nil),            // 16: gridfield.v1.Node
+	(*Usage)(nil),           // 17: gridfield.v1.Usage
+	(*Setting)(nil),         // 18: gridfield.v1.Setting
+	(*User)(nil),            // 19: gridfield.v1.User
+	(*Group)(nil),           // 20: gridfield.v1.Group
+	(*Quota)(nil),           // 21: gridfield.v1.Quota
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
-	5,  // 1: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
-	3,  // 2: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
-	2,  // 3: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
-	10, // 4: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	2,  // 5: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	10, // 6: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	10, // 7: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	3,  // 8: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	2,  // 9: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	1,  // 10: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 1: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
+	7,  // 2: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
+	5,  // 3: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
+	1,  // 4: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
+	3,  // 5: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
+	2,  // 6: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
+	13, // 7: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
+	2,  // 8: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	13, // 9: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	13, // 10: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	3,  // 11: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	2,  // 12: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	3,  // 13: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	1,  // 14: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -1375,13 +1986,14 @@ func file_files_proto_init() {
 	if File_files_proto != nil {
 		return
 	}
+	file_files_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_files_proto_rawDesc), len(file_files_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

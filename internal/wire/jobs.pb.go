@@ -296,18 +296,19 @@ func (x *Range) GetLast() uint32 {
 }
 
 type JobSpec struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Args         []*Arg                 `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
-	Env          [][]byte               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
-	Dir          []byte                 `protobuf:"bytes,3,opt,name=dir,proto3" json:"dir,omitempty"`
-	Input        []byte                 `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
-	Ranks        uint32                 `protobuf:"varint,5,opt,name=ranks,proto3" json:"ranks,omitempty"`
-	RanksPerNode uint32                 `protobuf:"varint,6,opt,name=ranks_per_node,json=ranksPerNode,proto3" json:"ranks_per_node,omitempty"`
-	Hosts        []string               `protobuf:"bytes,7,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	Array        []*Range               `protobuf:"bytes,8,rep,name=array,proto3" json:"array,omitempty"`
-	Only         []*Range               `protobuf:"bytes,9,rep,name=only,proto3" json:"only,omitempty"`
-	StdoutPath   []byte                 `protobuf:"bytes,10,opt,name=stdout_path,json=stdoutPath,proto3" json:"stdout_path,omitempty"`
-	StderrPath   []byte                 `protobuf:"bytes,11,opt,name=stderr_path,json=stderrPath,proto3" json:"stderr_path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Args  []*Arg                 `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
+	Env   [][]byte               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
+	Dir   []byte                 `protobuf:"bytes,3,opt,name=dir,proto3" json:"dir,omitempty"`
+	// Fragment i of each goes to task i.
+	Inputs       [][]byte `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Ranks        uint32   `protobuf:"varint,5,opt,name=ranks,proto3" json:"ranks,omitempty"`
+	RanksPerNode uint32   `protobuf:"varint,6,opt,name=ranks_per_node,json=ranksPerNode,proto3" json:"ranks_per_node,omitempty"`
+	Hosts        []string `protobuf:"bytes,7,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Array        []*Range `protobuf:"bytes,8,rep,name=array,proto3" json:"array,omitempty"`
+	Only         []*Range `protobuf:"bytes,9,rep,name=only,proto3" json:"only,omitempty"`
+	StdoutPath   []byte   `protobuf:"bytes,10,opt,name=stdout_path,json=stdoutPath,proto3" json:"stdout_path,omitempty"`
+	StderrPath   []byte   `protobuf:"bytes,11,opt,name=stderr_path,json=stderrPath,proto3" json:"stderr_path,omitempty"`
 	// The client has input for rank 0.
 	Stdin bool `protobuf:"varint,12,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// Print output as it comes, even for fragment and array tasks.
@@ -321,8 +322,10 @@ type JobSpec struct {
 	Cpus           uint32   `protobuf:"varint,17,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	TimeLimitNanos int64    `protobuf:"varint,18,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
 	// Contents written under the job's lease: a tar archive, and the program.
-	Shipped       []byte `protobuf:"bytes,19,opt,name=shipped,proto3" json:"shipped,omitempty"`
-	Program       []byte `protobuf:"bytes,20,opt,name=program,proto3" json:"program,omitempty"`
+	Shipped []byte `protobuf:"bytes,19,opt,name=shipped,proto3" json:"shipped,omitempty"`
+	Program []byte `protobuf:"bytes,20,opt,name=program,proto3" json:"program,omitempty"`
+	// How many lines at the start of each output are a header.
+	OutHeader     *uint32 `protobuf:"varint,21,opt,name=out_header,json=outHeader,proto3,oneof" json:"out_header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -378,9 +381,9 @@ func (x *JobSpec) GetDir() []byte {
 	return nil
 }
 
-func (x *JobSpec) GetInput() []byte {
+func (x *JobSpec) GetInputs() [][]byte {
 	if x != nil {
-		return x.Input
+		return x.Inputs
 	}
 	return nil
 }
@@ -511,6 +514,13 @@ func (x *JobSpec) GetProgram() []byte {
 	return nil
 }
 
+func (x *JobSpec) GetOutHeader() uint32 {
+	if x != nil && x.OutHeader != nil {
+		return *x.OutHeader
+	}
+	return 0
+}
+
 // Source is what one path in a job matched: a run of its lease's pins.
 type Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -587,7 +597,9 @@ type JobPlan struct {
 	Sources []*Source              `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
 	Copies  uint32                 `protobuf:"varint,3,opt,name=copies,proto3" json:"copies,omitempty"`
 	// The task that started this job, if any.
-	Parent        *AttemptID `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent *AttemptID `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
+	// The local account that the tasks must run as. Empty for the owner, whose daemons they are.
+	Account       string `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -648,6 +660,13 @@ func (x *JobPlan) GetParent() *AttemptID {
 		return x.Parent
 	}
 	return nil
+}
+
+func (x *JobPlan) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
 }
 
 type Job struct {
@@ -1238,12 +1257,12 @@ const file_jobs_proto_rawDesc = "" +
 	"\x03OUT\x10\x03\"1\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\rR\x04last\"\x84\x05\n" +
+	"\x04last\x18\x02 \x01(\rR\x04last\"\xb9\x05\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
-	"\x03dir\x18\x03 \x01(\fR\x03dir\x12\x14\n" +
-	"\x05input\x18\x04 \x01(\fR\x05input\x12\x14\n" +
+	"\x03dir\x18\x03 \x01(\fR\x03dir\x12\x16\n" +
+	"\x06inputs\x18\x04 \x03(\fR\x06inputs\x12\x14\n" +
 	"\x05ranks\x18\x05 \x01(\rR\x05ranks\x12$\n" +
 	"\x0eranks_per_node\x18\x06 \x01(\rR\franksPerNode\x12\x14\n" +
 	"\x05hosts\x18\a \x03(\tR\x05hosts\x12)\n" +
@@ -1266,7 +1285,10 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04cpus\x18\x11 \x01(\rR\x04cpus\x12(\n" +
 	"\x10time_limit_nanos\x18\x12 \x01(\x03R\x0etimeLimitNanos\x12\x18\n" +
 	"\ashipped\x18\x13 \x01(\fR\ashipped\x12\x18\n" +
-	"\aprogram\x18\x14 \x01(\fR\aprogram\"\xa8\x01\n" +
+	"\aprogram\x18\x14 \x01(\fR\aprogram\x12\"\n" +
+	"\n" +
+	"out_header\x18\x15 \x01(\rH\x00R\toutHeader\x88\x01\x01B\r\n" +
+	"\v_out_header\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
 	"\x05shape\x18\x02 \x01(\x0e2\x1a.gridfield.v1.Source.ShapeR\x05shape\x12\x1b\n" +
@@ -1275,12 +1297,13 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05Shape\x12\t\n" +
 	"\x05EXACT\x10\x00\x12\b\n" +
 	"\x04GLOB\x10\x01\x12\t\n" +
-	"\x05INDEX\x10\x02\"\xad\x01\n" +
+	"\x05INDEX\x10\x02\"\xc7\x01\n" +
 	"\aJobPlan\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12\x16\n" +
 	"\x06copies\x18\x03 \x01(\rR\x06copies\x12/\n" +
-	"\x06parent\x18\x04 \x01(\v2\x17.gridfield.v1.AttemptIDR\x06parent\"\xe2\x03\n" +
+	"\x06parent\x18\x04 \x01(\v2\x17.gridfield.v1.AttemptIDR\x06parent\x12\x18\n" +
+	"\aaccount\x18\x05 \x01(\tR\aaccount\"\xe2\x03\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12-\n" +
@@ -1406,6 +1429,7 @@ func file_jobs_proto_init() {
 		return
 	}
 	file_files_proto_init()
+	file_jobs_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

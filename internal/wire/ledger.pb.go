@@ -23,13 +23,164 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Command is applied whole or not at all.
+type Remove_Scope int32
+
+const (
+	Remove_NOT_DIR   Remove_Scope = 0
+	Remove_EMPTY_DIR Remove_Scope = 1
+	// The server checks the rights beneath a tree before it commits this.
+	Remove_TREE Remove_Scope = 2
+)
+
+// Enum value maps for Remove_Scope.
+var (
+	Remove_Scope_name = map[int32]string{
+		0: "NOT_DIR",
+		1: "EMPTY_DIR",
+		2: "TREE",
+	}
+	Remove_Scope_value = map[string]int32{
+		"NOT_DIR":   0,
+		"EMPTY_DIR": 1,
+		"TREE":      2,
+	}
+)
+
+func (x Remove_Scope) Enum() *Remove_Scope {
+	p := new(Remove_Scope)
+	*p = x
+	return p
+}
+
+func (x Remove_Scope) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Remove_Scope) Descriptor() protoreflect.EnumDescriptor {
+	return file_ledger_proto_enumTypes[0].Descriptor()
+}
+
+func (Remove_Scope) Type() protoreflect.EnumType {
+	return &file_ledger_proto_enumTypes[0]
+}
+
+func (x Remove_Scope) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Remove_Scope.Descriptor instead.
+func (Remove_Scope) EnumDescriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{3, 0}
+}
+
+type Link_Kind int32
+
+const (
+	Link_HARD     Link_Kind = 0
+	Link_SYMBOLIC Link_Kind = 1
+	// A file of its own, which shares the fragments.
+	Link_COPY Link_Kind = 2
+)
+
+// Enum value maps for Link_Kind.
+var (
+	Link_Kind_name = map[int32]string{
+		0: "HARD",
+		1: "SYMBOLIC",
+		2: "COPY",
+	}
+	Link_Kind_value = map[string]int32{
+		"HARD":     0,
+		"SYMBOLIC": 1,
+		"COPY":     2,
+	}
+)
+
+func (x Link_Kind) Enum() *Link_Kind {
+	p := new(Link_Kind)
+	*p = x
+	return p
+}
+
+func (x Link_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Link_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_ledger_proto_enumTypes[1].Descriptor()
+}
+
+func (Link_Kind) Type() protoreflect.EnumType {
+	return &file_ledger_proto_enumTypes[1]
+}
+
+func (x Link_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Link_Kind.Descriptor instead.
+func (Link_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{5, 0}
+}
+
+type EditGroup_Action int32
+
+const (
+	// Makes the group if need be.
+	EditGroup_ADD            EditGroup_Action = 0
+	EditGroup_REMOVE_MEMBERS EditGroup_Action = 1
+	EditGroup_REMOVE         EditGroup_Action = 2
+)
+
+// Enum value maps for EditGroup_Action.
+var (
+	EditGroup_Action_name = map[int32]string{
+		0: "ADD",
+		1: "REMOVE_MEMBERS",
+		2: "REMOVE",
+	}
+	EditGroup_Action_value = map[string]int32{
+		"ADD":            0,
+		"REMOVE_MEMBERS": 1,
+		"REMOVE":         2,
+	}
+)
+
+func (x EditGroup_Action) Enum() *EditGroup_Action {
+	p := new(EditGroup_Action)
+	*p = x
+	return p
+}
+
+func (x EditGroup_Action) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EditGroup_Action) Descriptor() protoreflect.EnumDescriptor {
+	return file_ledger_proto_enumTypes[2].Descriptor()
+}
+
+func (EditGroup_Action) Type() protoreflect.EnumType {
+	return &file_ledger_proto_enumTypes[2]
+}
+
+func (x EditGroup_Action) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EditGroup_Action.Descriptor instead.
+func (EditGroup_Action) EnumDescriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{8, 0}
+}
+
+// Command is applied whole or not at all, unless its ops are independent.
 type Command struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	TimeNanos     int64                  `protobuf:"varint,2,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
 	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Ops           []*Op                  `protobuf:"bytes,4,rep,name=ops,proto3" json:"ops,omitempty"`
+	Independent   bool                   `protobuf:"varint,5,opt,name=independent,proto3" json:"independent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +243,13 @@ func (x *Command) GetOps() []*Op {
 	return nil
 }
 
+func (x *Command) GetIndependent() bool {
+	if x != nil {
+		return x.Independent
+	}
+	return false
+}
+
 type Op struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Op:
@@ -111,6 +269,14 @@ type Op struct {
 	//	*Op_Submit
 	//	*Op_SaveTask
 	//	*Op_EndJob
+	//	*Op_Rename
+	//	*Op_Link
+	//	*Op_SetAttributes
+	//	*Op_SetXattr
+	//	*Op_AddUser
+	//	*Op_RemoveUser
+	//	*Op_EditGroup
+	//	*Op_SetQuota
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -288,6 +454,78 @@ func (x *Op) GetEndJob() *EndJob {
 	return nil
 }
 
+func (x *Op) GetRename() *Rename {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Rename); ok {
+			return x.Rename
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetLink() *Link {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Link); ok {
+			return x.Link
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSetAttributes() *SetAttributes {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetAttributes); ok {
+			return x.SetAttributes
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSetXattr() *SetXattr {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetXattr); ok {
+			return x.SetXattr
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAddUser() *User {
+	if x != nil {
+		if x, ok := x.Op.(*Op_AddUser); ok {
+			return x.AddUser
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetRemoveUser() string {
+	if x != nil {
+		if x, ok := x.Op.(*Op_RemoveUser); ok {
+			return x.RemoveUser
+		}
+	}
+	return ""
+}
+
+func (x *Op) GetEditGroup() *EditGroup {
+	if x != nil {
+		if x, ok := x.Op.(*Op_EditGroup); ok {
+			return x.EditGroup
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSetQuota() *Quota {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetQuota); ok {
+			return x.SetQuota
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -353,6 +591,38 @@ type Op_EndJob struct {
 	EndJob *EndJob `protobuf:"bytes,15,opt,name=end_job,json=endJob,proto3,oneof"`
 }
 
+type Op_Rename struct {
+	Rename *Rename `protobuf:"bytes,16,opt,name=rename,proto3,oneof"`
+}
+
+type Op_Link struct {
+	Link *Link `protobuf:"bytes,17,opt,name=link,proto3,oneof"`
+}
+
+type Op_SetAttributes struct {
+	SetAttributes *SetAttributes `protobuf:"bytes,18,opt,name=set_attributes,json=setAttributes,proto3,oneof"`
+}
+
+type Op_SetXattr struct {
+	SetXattr *SetXattr `protobuf:"bytes,19,opt,name=set_xattr,json=setXattr,proto3,oneof"`
+}
+
+type Op_AddUser struct {
+	AddUser *User `protobuf:"bytes,20,opt,name=add_user,json=addUser,proto3,oneof"`
+}
+
+type Op_RemoveUser struct {
+	RemoveUser string `protobuf:"bytes,21,opt,name=remove_user,json=removeUser,proto3,oneof"`
+}
+
+type Op_EditGroup struct {
+	EditGroup *EditGroup `protobuf:"bytes,22,opt,name=edit_group,json=editGroup,proto3,oneof"`
+}
+
+type Op_SetQuota struct {
+	SetQuota *Quota `protobuf:"bytes,23,opt,name=set_quota,json=setQuota,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -383,10 +653,27 @@ func (*Op_SaveTask) isOp_Op() {}
 
 func (*Op_EndJob) isOp_Op() {}
 
+func (*Op_Rename) isOp_Op() {}
+
+func (*Op_Link) isOp_Op() {}
+
+func (*Op_SetAttributes) isOp_Op() {}
+
+func (*Op_SetXattr) isOp_Op() {}
+
+func (*Op_AddUser) isOp_Op() {}
+
+func (*Op_RemoveUser) isOp_Op() {}
+
+func (*Op_EditGroup) isOp_Op() {}
+
+func (*Op_SetQuota) isOp_Op() {}
+
 type Mkdir struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Parents       bool                   `protobuf:"varint,2,opt,name=parents,proto3" json:"parents,omitempty"`
+	Mode          uint32                 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,10 +722,17 @@ func (x *Mkdir) GetParents() bool {
 	return false
 }
 
+func (x *Mkdir) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
 type Remove struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Recursive     bool                   `protobuf:"varint,2,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	Scope         Remove_Scope           `protobuf:"varint,2,opt,name=scope,proto3,enum=gridfield.v1.Remove_Scope" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,25 +774,361 @@ func (x *Remove) GetPath() []byte {
 	return nil
 }
 
-func (x *Remove) GetRecursive() bool {
+func (x *Remove) GetScope() Remove_Scope {
 	if x != nil {
-		return x.Recursive
+		return x.Scope
+	}
+	return Remove_NOT_DIR
+}
+
+type Rename struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          []byte                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            []byte                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	Exclusive     bool                   `protobuf:"varint,3,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rename) Reset() {
+	*x = Rename{}
+	mi := &file_ledger_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rename) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rename) ProtoMessage() {}
+
+func (x *Rename) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rename.ProtoReflect.Descriptor instead.
+func (*Rename) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Rename) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Rename) GetTo() []byte {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Rename) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
 	}
 	return false
 }
 
+// Link makes a new name for what is at from or, if it is symbolic, for that text.
+type Link struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      Link_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=gridfield.v1.Link_Kind" json:"kind,omitempty"`
+	From      []byte                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To        []byte                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	Exclusive bool                   `protobuf:"varint,4,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// A copy keeps the time and the extended attributes.
+	Preserve      bool `protobuf:"varint,5,opt,name=preserve,proto3" json:"preserve,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Link) Reset() {
+	*x = Link{}
+	mi := &file_ledger_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Link) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Link) ProtoMessage() {}
+
+func (x *Link) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Link.ProtoReflect.Descriptor instead.
+func (*Link) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Link) GetKind() Link_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Link_HARD
+}
+
+func (x *Link) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Link) GetTo() []byte {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Link) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
+}
+
+func (x *Link) GetPreserve() bool {
+	if x != nil {
+		return x.Preserve
+	}
+	return false
+}
+
+type SetAttributes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	NoFollow      bool                   `protobuf:"varint,2,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	Mode          *uint32                `protobuf:"varint,3,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
+	Owner         string                 `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	Group         string                 `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
+	ModifiedNanos *int64                 `protobuf:"varint,6,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAttributes) Reset() {
+	*x = SetAttributes{}
+	mi := &file_ledger_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAttributes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAttributes) ProtoMessage() {}
+
+func (x *SetAttributes) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAttributes.ProtoReflect.Descriptor instead.
+func (*SetAttributes) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SetAttributes) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *SetAttributes) GetNoFollow() bool {
+	if x != nil {
+		return x.NoFollow
+	}
+	return false
+}
+
+func (x *SetAttributes) GetMode() uint32 {
+	if x != nil && x.Mode != nil {
+		return *x.Mode
+	}
+	return 0
+}
+
+func (x *SetAttributes) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *SetAttributes) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SetAttributes) GetModifiedNanos() int64 {
+	if x != nil && x.ModifiedNanos != nil {
+		return *x.ModifiedNanos
+	}
+	return 0
+}
+
+type SetXattr struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Xattr         *Xattr                 `protobuf:"bytes,2,opt,name=xattr,proto3" json:"xattr,omitempty"`
+	Remove        bool                   `protobuf:"varint,3,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetXattr) Reset() {
+	*x = SetXattr{}
+	mi := &file_ledger_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetXattr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetXattr) ProtoMessage() {}
+
+func (x *SetXattr) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetXattr.ProtoReflect.Descriptor instead.
+func (*SetXattr) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SetXattr) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *SetXattr) GetXattr() *Xattr {
+	if x != nil {
+		return x.Xattr
+	}
+	return nil
+}
+
+func (x *SetXattr) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+type EditGroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Action        EditGroup_Action       `protobuf:"varint,1,opt,name=action,proto3,enum=gridfield.v1.EditGroup_Action" json:"action,omitempty"`
+	Group         *Group                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditGroup) Reset() {
+	*x = EditGroup{}
+	mi := &file_ledger_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditGroup) ProtoMessage() {}
+
+func (x *EditGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditGroup.ProtoReflect.Descriptor instead.
+func (*EditGroup) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EditGroup) GetAction() EditGroup_Action {
+	if x != nil {
+		return x.Action
+	}
+	return EditGroup_ADD
+}
+
+func (x *EditGroup) GetGroup() *Group {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
 // Pin keeps the present version of each path for as long as the lease lasts.
 type Pin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Paths         [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lease []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Paths [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	// A path that cannot be read gets a fault in its entry, and the others are still pinned.
+	Lenient       bool `protobuf:"varint,3,opt,name=lenient,proto3" json:"lenient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +1140,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +1153,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{4}
+	return file_ledger_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Pin) GetLease() []byte {
@@ -540,6 +1170,13 @@ func (x *Pin) GetPaths() [][]byte {
 	return nil
 }
 
+func (x *Pin) GetLenient() bool {
+	if x != nil {
+		return x.Lenient
+	}
+	return false
+}
+
 // Stage sets fragments of a content that has no name yet. Its ID starts with its lease.
 type Stage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -552,7 +1189,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +1201,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +1214,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{5}
+	return file_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Stage) GetContent() []byte {
@@ -601,7 +1238,7 @@ func (x *Stage) GetFragments() []*Fragment {
 	return nil
 }
 
-// Publish gives a staged content a path.
+// Publish gives a path to a staged content, to the one fragment of a small file, or to no bytes at all.
 type Publish struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Content       []byte                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
@@ -609,13 +1246,16 @@ type Publish struct {
 	Mode          uint32                 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
 	Fragments     uint32                 `protobuf:"varint,4,opt,name=fragments,proto3" json:"fragments,omitempty"`
 	Exclusive     bool                   `protobuf:"varint,5,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Only          *Fragment              `protobuf:"bytes,6,opt,name=only,proto3" json:"only,omitempty"`
+	Records       *Records               `protobuf:"bytes,7,opt,name=records,proto3" json:"records,omitempty"`
+	ModifiedNanos *int64                 `protobuf:"varint,8,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +1267,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +1280,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{6}
+	return file_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Publish) GetContent() []byte {
@@ -678,6 +1318,27 @@ func (x *Publish) GetExclusive() bool {
 	return false
 }
 
+func (x *Publish) GetOnly() *Fragment {
+	if x != nil {
+		return x.Only
+	}
+	return nil
+}
+
+func (x *Publish) GetRecords() *Records {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *Publish) GetModifiedNanos() int64 {
+	if x != nil && x.ModifiedNanos != nil {
+		return *x.ModifiedNanos
+	}
+	return 0
+}
+
 type MarkReplica struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fragment      []byte                 `protobuf:"bytes,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
@@ -689,7 +1350,7 @@ type MarkReplica struct {
 
 func (x *MarkReplica) Reset() {
 	*x = MarkReplica{}
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1362,7 @@ func (x *MarkReplica) String() string {
 func (*MarkReplica) ProtoMessage() {}
 
 func (x *MarkReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1375,7 @@ func (x *MarkReplica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkReplica.ProtoReflect.Descriptor instead.
 func (*MarkReplica) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{7}
+	return file_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MarkReplica) GetFragment() []byte {
@@ -748,7 +1409,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +1421,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +1434,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{8}
+	return file_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -800,7 +1461,7 @@ type SaveTask struct {
 
 func (x *SaveTask) Reset() {
 	*x = SaveTask{}
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +1473,7 @@ func (x *SaveTask) String() string {
 func (*SaveTask) ProtoMessage() {}
 
 func (x *SaveTask) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +1486,7 @@ func (x *SaveTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTask.ProtoReflect.Descriptor instead.
 func (*SaveTask) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{9}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SaveTask) GetJob() uint64 {
@@ -856,7 +1517,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1529,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1542,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{10}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -934,7 +1595,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1607,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1620,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{11}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -1023,7 +1684,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1696,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1709,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Lease) GetId() []byte {
@@ -1097,7 +1758,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1770,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1783,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -1221,7 +1882,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1894,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1907,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Record) GetKey() []byte {
@@ -1275,7 +1936,7 @@ type ReplicaSet struct {
 
 func (x *ReplicaSet) Reset() {
 	*x = ReplicaSet{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1948,7 @@ func (x *ReplicaSet) String() string {
 func (*ReplicaSet) ProtoMessage() {}
 
 func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1961,7 @@ func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaSet.ProtoReflect.Descriptor instead.
 func (*ReplicaSet) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplicaSet) GetNodes() []uint32 {
@@ -1329,13 +1990,14 @@ var File_ledger_proto protoreflect.FileDescriptor
 const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\"z\n" +
+	"jobs.proto\"\x9c\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
 	"\n" +
 	"time_nanos\x18\x02 \x01(\x03R\ttimeNanos\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
-	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\"\xa7\x05\n" +
+	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
+	"\vindependent\x18\x05 \x01(\bR\vindependent\"\xc0\b\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -1353,27 +2015,82 @@ const file_ledger_proto_rawDesc = "" +
 	"\fmark_replica\x18\f \x01(\v2\x19.gridfield.v1.MarkReplicaH\x00R\vmarkReplica\x12.\n" +
 	"\x06submit\x18\r \x01(\v2\x14.gridfield.v1.SubmitH\x00R\x06submit\x125\n" +
 	"\tsave_task\x18\x0e \x01(\v2\x16.gridfield.v1.SaveTaskH\x00R\bsaveTask\x12/\n" +
-	"\aend_job\x18\x0f \x01(\v2\x14.gridfield.v1.EndJobH\x00R\x06endJobB\x04\n" +
-	"\x02op\"5\n" +
+	"\aend_job\x18\x0f \x01(\v2\x14.gridfield.v1.EndJobH\x00R\x06endJob\x12.\n" +
+	"\x06rename\x18\x10 \x01(\v2\x14.gridfield.v1.RenameH\x00R\x06rename\x12(\n" +
+	"\x04link\x18\x11 \x01(\v2\x12.gridfield.v1.LinkH\x00R\x04link\x12D\n" +
+	"\x0eset_attributes\x18\x12 \x01(\v2\x1b.gridfield.v1.SetAttributesH\x00R\rsetAttributes\x125\n" +
+	"\tset_xattr\x18\x13 \x01(\v2\x16.gridfield.v1.SetXattrH\x00R\bsetXattr\x12/\n" +
+	"\badd_user\x18\x14 \x01(\v2\x12.gridfield.v1.UserH\x00R\aaddUser\x12!\n" +
+	"\vremove_user\x18\x15 \x01(\tH\x00R\n" +
+	"removeUser\x128\n" +
+	"\n" +
+	"edit_group\x18\x16 \x01(\v2\x17.gridfield.v1.EditGroupH\x00R\teditGroup\x122\n" +
+	"\tset_quota\x18\x17 \x01(\v2\x13.gridfield.v1.QuotaH\x00R\bsetQuotaB\x04\n" +
+	"\x02op\"I\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
-	"\aparents\x18\x02 \x01(\bR\aparents\":\n" +
+	"\aparents\x18\x02 \x01(\bR\aparents\x12\x12\n" +
+	"\x04mode\x18\x03 \x01(\rR\x04mode\"}\n" +
 	"\x06Remove\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1c\n" +
-	"\trecursive\x18\x02 \x01(\bR\trecursive\"1\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
+	"\x05scope\x18\x02 \x01(\x0e2\x1a.gridfield.v1.Remove.ScopeR\x05scope\"-\n" +
+	"\x05Scope\x12\v\n" +
+	"\aNOT_DIR\x10\x00\x12\r\n" +
+	"\tEMPTY_DIR\x10\x01\x12\b\n" +
+	"\x04TREE\x10\x02\"J\n" +
+	"\x06Rename\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\fR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\fR\x02to\x12\x1c\n" +
+	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xbb\x01\n" +
+	"\x04Link\x12+\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x17.gridfield.v1.Link.KindR\x04kind\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\fR\x02to\x12\x1c\n" +
+	"\texclusive\x18\x04 \x01(\bR\texclusive\x12\x1a\n" +
+	"\bpreserve\x18\x05 \x01(\bR\bpreserve\"(\n" +
+	"\x04Kind\x12\b\n" +
+	"\x04HARD\x10\x00\x12\f\n" +
+	"\bSYMBOLIC\x10\x01\x12\b\n" +
+	"\x04COPY\x10\x02\"\xcd\x01\n" +
+	"\rSetAttributes\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1b\n" +
+	"\tno_follow\x18\x02 \x01(\bR\bnoFollow\x12\x17\n" +
+	"\x04mode\x18\x03 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05group\x18\x05 \x01(\tR\x05group\x12*\n" +
+	"\x0emodified_nanos\x18\x06 \x01(\x03H\x01R\rmodifiedNanos\x88\x01\x01B\a\n" +
+	"\x05_modeB\x11\n" +
+	"\x0f_modified_nanos\"a\n" +
+	"\bSetXattr\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
+	"\x05xattr\x18\x02 \x01(\v2\x13.gridfield.v1.XattrR\x05xattr\x12\x16\n" +
+	"\x06remove\x18\x03 \x01(\bR\x06remove\"\xa1\x01\n" +
+	"\tEditGroup\x126\n" +
+	"\x06action\x18\x01 \x01(\x0e2\x1e.gridfield.v1.EditGroup.ActionR\x06action\x12)\n" +
+	"\x05group\x18\x02 \x01(\v2\x13.gridfield.v1.GroupR\x05group\"1\n" +
+	"\x06Action\x12\a\n" +
+	"\x03ADD\x10\x00\x12\x12\n" +
+	"\x0eREMOVE_MEMBERS\x10\x01\x12\n" +
+	"\n" +
+	"\x06REMOVE\x10\x02\"K\n" +
 	"\x03Pin\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
-	"\x05paths\x18\x02 \x03(\fR\x05paths\"m\n" +
+	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x18\n" +
+	"\alenient\x18\x03 \x01(\bR\alenient\"m\n" +
 	"\x05Stage\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x124\n" +
-	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\x87\x01\n" +
+	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xa3\x02\n" +
 	"\aPublish\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\rR\x04mode\x12\x1c\n" +
 	"\tfragments\x18\x04 \x01(\rR\tfragments\x12\x1c\n" +
-	"\texclusive\x18\x05 \x01(\bR\texclusive\"W\n" +
+	"\texclusive\x18\x05 \x01(\bR\texclusive\x12*\n" +
+	"\x04only\x18\x06 \x01(\v2\x16.gridfield.v1.FragmentR\x04only\x12/\n" +
+	"\arecords\x18\a \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12*\n" +
+	"\x0emodified_nanos\x18\b \x01(\x03H\x00R\rmodifiedNanos\x88\x01\x01B\x11\n" +
+	"\x0f_modified_nanos\"W\n" +
 	"\vMarkReplica\x12\x1a\n" +
 	"\bfragment\x18\x01 \x01(\fR\bfragment\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\rR\x04node\x12\x18\n" +
@@ -1433,58 +2150,86 @@ func file_ledger_proto_rawDescGZIP() []byte {
 	return file_ledger_proto_rawDescData
 }
 
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_ledger_proto_goTypes = []any{
-	(*Command)(nil),     // 0: gridfield.v1.Command
-	(*Op)(nil),          // 1: gridfield.v1.Op
-	(*Mkdir)(nil),       // 2: gridfield.v1.Mkdir
-	(*Remove)(nil),      // 3: gridfield.v1.Remove
-	(*Pin)(nil),         // 4: gridfield.v1.Pin
-	(*Stage)(nil),       // 5: gridfield.v1.Stage
-	(*Publish)(nil),     // 6: gridfield.v1.Publish
-	(*MarkReplica)(nil), // 7: gridfield.v1.MarkReplica
-	(*Submit)(nil),      // 8: gridfield.v1.Submit
-	(*SaveTask)(nil),    // 9: gridfield.v1.SaveTask
-	(*EndJob)(nil),      // 10: gridfield.v1.EndJob
-	(*Counters)(nil),    // 11: gridfield.v1.Counters
-	(*Lease)(nil),       // 12: gridfield.v1.Lease
-	(*Garbage)(nil),     // 13: gridfield.v1.Garbage
-	(*Record)(nil),      // 14: gridfield.v1.Record
-	(*ReplicaSet)(nil),  // 15: gridfield.v1.ReplicaSet
-	(*Setting)(nil),     // 16: gridfield.v1.Setting
-	(*Node)(nil),        // 17: gridfield.v1.Node
-	(*Fragment)(nil),    // 18: gridfield.v1.Fragment
-	(*Job)(nil),         // 19: gridfield.v1.Job
-	(*JobPlan)(nil),     // 20: gridfield.v1.JobPlan
-	(*Task)(nil),        // 21: gridfield.v1.Task
-	(Job_State)(0),      // 22: gridfield.v1.Job.State
-	(*Fault)(nil),       // 23: gridfield.v1.Fault
+	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
+	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
+	(EditGroup_Action)(0), // 2: gridfield.v1.EditGroup.Action
+	(*Command)(nil),       // 3: gridfield.v1.Command
+	(*Op)(nil),            // 4: gridfield.v1.Op
+	(*Mkdir)(nil),         // 5: gridfield.v1.Mkdir
+	(*Remove)(nil),        // 6: gridfield.v1.Remove
+	(*Rename)(nil),        // 7: gridfield.v1.Rename
+	(*Link)(nil),          // 8: gridfield.v1.Link
+	(*SetAttributes)(nil), // 9: gridfield.v1.SetAttributes
+	(*SetXattr)(nil),      // 10: gridfield.v1.SetXattr
+	(*EditGroup)(nil),     // 11: gridfield.v1.EditGroup
+	(*Pin)(nil),           // 12: gridfield.v1.Pin
+	(*Stage)(nil),         // 13: gridfield.v1.Stage
+	(*Publish)(nil),       // 14: gridfield.v1.Publish
+	(*MarkReplica)(nil),   // 15: gridfield.v1.MarkReplica
+	(*Submit)(nil),        // 16: gridfield.v1.Submit
+	(*SaveTask)(nil),      // 17: gridfield.v1.SaveTask
+	(*EndJob)(nil),        // 18: gridfield.v1.EndJob
+	(*Counters)(nil),      // 19: gridfield.v1.Counters
+	(*Lease)(nil),         // 20: gridfield.v1.Lease
+	(*Garbage)(nil),       // 21: gridfield.v1.Garbage
+	(*Record)(nil),        // 22: gridfield.v1.Record
+	(*ReplicaSet)(nil),    // 23: gridfield.v1.ReplicaSet
+	(*Setting)(nil),       // 24: gridfield.v1.Setting
+	(*Node)(nil),          // 25: gridfield.v1.Node
+	(*User)(nil),          // 26: gridfield.v1.User
+	(*Quota)(nil),         // 27: gridfield.v1.Quota
+	(*Xattr)(nil),         // 28: gridfield.v1.Xattr
+	(*Group)(nil),         // 29: gridfield.v1.Group
+	(*Fragment)(nil),      // 30: gridfield.v1.Fragment
+	(*Records)(nil),       // 31: gridfield.v1.Records
+	(*Job)(nil),           // 32: gridfield.v1.Job
+	(*JobPlan)(nil),       // 33: gridfield.v1.JobPlan
+	(*Task)(nil),          // 34: gridfield.v1.Task
+	(Job_State)(0),        // 35: gridfield.v1.Job.State
+	(*Fault)(nil),         // 36: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
-	1,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
-	2,  // 1: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
-	3,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
-	4,  // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
-	5,  // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
-	6,  // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	16, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	17, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	7,  // 8: gridfield.v1.Op.mark_replica:type_name -> gridfield.v1.MarkReplica
-	8,  // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	9,  // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
-	10, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
-	18, // 12: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	19, // 13: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	20, // 14: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	21, // 15: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
-	22, // 16: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	23, // 17: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	6,  // 18: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
+	5,  // 1: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
+	6,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
+	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
+	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
+	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
+	24, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	25, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	15, // 8: gridfield.v1.Op.mark_replica:type_name -> gridfield.v1.MarkReplica
+	16, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	17, // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
+	18, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	7,  // 12: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
+	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
+	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
+	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
+	26, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
+	27, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	0,  // 19: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 20: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	28, // 21: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 22: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	29, // 23: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	30, // 24: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	30, // 25: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	31, // 26: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	32, // 27: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	33, // 28: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	34, // 29: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
+	35, // 30: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	36, // 31: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 32: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -1510,8 +2255,18 @@ func file_ledger_proto_init() {
 		(*Op_Submit)(nil),
 		(*Op_SaveTask)(nil),
 		(*Op_EndJob)(nil),
+		(*Op_Rename)(nil),
+		(*Op_Link)(nil),
+		(*Op_SetAttributes)(nil),
+		(*Op_SetXattr)(nil),
+		(*Op_AddUser)(nil),
+		(*Op_RemoveUser)(nil),
+		(*Op_EditGroup)(nil),
+		(*Op_SetQuota)(nil),
 	}
-	file_ledger_proto_msgTypes[13].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[18].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -1522,13 +2277,14 @@ func file_ledger_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   16,
+			NumEnums:      3,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_ledger_proto_goTypes,
 		DependencyIndexes: file_ledger_proto_depIdxs,
+		EnumInfos:         file_ledger_proto_enumTypes,
 		MessageInfos:      file_ledger_proto_msgTypes,
 	}.Build()
 	File_ledger_proto = out.File

@@ -63,6 +63,7 @@ type Welcome struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ticket        *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	GossipAddress string                 `protobuf:"bytes,2,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
+	Revoked       *Revoked               `protobuf:"bytes,3,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +110,13 @@ func (x *Welcome) GetGossipAddress() string {
 		return x.GossipAddress
 	}
 	return ""
+}
+
+func (x *Welcome) GetRevoked() *Revoked {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
 }
 
 type ClusterStatus struct {
@@ -369,8 +377,10 @@ func (x *SettingList) GetSettings() []*Setting {
 }
 
 type PathRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// A symbolic link at the end of the path stands for itself.
+	NoFollow      bool `protobuf:"varint,2,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +420,13 @@ func (x *PathRequest) GetPath() []byte {
 		return x.Path
 	}
 	return nil
+}
+
+func (x *PathRequest) GetNoFollow() bool {
+	if x != nil {
+		return x.NoFollow
+	}
+	return false
 }
 
 type Entries struct {
@@ -503,7 +520,7 @@ func (x *LeaseID) GetId() []byte {
 type OpenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lease         []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Path          []byte                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Paths         [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,17 +562,20 @@ func (x *OpenRequest) GetLease() []byte {
 	return nil
 }
 
-func (x *OpenRequest) GetPath() []byte {
+func (x *OpenRequest) GetPaths() [][]byte {
 	if x != nil {
-		return x.Path
+		return x.Paths
 	}
 	return nil
 }
 
+// Opened has an entry for each path. Their pins are numbered from first_pin.
 type Opened struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Entry         *Entry                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
-	Pin           uint32                 `protobuf:"varint,2,opt,name=pin,proto3" json:"pin,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entries  []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	FirstPin uint32                 `protobuf:"varint,2,opt,name=first_pin,json=firstPin,proto3" json:"first_pin,omitempty"`
+	// The fragments of those entries that have exactly one, in order.
+	Only          *Page `protobuf:"bytes,3,opt,name=only,proto3" json:"only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,18 +610,25 @@ func (*Opened) Descriptor() ([]byte, []int) {
 	return file_meta_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *Opened) GetEntry() *Entry {
+func (x *Opened) GetEntries() []*Entry {
 	if x != nil {
-		return x.Entry
+		return x.Entries
 	}
 	return nil
 }
 
-func (x *Opened) GetPin() uint32 {
+func (x *Opened) GetFirstPin() uint32 {
 	if x != nil {
-		return x.Pin
+		return x.FirstPin
 	}
 	return 0
+}
+
+func (x *Opened) GetOnly() *Page {
+	if x != nil {
+		return x.Only
+	}
+	return nil
 }
 
 type LocateRequest struct {
@@ -733,28 +760,27 @@ func (x *PlaceRequest) GetOn() []string {
 	return nil
 }
 
-type CommitRequest struct {
+type Changes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stage         *Stage                 `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
-	Publish       *Publish               `protobuf:"bytes,2,opt,name=publish,proto3" json:"publish,omitempty"`
+	Ops           []*Op                  `protobuf:"bytes,1,rep,name=ops,proto3" json:"ops,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CommitRequest) Reset() {
-	*x = CommitRequest{}
+func (x *Changes) Reset() {
+	*x = Changes{}
 	mi := &file_meta_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CommitRequest) String() string {
+func (x *Changes) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CommitRequest) ProtoMessage() {}
+func (*Changes) ProtoMessage() {}
 
-func (x *CommitRequest) ProtoReflect() protoreflect.Message {
+func (x *Changes) ProtoReflect() protoreflect.Message {
 	mi := &file_meta_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -766,23 +792,175 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
-func (*CommitRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use Changes.ProtoReflect.Descriptor instead.
+func (*Changes) Descriptor() ([]byte, []int) {
 	return file_meta_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *CommitRequest) GetStage() *Stage {
+func (x *Changes) GetOps() []*Op {
 	if x != nil {
-		return x.Stage
+		return x.Ops
 	}
 	return nil
 }
 
-func (x *CommitRequest) GetPublish() *Publish {
+type Refusals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the op's place in the request.
+	Faults        map[uint32]*Fault `protobuf:"bytes,1,rep,name=faults,proto3" json:"faults,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusals) Reset() {
+	*x = Refusals{}
+	mi := &file_meta_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusals) ProtoMessage() {}
+
+func (x *Refusals) ProtoReflect() protoreflect.Message {
+	mi := &file_meta_proto_msgTypes[14]
 	if x != nil {
-		return x.Publish
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
+func (*Refusals) Descriptor() ([]byte, []int) {
+	return file_meta_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Refusals) GetFaults() map[uint32]*Fault {
+	if x != nil {
+		return x.Faults
 	}
 	return nil
+}
+
+// AccountList shows a user who is no admin only the quotas that bind that user.
+type AccountList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Users         []*User                `protobuf:"bytes,1,rep,name=users,proto3" json:"users,omitempty"`
+	Groups        []*Group               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	Quotas        []*Quota               `protobuf:"bytes,3,rep,name=quotas,proto3" json:"quotas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccountList) Reset() {
+	*x = AccountList{}
+	mi := &file_meta_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccountList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccountList) ProtoMessage() {}
+
+func (x *AccountList) ProtoReflect() protoreflect.Message {
+	mi := &file_meta_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccountList.ProtoReflect.Descriptor instead.
+func (*AccountList) Descriptor() ([]byte, []int) {
+	return file_meta_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AccountList) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+func (x *AccountList) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *AccountList) GetQuotas() []*Quota {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
+// Issued is a certificate and its key, as PEM.
+type Issued struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cert          string                 `protobuf:"bytes,1,opt,name=cert,proto3" json:"cert,omitempty"`
+	Key           string                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Issued) Reset() {
+	*x = Issued{}
+	mi := &file_meta_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Issued) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Issued) ProtoMessage() {}
+
+func (x *Issued) ProtoReflect() protoreflect.Message {
+	mi := &file_meta_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Issued.ProtoReflect.Descriptor instead.
+func (*Issued) Descriptor() ([]byte, []int) {
+	return file_meta_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Issued) GetCert() string {
+	if x != nil {
+		return x.Cert
+	}
+	return ""
+}
+
+func (x *Issued) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type RunRequest struct {
@@ -803,7 +981,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_meta_proto_msgTypes[14]
+	mi := &file_meta_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +993,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[14]
+	mi := &file_meta_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1006,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{14}
+	return file_meta_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RunRequest) GetSpec() *JobSpec {
@@ -890,7 +1068,7 @@ type LostOutput struct {
 
 func (x *LostOutput) Reset() {
 	*x = LostOutput{}
-	mi := &file_meta_proto_msgTypes[15]
+	mi := &file_meta_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1080,7 @@ func (x *LostOutput) String() string {
 func (*LostOutput) ProtoMessage() {}
 
 func (x *LostOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[15]
+	mi := &file_meta_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1093,7 @@ func (x *LostOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostOutput.ProtoReflect.Descriptor instead.
 func (*LostOutput) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{15}
+	return file_meta_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LostOutput) GetId() *AttemptID {
@@ -942,7 +1120,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_meta_proto_msgTypes[16]
+	mi := &file_meta_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1132,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[16]
+	mi := &file_meta_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1145,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{16}
+	return file_meta_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Abort) GetFault() *Fault {
@@ -990,7 +1168,7 @@ type RunEvent struct {
 
 func (x *RunEvent) Reset() {
 	*x = RunEvent{}
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1180,7 @@ func (x *RunEvent) String() string {
 func (*RunEvent) ProtoMessage() {}
 
 func (x *RunEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1193,7 @@ func (x *RunEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunEvent.ProtoReflect.Descriptor instead.
 func (*RunEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{17}
+	return file_meta_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunEvent) GetAccepted() *Accepted {
@@ -1052,7 +1230,7 @@ type Accepted struct {
 
 func (x *Accepted) Reset() {
 	*x = Accepted{}
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1242,7 @@ func (x *Accepted) String() string {
 func (*Accepted) ProtoMessage() {}
 
 func (x *Accepted) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1255,7 @@ func (x *Accepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
 func (*Accepted) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{18}
+	return file_meta_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Accepted) GetJob() uint64 {
@@ -1129,7 +1307,7 @@ type TaskEvent struct {
 
 func (x *TaskEvent) Reset() {
 	*x = TaskEvent{}
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1319,7 @@ func (x *TaskEvent) String() string {
 func (*TaskEvent) ProtoMessage() {}
 
 func (x *TaskEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1332,7 @@ func (x *TaskEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEvent.ProtoReflect.Descriptor instead.
 func (*TaskEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{19}
+	return file_meta_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TaskEvent) GetTask() *Task {
@@ -1209,7 +1387,7 @@ type JobsRequest struct {
 
 func (x *JobsRequest) Reset() {
 	*x = JobsRequest{}
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1399,7 @@ func (x *JobsRequest) String() string {
 func (*JobsRequest) ProtoMessage() {}
 
 func (x *JobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1412,7 @@ func (x *JobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsRequest.ProtoReflect.Descriptor instead.
 func (*JobsRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{20}
+	return file_meta_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *JobsRequest) GetRecent() uint32 {
@@ -1254,7 +1432,7 @@ type JobID struct {
 
 func (x *JobID) Reset() {
 	*x = JobID{}
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1444,7 @@ func (x *JobID) String() string {
 func (*JobID) ProtoMessage() {}
 
 func (x *JobID) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1457,7 @@ func (x *JobID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobID.ProtoReflect.Descriptor instead.
 func (*JobID) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{21}
+	return file_meta_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *JobID) GetId() uint64 {
@@ -1298,7 +1476,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1488,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1501,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{22}
+	return file_meta_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -1342,7 +1520,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1532,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1545,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{23}
+	return file_meta_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1385,10 +1563,11 @@ const file_meta_proto_rawDesc = "" +
 	"meta.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
 	"jobs.proto\x1a\fledger.proto\x1a\n" +
 	"tree.proto\"\a\n" +
-	"\x05Empty\"^\n" +
+	"\x05Empty\"\x8f\x01\n" +
 	"\aWelcome\x12,\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x14.gridfield.v1.TicketR\x06ticket\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\xd3\x01\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\x12/\n" +
+	"\arevoked\x18\x03 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\"\xd3\x01\n" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x14\n" +
 	"\x05metas\x18\x02 \x03(\tR\x05metas\x12\x19\n" +
@@ -1410,19 +1589,21 @@ const file_meta_proto_rawDesc = "" +
 	"\bNodeList\x12.\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x18.gridfield.v1.NodeStatusR\x05nodes\"@\n" +
 	"\vSettingList\x121\n" +
-	"\bsettings\x18\x01 \x03(\v2\x15.gridfield.v1.SettingR\bsettings\"!\n" +
+	"\bsettings\x18\x01 \x03(\v2\x15.gridfield.v1.SettingR\bsettings\">\n" +
 	"\vPathRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\fR\x04path\"8\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1b\n" +
+	"\tno_follow\x18\x02 \x01(\bR\bnoFollow\"8\n" +
 	"\aEntries\x12-\n" +
 	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\"\x19\n" +
 	"\aLeaseID\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\"7\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\"9\n" +
 	"\vOpenRequest\x12\x14\n" +
-	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\fR\x04path\"E\n" +
-	"\x06Opened\x12)\n" +
-	"\x05entry\x18\x01 \x01(\v2\x13.gridfield.v1.EntryR\x05entry\x12\x10\n" +
-	"\x03pin\x18\x02 \x01(\rR\x03pin\"M\n" +
+	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
+	"\x05paths\x18\x02 \x03(\fR\x05paths\"|\n" +
+	"\x06Opened\x12-\n" +
+	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\x12\x1b\n" +
+	"\tfirst_pin\x18\x02 \x01(\rR\bfirstPin\x12&\n" +
+	"\x04only\x18\x03 \x01(\v2\x12.gridfield.v1.PageR\x04only\"M\n" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\rR\x03pin\x12\x14\n" +
@@ -1431,10 +1612,21 @@ const file_meta_proto_rawDesc = "" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x16\n" +
 	"\x06copies\x18\x03 \x01(\rR\x06copies\x12\x0e\n" +
-	"\x02on\x18\x04 \x03(\tR\x02on\"k\n" +
-	"\rCommitRequest\x12)\n" +
-	"\x05stage\x18\x01 \x01(\v2\x13.gridfield.v1.StageR\x05stage\x12/\n" +
-	"\apublish\x18\x02 \x01(\v2\x15.gridfield.v1.PublishR\apublish\"\x83\x02\n" +
+	"\x02on\x18\x04 \x03(\tR\x02on\"-\n" +
+	"\aChanges\x12\"\n" +
+	"\x03ops\x18\x01 \x03(\v2\x10.gridfield.v1.OpR\x03ops\"\x96\x01\n" +
+	"\bRefusals\x12:\n" +
+	"\x06faults\x18\x01 \x03(\v2\".gridfield.v1.Refusals.FaultsEntryR\x06faults\x1aN\n" +
+	"\vFaultsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"\x91\x01\n" +
+	"\vAccountList\x12(\n" +
+	"\x05users\x18\x01 \x03(\v2\x12.gridfield.v1.UserR\x05users\x12+\n" +
+	"\x06groups\x18\x02 \x03(\v2\x13.gridfield.v1.GroupR\x06groups\x12+\n" +
+	"\x06quotas\x18\x03 \x03(\v2\x13.gridfield.v1.QuotaR\x06quotas\".\n" +
+	"\x06Issued\x12\x12\n" +
+	"\x04cert\x18\x01 \x01(\tR\x04cert\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\x83\x02\n" +
 	"\n" +
 	"RunRequest\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12\x14\n" +
@@ -1476,7 +1668,8 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xaf\t\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xe4\n" +
+	"\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1485,14 +1678,18 @@ const file_meta_proto_rawDesc = "" +
 	"\x03Set\x12\x15.gridfield.v1.Setting\x1a\x13.gridfield.v1.Empty\x126\n" +
 	"\x04Stat\x12\x19.gridfield.v1.PathRequest\x1a\x13.gridfield.v1.Entry\x12:\n" +
 	"\x04Glob\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12:\n" +
-	"\x04List\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x123\n" +
-	"\aMakeDir\x12\x13.gridfield.v1.Mkdir\x1a\x13.gridfield.v1.Empty\x123\n" +
-	"\x06Delete\x12\x14.gridfield.v1.Remove\x1a\x13.gridfield.v1.Empty\x128\n" +
+	"\x04List\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12:\n" +
+	"\x04Walk\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12<\n" +
+	"\tGetXattrs\x12\x19.gridfield.v1.PathRequest\x1a\x14.gridfield.v1.Xattrs\x127\n" +
+	"\x06Change\x12\x15.gridfield.v1.Changes\x1a\x16.gridfield.v1.Refusals\x12:\n" +
+	"\bAccounts\x12\x13.gridfield.v1.Empty\x1a\x19.gridfield.v1.AccountList\x123\n" +
+	"\aAddUser\x12\x12.gridfield.v1.User\x1a\x14.gridfield.v1.Issued\x125\n" +
+	"\n" +
+	"RemoveUser\x12\x12.gridfield.v1.User\x1a\x13.gridfield.v1.Empty\x128\n" +
 	"\x04Hold\x12\x15.gridfield.v1.LeaseID\x1a\x15.gridfield.v1.LeaseID(\x010\x01\x127\n" +
 	"\x04Open\x12\x19.gridfield.v1.OpenRequest\x1a\x14.gridfield.v1.Opened\x129\n" +
 	"\x06Locate\x12\x1b.gridfield.v1.LocateRequest\x1a\x12.gridfield.v1.Page\x12<\n" +
-	"\x05Place\x12\x1a.gridfield.v1.PlaceRequest\x1a\x17.gridfield.v1.Placement\x12:\n" +
-	"\x06Commit\x12\x1b.gridfield.v1.CommitRequest\x1a\x13.gridfield.v1.Empty\x12;\n" +
+	"\x05Place\x12\x1a.gridfield.v1.PlaceRequest\x1a\x17.gridfield.v1.Placement\x12;\n" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
 	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12:\n" +
 	"\x04Jobs\x12\x19.gridfield.v1.JobsRequest\x1a\x15.gridfield.v1.JobList0\x01\x120\n" +
@@ -1512,7 +1709,7 @@ func file_meta_proto_rawDescGZIP() []byte {
 	return file_meta_proto_rawDescData
 }
 
-var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_meta_proto_goTypes = []any{
 	(*Empty)(nil),         // 0: gridfield.v1.Empty
 	(*Welcome)(nil),       // 1: gridfield.v1.Welcome
@@ -1527,108 +1724,126 @@ var file_meta_proto_goTypes = []any{
 	(*Opened)(nil),        // 10: gridfield.v1.Opened
 	(*LocateRequest)(nil), // 11: gridfield.v1.LocateRequest
 	(*PlaceRequest)(nil),  // 12: gridfield.v1.PlaceRequest
-	(*CommitRequest)(nil), // 13: gridfield.v1.CommitRequest
-	(*RunRequest)(nil),    // 14: gridfield.v1.RunRequest
-	(*LostOutput)(nil),    // 15: gridfield.v1.LostOutput
-	(*Abort)(nil),         // 16: gridfield.v1.Abort
-	(*RunEvent)(nil),      // 17: gridfield.v1.RunEvent
-	(*Accepted)(nil),      // 18: gridfield.v1.Accepted
-	(*TaskEvent)(nil),     // 19: gridfield.v1.TaskEvent
-	(*JobsRequest)(nil),   // 20: gridfield.v1.JobsRequest
-	(*JobID)(nil),         // 21: gridfield.v1.JobID
-	(*JobList)(nil),       // 22: gridfield.v1.JobList
-	(*TaskList)(nil),      // 23: gridfield.v1.TaskList
-	(*Ticket)(nil),        // 24: gridfield.v1.Ticket
-	(*Node)(nil),          // 25: gridfield.v1.Node
-	(*Usage)(nil),         // 26: gridfield.v1.Usage
-	(*Setting)(nil),       // 27: gridfield.v1.Setting
-	(*Entry)(nil),         // 28: gridfield.v1.Entry
-	(*Stage)(nil),         // 29: gridfield.v1.Stage
-	(*Publish)(nil),       // 30: gridfield.v1.Publish
-	(*JobSpec)(nil),       // 31: gridfield.v1.JobSpec
-	(*AttemptID)(nil),     // 32: gridfield.v1.AttemptID
-	(*Fault)(nil),         // 33: gridfield.v1.Fault
-	(*Job)(nil),           // 34: gridfield.v1.Job
-	(*SignedGrant)(nil),   // 35: gridfield.v1.SignedGrant
-	(*Task)(nil),          // 36: gridfield.v1.Task
-	(*Stream)(nil),        // 37: gridfield.v1.Stream
-	(*Mkdir)(nil),         // 38: gridfield.v1.Mkdir
-	(*Remove)(nil),        // 39: gridfield.v1.Remove
-	(*Page)(nil),          // 40: gridfield.v1.Page
-	(*Placement)(nil),     // 41: gridfield.v1.Placement
+	(*Changes)(nil),       // 13: gridfield.v1.Changes
+	(*Refusals)(nil),      // 14: gridfield.v1.Refusals
+	(*AccountList)(nil),   // 15: gridfield.v1.AccountList
+	(*Issued)(nil),        // 16: gridfield.v1.Issued
+	(*RunRequest)(nil),    // 17: gridfield.v1.RunRequest
+	(*LostOutput)(nil),    // 18: gridfield.v1.LostOutput
+	(*Abort)(nil),         // 19: gridfield.v1.Abort
+	(*RunEvent)(nil),      // 20: gridfield.v1.RunEvent
+	(*Accepted)(nil),      // 21: gridfield.v1.Accepted
+	(*TaskEvent)(nil),     // 22: gridfield.v1.TaskEvent
+	(*JobsRequest)(nil),   // 23: gridfield.v1.JobsRequest
+	(*JobID)(nil),         // 24: gridfield.v1.JobID
+	(*JobList)(nil),       // 25: gridfield.v1.JobList
+	(*TaskList)(nil),      // 26: gridfield.v1.TaskList
+	nil,                   // 27: gridfield.v1.Refusals.FaultsEntry
+	(*Ticket)(nil),        // 28: gridfield.v1.Ticket
+	(*Revoked)(nil),       // 29: gridfield.v1.Revoked
+	(*Node)(nil),          // 30: gridfield.v1.Node
+	(*Usage)(nil),         // 31: gridfield.v1.Usage
+	(*Setting)(nil),       // 32: gridfield.v1.Setting
+	(*Entry)(nil),         // 33: gridfield.v1.Entry
+	(*Page)(nil),          // 34: gridfield.v1.Page
+	(*Op)(nil),            // 35: gridfield.v1.Op
+	(*User)(nil),          // 36: gridfield.v1.User
+	(*Group)(nil),         // 37: gridfield.v1.Group
+	(*Quota)(nil),         // 38: gridfield.v1.Quota
+	(*JobSpec)(nil),       // 39: gridfield.v1.JobSpec
+	(*AttemptID)(nil),     // 40: gridfield.v1.AttemptID
+	(*Fault)(nil),         // 41: gridfield.v1.Fault
+	(*Job)(nil),           // 42: gridfield.v1.Job
+	(*SignedGrant)(nil),   // 43: gridfield.v1.SignedGrant
+	(*Task)(nil),          // 44: gridfield.v1.Task
+	(*Stream)(nil),        // 45: gridfield.v1.Stream
+	(*Xattrs)(nil),        // 46: gridfield.v1.Xattrs
+	(*Placement)(nil),     // 47: gridfield.v1.Placement
 }
 var file_meta_proto_depIdxs = []int32{
-	24, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
-	25, // 1: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
-	26, // 2: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
-	3,  // 3: gridfield.v1.NodeList.nodes:type_name -> gridfield.v1.NodeStatus
-	27, // 4: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
-	28, // 5: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
-	28, // 6: gridfield.v1.Opened.entry:type_name -> gridfield.v1.Entry
-	29, // 7: gridfield.v1.CommitRequest.stage:type_name -> gridfield.v1.Stage
-	30, // 8: gridfield.v1.CommitRequest.publish:type_name -> gridfield.v1.Publish
-	31, // 9: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	15, // 10: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	16, // 11: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	32, // 12: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	33, // 13: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	33, // 14: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	18, // 15: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	19, // 16: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	34, // 17: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	35, // 18: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	36, // 19: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	37, // 20: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	37, // 21: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	34, // 22: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	36, // 23: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	25, // 24: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
-	0,  // 25: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
-	0,  // 26: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 27: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	27, // 28: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 29: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 30: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	6,  // 31: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	38, // 32: gridfield.v1.Meta.MakeDir:input_type -> gridfield.v1.Mkdir
-	39, // 33: gridfield.v1.Meta.Delete:input_type -> gridfield.v1.Remove
-	8,  // 34: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	9,  // 35: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	11, // 36: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	12, // 37: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	13, // 38: gridfield.v1.Meta.Commit:input_type -> gridfield.v1.CommitRequest
-	14, // 39: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	14, // 40: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	20, // 41: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	21, // 42: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	21, // 43: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.JobID
-	21, // 44: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	1,  // 45: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 46: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 47: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	5,  // 48: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 49: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	28, // 50: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 51: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 52: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	0,  // 53: gridfield.v1.Meta.MakeDir:output_type -> gridfield.v1.Empty
-	0,  // 54: gridfield.v1.Meta.Delete:output_type -> gridfield.v1.Empty
-	8,  // 55: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 56: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	40, // 57: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	41, // 58: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	0,  // 59: gridfield.v1.Meta.Commit:output_type -> gridfield.v1.Empty
-	17, // 60: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	17, // 61: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	22, // 62: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	34, // 63: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	23, // 64: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	34, // 65: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	45, // [45:66] is the sub-list for method output_type
-	24, // [24:45] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	28, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
+	29, // 1: gridfield.v1.Welcome.revoked:type_name -> gridfield.v1.Revoked
+	30, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
+	31, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
+	3,  // 4: gridfield.v1.NodeList.nodes:type_name -> gridfield.v1.NodeStatus
+	32, // 5: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
+	33, // 6: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
+	33, // 7: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
+	34, // 8: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
+	35, // 9: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
+	27, // 10: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
+	36, // 11: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	37, // 12: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	38, // 13: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	39, // 14: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	18, // 15: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	19, // 16: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	40, // 17: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	41, // 18: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	41, // 19: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	21, // 20: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	22, // 21: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	42, // 22: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	43, // 23: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	44, // 24: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	45, // 25: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	45, // 26: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	42, // 27: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	44, // 28: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	41, // 29: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	30, // 30: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	0,  // 31: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
+	0,  // 32: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
+	0,  // 33: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	32, // 34: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 35: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 36: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	6,  // 37: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 38: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 39: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	13, // 40: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 41: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	36, // 42: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	36, // 43: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	8,  // 44: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	9,  // 45: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	11, // 46: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	12, // 47: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	17, // 48: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	17, // 49: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	23, // 50: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	24, // 51: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	24, // 52: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.JobID
+	24, // 53: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	1,  // 54: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 55: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 56: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	5,  // 57: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 58: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	33, // 59: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 60: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 61: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 62: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	46, // 63: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 64: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 65: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	16, // 66: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 67: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	8,  // 68: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 69: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	34, // 70: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	47, // 71: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	20, // 72: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	20, // 73: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	25, // 74: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	42, // 75: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	26, // 76: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	42, // 77: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	54, // [54:78] is the sub-list for method output_type
+	30, // [30:54] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_meta_proto_init() }
@@ -1640,14 +1855,14 @@ func file_meta_proto_init() {
 	file_jobs_proto_init()
 	file_ledger_proto_init()
 	file_tree_proto_init()
-	file_meta_proto_msgTypes[14].OneofWrappers = []any{}
+	file_meta_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meta_proto_rawDesc), len(file_meta_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

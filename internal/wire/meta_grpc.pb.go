@@ -21,27 +21,30 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Meta_Join_FullMethodName     = "/gridfield.v1.Meta/Join"
-	Meta_Status_FullMethodName   = "/gridfield.v1.Meta/Status"
-	Meta_Nodes_FullMethodName    = "/gridfield.v1.Meta/Nodes"
-	Meta_Settings_FullMethodName = "/gridfield.v1.Meta/Settings"
-	Meta_Set_FullMethodName      = "/gridfield.v1.Meta/Set"
-	Meta_Stat_FullMethodName     = "/gridfield.v1.Meta/Stat"
-	Meta_Glob_FullMethodName     = "/gridfield.v1.Meta/Glob"
-	Meta_List_FullMethodName     = "/gridfield.v1.Meta/List"
-	Meta_MakeDir_FullMethodName  = "/gridfield.v1.Meta/MakeDir"
-	Meta_Delete_FullMethodName   = "/gridfield.v1.Meta/Delete"
-	Meta_Hold_FullMethodName     = "/gridfield.v1.Meta/Hold"
-	Meta_Open_FullMethodName     = "/gridfield.v1.Meta/Open"
-	Meta_Locate_FullMethodName   = "/gridfield.v1.Meta/Locate"
-	Meta_Place_FullMethodName    = "/gridfield.v1.Meta/Place"
-	Meta_Commit_FullMethodName   = "/gridfield.v1.Meta/Commit"
-	Meta_Run_FullMethodName      = "/gridfield.v1.Meta/Run"
-	Meta_DryRun_FullMethodName   = "/gridfield.v1.Meta/DryRun"
-	Meta_Jobs_FullMethodName     = "/gridfield.v1.Meta/Jobs"
-	Meta_GetJob_FullMethodName   = "/gridfield.v1.Meta/GetJob"
-	Meta_Tasks_FullMethodName    = "/gridfield.v1.Meta/Tasks"
-	Meta_Cancel_FullMethodName   = "/gridfield.v1.Meta/Cancel"
+	Meta_Join_FullMethodName       = "/gridfield.v1.Meta/Join"
+	Meta_Status_FullMethodName     = "/gridfield.v1.Meta/Status"
+	Meta_Nodes_FullMethodName      = "/gridfield.v1.Meta/Nodes"
+	Meta_Settings_FullMethodName   = "/gridfield.v1.Meta/Settings"
+	Meta_Set_FullMethodName        = "/gridfield.v1.Meta/Set"
+	Meta_Stat_FullMethodName       = "/gridfield.v1.Meta/Stat"
+	Meta_Glob_FullMethodName       = "/gridfield.v1.Meta/Glob"
+	Meta_List_FullMethodName       = "/gridfield.v1.Meta/List"
+	Meta_Walk_FullMethodName       = "/gridfield.v1.Meta/Walk"
+	Meta_GetXattrs_FullMethodName  = "/gridfield.v1.Meta/GetXattrs"
+	Meta_Change_FullMethodName     = "/gridfield.v1.Meta/Change"
+	Meta_Accounts_FullMethodName   = "/gridfield.v1.Meta/Accounts"
+	Meta_AddUser_FullMethodName    = "/gridfield.v1.Meta/AddUser"
+	Meta_RemoveUser_FullMethodName = "/gridfield.v1.Meta/RemoveUser"
+	Meta_Hold_FullMethodName       = "/gridfield.v1.Meta/Hold"
+	Meta_Open_FullMethodName       = "/gridfield.v1.Meta/Open"
+	Meta_Locate_FullMethodName     = "/gridfield.v1.Meta/Locate"
+	Meta_Place_FullMethodName      = "/gridfield.v1.Meta/Place"
+	Meta_Run_FullMethodName        = "/gridfield.v1.Meta/Run"
+	Meta_DryRun_FullMethodName     = "/gridfield.v1.Meta/DryRun"
+	Meta_Jobs_FullMethodName       = "/gridfield.v1.Meta/Jobs"
+	Meta_GetJob_FullMethodName     = "/gridfield.v1.Meta/GetJob"
+	Meta_Tasks_FullMethodName      = "/gridfield.v1.Meta/Tasks"
+	Meta_Cancel_FullMethodName     = "/gridfield.v1.Meta/Cancel"
 )
 
 // MetaClient is the client API for Meta service.
@@ -57,14 +60,19 @@ type MetaClient interface {
 	Stat(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*Entry, error)
 	Glob(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
 	List(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
-	MakeDir(ctx context.Context, in *Mkdir, opts ...grpc.CallOption) (*Empty, error)
-	Delete(ctx context.Context, in *Remove, opts ...grpc.CallOption) (*Empty, error)
+	// Walk sends an entry and all beneath it, each directory before what it holds.
+	Walk(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
+	GetXattrs(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*Xattrs, error)
+	// Change commits ops in order, in one step. Each succeeds or fails by itself.
+	Change(ctx context.Context, in *Changes, opts ...grpc.CallOption) (*Refusals, error)
+	Accounts(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*AccountList, error)
+	AddUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Issued, error)
+	RemoveUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Empty, error)
 	// Hold opens or resumes a lease, which lasts as long as the stream.
 	Hold(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LeaseID, LeaseID], error)
 	Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (*Opened, error)
 	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*Page, error)
 	Place(ctx context.Context, in *PlaceRequest, opts ...grpc.CallOption) (*Placement, error)
-	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*Empty, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error)
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
@@ -180,20 +188,69 @@ func (c *metaClient) List(ctx context.Context, in *PathRequest, opts ...grpc.Cal
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_ListClient = grpc.ServerStreamingClient[Entries]
 
-func (c *metaClient) MakeDir(ctx context.Context, in *Mkdir, opts ...grpc.CallOption) (*Empty, error) {
+func (c *metaClient) Walk(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Empty)
-	err := c.cc.Invoke(ctx, Meta_MakeDir_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[2], Meta_Walk_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PathRequest, Entries]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_WalkClient = grpc.ServerStreamingClient[Entries]
+
+func (c *metaClient) GetXattrs(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*Xattrs, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Xattrs)
+	err := c.cc.Invoke(ctx, Meta_GetXattrs_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *metaClient) Delete(ctx context.Context, in *Remove, opts ...grpc.CallOption) (*Empty, error) {
+func (c *metaClient) Change(ctx context.Context, in *Changes, opts ...grpc.CallOption) (*Refusals, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Refusals)
+	err := c.cc.Invoke(ctx, Meta_Change_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Accounts(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*AccountList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AccountList)
+	err := c.cc.Invoke(ctx, Meta_Accounts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) AddUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Issued, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Issued)
+	err := c.cc.Invoke(ctx, Meta_AddUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) RemoveUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
-	err := c.cc.Invoke(ctx, Meta_Delete_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Meta_RemoveUser_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +259,7 @@ func (c *metaClient) Delete(ctx context.Context, in *Remove, opts ...grpc.CallOp
 
 func (c *metaClient) Hold(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LeaseID, LeaseID], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[2], Meta_Hold_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[3], Meta_Hold_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -243,19 +300,9 @@ func (c *metaClient) Place(ctx context.Context, in *PlaceRequest, opts ...grpc.C
 	return out, nil
 }
 
-func (c *metaClient) Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*Empty, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Empty)
-	err := c.cc.Invoke(ctx, Meta_Commit_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
 func (c *metaClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[3], Meta_Run_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[4], Meta_Run_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -268,7 +315,7 @@ type Meta_RunClient = grpc.BidiStreamingClient[RunRequest, RunEvent]
 
 func (c *metaClient) DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[4], Meta_DryRun_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[5], Meta_DryRun_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -287,7 +334,7 @@ type Meta_DryRunClient = grpc.ServerStreamingClient[RunEvent]
 
 func (c *metaClient) Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[5], Meta_Jobs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[6], Meta_Jobs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -316,7 +363,7 @@ func (c *metaClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 
 func (c *metaClient) Tasks(ctx context.Context, in *JobID, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[6], Meta_Tasks_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[7], Meta_Tasks_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -356,14 +403,19 @@ type MetaServer interface {
 	Stat(context.Context, *PathRequest) (*Entry, error)
 	Glob(*PathRequest, grpc.ServerStreamingServer[Entries]) error
 	List(*PathRequest, grpc.ServerStreamingServer[Entries]) error
-	MakeDir(context.Context, *Mkdir) (*Empty, error)
-	Delete(context.Context, *Remove) (*Empty, error)
+	// Walk sends an entry and all beneath it, each directory before what it holds.
+	Walk(*PathRequest, grpc.ServerStreamingServer[Entries]) error
+	GetXattrs(context.Context, *PathRequest) (*Xattrs, error)
+	// Change commits ops in order, in one step. Each succeeds or fails by itself.
+	Change(context.Context, *Changes) (*Refusals, error)
+	Accounts(context.Context, *Empty) (*AccountList, error)
+	AddUser(context.Context, *User) (*Issued, error)
+	RemoveUser(context.Context, *User) (*Empty, error)
 	// Hold opens or resumes a lease, which lasts as long as the stream.
 	Hold(grpc.BidiStreamingServer[LeaseID, LeaseID]) error
 	Open(context.Context, *OpenRequest) (*Opened, error)
 	Locate(context.Context, *LocateRequest) (*Page, error)
 	Place(context.Context, *PlaceRequest) (*Placement, error)
-	Commit(context.Context, *CommitRequest) (*Empty, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
@@ -405,11 +457,23 @@ func (UnimplementedMetaServer) Glob(*PathRequest, grpc.ServerStreamingServer[Ent
 func (UnimplementedMetaServer) List(*PathRequest, grpc.ServerStreamingServer[Entries]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
 }
-func (UnimplementedMetaServer) MakeDir(context.Context, *Mkdir) (*Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method MakeDir not implemented")
+func (UnimplementedMetaServer) Walk(*PathRequest, grpc.ServerStreamingServer[Entries]) error {
+	return status.Error(codes.Unimplemented, "method Walk not implemented")
 }
-func (UnimplementedMetaServer) Delete(context.Context, *Remove) (*Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
+func (UnimplementedMetaServer) GetXattrs(context.Context, *PathRequest) (*Xattrs, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetXattrs not implemented")
+}
+func (UnimplementedMetaServer) Change(context.Context, *Changes) (*Refusals, error) {
+	return nil, status.Error(codes.Unimplemented, "method Change not implemented")
+}
+func (UnimplementedMetaServer) Accounts(context.Context, *Empty) (*AccountList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Accounts not implemented")
+}
+func (UnimplementedMetaServer) AddUser(context.Context, *User) (*Issued, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddUser not implemented")
+}
+func (UnimplementedMetaServer) RemoveUser(context.Context, *User) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveUser not implemented")
 }
 func (UnimplementedMetaServer) Hold(grpc.BidiStreamingServer[LeaseID, LeaseID]) error {
 	return status.Error(codes.Unimplemented, "method Hold not implemented")
@@ -422,9 +486,6 @@ func (UnimplementedMetaServer) Locate(context.Context, *LocateRequest) (*Page, e
 }
 func (UnimplementedMetaServer) Place(context.Context, *PlaceRequest) (*Placement, error) {
 	return nil, status.Error(codes.Unimplemented, "method Place not implemented")
-}
-func (UnimplementedMetaServer) Commit(context.Context, *CommitRequest) (*Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
 }
 func (UnimplementedMetaServer) Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
@@ -595,38 +656,103 @@ func _Meta_List_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_ListServer = grpc.ServerStreamingServer[Entries]
 
-func _Meta_MakeDir_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Mkdir)
+func _Meta_Walk_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PathRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Walk(m, &grpc.GenericServerStream[PathRequest, Entries]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_WalkServer = grpc.ServerStreamingServer[Entries]
+
+func _Meta_GetXattrs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PathRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(MetaServer).MakeDir(ctx, in)
+		return srv.(MetaServer).GetXattrs(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Meta_MakeDir_FullMethodName,
+		FullMethod: Meta_GetXattrs_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MetaServer).MakeDir(ctx, req.(*Mkdir))
+		return srv.(MetaServer).GetXattrs(ctx, req.(*PathRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Meta_Delete_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Remove)
+func _Meta_Change_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Changes)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(MetaServer).Delete(ctx, in)
+		return srv.(MetaServer).Change(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Meta_Delete_FullMethodName,
+		FullMethod: Meta_Change_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MetaServer).Delete(ctx, req.(*Remove))
+		return srv.(MetaServer).Change(ctx, req.(*Changes))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Accounts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Accounts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Accounts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Accounts(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_AddUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(User)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).AddUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_AddUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).AddUser(ctx, req.(*User))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_RemoveUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(User)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).RemoveUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_RemoveUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).RemoveUser(ctx, req.(*User))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -688,24 +814,6 @@ func _Meta_Place_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MetaServer).Place(ctx, req.(*PlaceRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _Meta_Commit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(CommitRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(MetaServer).Commit(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Meta_Commit_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MetaServer).Commit(ctx, req.(*CommitRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -818,12 +926,24 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Meta_Stat_Handler,
 		},
 		{
-			MethodName: "MakeDir",
-			Handler:    _Meta_MakeDir_Handler,
+			MethodName: "GetXattrs",
+			Handler:    _Meta_GetXattrs_Handler,
 		},
 		{
-			MethodName: "Delete",
-			Handler:    _Meta_Delete_Handler,
+			MethodName: "Change",
+			Handler:    _Meta_Change_Handler,
+		},
+		{
+			MethodName: "Accounts",
+			Handler:    _Meta_Accounts_Handler,
+		},
+		{
+			MethodName: "AddUser",
+			Handler:    _Meta_AddUser_Handler,
+		},
+		{
+			MethodName: "RemoveUser",
+			Handler:    _Meta_RemoveUser_Handler,
 		},
 		{
 			MethodName: "Open",
@@ -836,10 +956,6 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Place",
 			Handler:    _Meta_Place_Handler,
-		},
-		{
-			MethodName: "Commit",
-			Handler:    _Meta_Commit_Handler,
 		},
 		{
 			MethodName: "GetJob",
@@ -859,6 +975,11 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "List",
 			Handler:       _Meta_List_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Walk",
+			Handler:       _Meta_Walk_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -347,6 +347,7 @@ type Orders struct {
 	Forget        []*AttemptID `protobuf:"bytes,3,rep,name=forget,proto3" json:"forget,omitempty"`
 	EndedJobs     []uint64     `protobuf:"varint,4,rep,packed,name=ended_jobs,json=endedJobs,proto3" json:"ended_jobs,omitempty"`
 	Verdict       *Verdict     `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Revoked       *Revoked     `protobuf:"bytes,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -416,6 +417,58 @@ func (x *Orders) GetVerdict() *Verdict {
 	return nil
 }
 
+func (x *Orders) GetRevoked() *Revoked {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
+// Revoked lists every identity whose grants no longer count. It only ever grows.
+type Revoked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Identities    []string               `protobuf:"bytes,1,rep,name=identities,proto3" json:"identities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revoked) Reset() {
+	*x = Revoked{}
+	mi := &file_tree_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revoked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revoked) ProtoMessage() {}
+
+func (x *Revoked) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
+func (*Revoked) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Revoked) GetIdentities() []string {
+	if x != nil {
+		return x.Identities
+	}
+	return nil
+}
+
 // Launch is the part of a job that is the same on every node.
 type Launch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -425,7 +478,7 @@ type Launch struct {
 	Words        []*Word       `protobuf:"bytes,3,rep,name=words,proto3" json:"words,omitempty"`
 	Size         uint32        `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	Ordered      bool          `protobuf:"varint,5,opt,name=ordered,proto3" json:"ordered,omitempty"`
-	InputOnStdin bool          `protobuf:"varint,6,opt,name=input_on_stdin,json=inputOnStdin,proto3" json:"input_on_stdin,omitempty"`
+	InputOnStdin *uint32       `protobuf:"varint,6,opt,name=input_on_stdin,json=inputOnStdin,proto3,oneof" json:"input_on_stdin,omitempty"`
 	Files        []*StagedFile `protobuf:"bytes,7,rep,name=files,proto3" json:"files,omitempty"`
 	Shipped      *StagedFile   `protobuf:"bytes,8,opt,name=shipped,proto3" json:"shipped,omitempty"`
 	Program      *StagedFile   `protobuf:"bytes,9,opt,name=program,proto3" json:"program,omitempty"`
@@ -435,13 +488,14 @@ type Launch struct {
 	Lease         []byte     `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
 	Placement     *Placement `protobuf:"bytes,13,opt,name=placement,proto3" json:"placement,omitempty"`
 	User          string     `protobuf:"bytes,14,opt,name=user,proto3" json:"user,omitempty"`
+	Account       string     `protobuf:"bytes,15,opt,name=account,proto3" json:"account,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +507,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +520,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{6}
+	return file_tree_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Launch) GetJob() uint64 {
@@ -504,11 +558,11 @@ func (x *Launch) GetOrdered() bool {
 	return false
 }
 
-func (x *Launch) GetInputOnStdin() bool {
-	if x != nil {
-		return x.InputOnStdin
+func (x *Launch) GetInputOnStdin() uint32 {
+	if x != nil && x.InputOnStdin != nil {
+		return *x.InputOnStdin
 	}
-	return false
+	return 0
 }
 
 func (x *Launch) GetFiles() []*StagedFile {
@@ -567,6 +621,13 @@ func (x *Launch) GetUser() string {
 	return ""
 }
 
+func (x *Launch) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
 // Word is one argument as a node builds it: text, then a local path.
 type Word struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -583,7 +644,7 @@ type Word struct {
 
 func (x *Word) Reset() {
 	*x = Word{}
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +656,7 @@ func (x *Word) String() string {
 func (*Word) ProtoMessage() {}
 
 func (x *Word) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +669,7 @@ func (x *Word) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Word.ProtoReflect.Descriptor instead.
 func (*Word) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{7}
+	return file_tree_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Word) GetText() []byte {
@@ -625,13 +686,13 @@ func (x *Word) GetPath() isWord_Path {
 	return nil
 }
 
-func (x *Word) GetInput() bool {
+func (x *Word) GetInput() uint32 {
 	if x != nil {
 		if x, ok := x.Path.(*Word_Input); ok {
 			return x.Input
 		}
 	}
-	return false
+	return 0
 }
 
 func (x *Word) GetStaged() []byte {
@@ -657,7 +718,7 @@ type isWord_Path interface {
 }
 
 type Word_Input struct {
-	Input bool `protobuf:"varint,2,opt,name=input,proto3,oneof"`
+	Input uint32 `protobuf:"varint,2,opt,name=input,proto3,oneof"`
 }
 
 type Word_Staged struct {
@@ -685,13 +746,15 @@ type StagedFile struct {
 	// Where those fragments come from, for messages.
 	Source         []byte `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	SourceFragment uint32 `protobuf:"varint,7,opt,name=source_fragment,json=sourceFragment,proto3" json:"source_fragment,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// It is one fragment as a task sees it, with the header.
+	Part          bool `protobuf:"varint,8,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StagedFile) Reset() {
 	*x = StagedFile{}
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +766,7 @@ func (x *StagedFile) String() string {
 func (*StagedFile) ProtoMessage() {}
 
 func (x *StagedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +779,7 @@ func (x *StagedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagedFile.ProtoReflect.Descriptor instead.
 func (*StagedFile) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{8}
+	return file_tree_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StagedFile) GetName() []byte {
@@ -768,18 +831,26 @@ func (x *StagedFile) GetSourceFragment() uint32 {
 	return 0
 }
 
+func (x *StagedFile) GetPart() bool {
+	if x != nil {
+		return x.Part
+	}
+	return false
+}
+
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// 1 or 2 for a stream; 0 for a file that the task leaves.
 	Fd            uint32 `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
+	HeaderLines   uint32 `protobuf:"varint,3,opt,name=header_lines,json=headerLines,proto3" json:"header_lines,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +862,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +875,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{9}
+	return file_tree_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Output) GetPath() []byte {
@@ -821,15 +892,72 @@ func (x *Output) GetFd() uint32 {
 	return 0
 }
 
+func (x *Output) GetHeaderLines() uint32 {
+	if x != nil {
+		return x.HeaderLines
+	}
+	return 0
+}
+
+type Input struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source []byte                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The one fragment. It has a grant and peers only if this node must fetch it.
+	Page          *Page `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Input) Reset() {
+	*x = Input{}
+	mi := &file_tree_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Input) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Input) ProtoMessage() {}
+
+func (x *Input) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Input.ProtoReflect.Descriptor instead.
+func (*Input) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Input) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Input) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
 type Start struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            *AttemptID             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Rank          uint32                 `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
-	Source        []byte                 `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
-	FragmentIndex uint32                 `protobuf:"varint,4,opt,name=fragment_index,json=fragmentIndex,proto3" json:"fragment_index,omitempty"`
-	FirstRecord   int64                  `protobuf:"varint,5,opt,name=first_record,json=firstRecord,proto3" json:"first_record,omitempty"`
-	// The one input fragment. It has a grant and peers only if this node must fetch it.
-	Input *Page `protobuf:"bytes,6,opt,name=input,proto3" json:"input,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Id          *AttemptID             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Rank        uint32                 `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
+	FirstRecord int64                  `protobuf:"varint,5,opt,name=first_record,json=firstRecord,proto3" json:"first_record,omitempty"`
+	Inputs      []*Input               `protobuf:"bytes,6,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// A failure will be retried, so no output may be shown before the end.
 	HoldOutput bool `protobuf:"varint,7,opt,name=hold_output,json=holdOutput,proto3" json:"hold_output,omitempty"`
 	// An earlier attempt's replica was damaged, perhaps by the task: give this one a copy.
@@ -845,7 +973,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +985,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +998,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{10}
+	return file_tree_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Start) GetId() *AttemptID {
@@ -887,20 +1015,6 @@ func (x *Start) GetRank() uint32 {
 	return 0
 }
 
-func (x *Start) GetSource() []byte {
-	if x != nil {
-		return x.Source
-	}
-	return nil
-}
-
-func (x *Start) GetFragmentIndex() uint32 {
-	if x != nil {
-		return x.FragmentIndex
-	}
-	return 0
-}
-
 func (x *Start) GetFirstRecord() int64 {
 	if x != nil {
 		return x.FirstRecord
@@ -908,9 +1022,9 @@ func (x *Start) GetFirstRecord() int64 {
 	return 0
 }
 
-func (x *Start) GetInput() *Page {
+func (x *Start) GetInputs() []*Input {
 	if x != nil {
-		return x.Input
+		return x.Inputs
 	}
 	return nil
 }
@@ -963,7 +1077,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1089,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1102,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{11}
+	return file_tree_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Report) GetTasks() []*TaskReport {
@@ -1034,7 +1148,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1160,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1173,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{12}
+	return file_tree_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -1116,7 +1230,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1242,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1255,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{13}
+	return file_tree_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -1179,7 +1293,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1305,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1318,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{14}
+	return file_tree_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Verdict) GetAnswer() bool {
@@ -1262,21 +1376,26 @@ const file_tree_proto_rawDesc = "" +
 	"\x04keys\x18\x02 \x03(\v2\x1b.gridfield.v1.AttachmentKeyR\x04keys\"9\n" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xe5\x01\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x96\x02\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
 	"\x06forget\x18\x03 \x03(\v2\x17.gridfield.v1.AttemptIDR\x06forget\x12\x1d\n" +
 	"\n" +
 	"ended_jobs\x18\x04 \x03(\x04R\tendedJobs\x12/\n" +
-	"\averdict\x18\x05 \x01(\v2\x15.gridfield.v1.VerdictR\averdict\"\x96\x04\n" +
+	"\averdict\x18\x05 \x01(\v2\x15.gridfield.v1.VerdictR\averdict\x12/\n" +
+	"\arevoked\x18\x06 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\")\n" +
+	"\aRevoked\x12\x1e\n" +
+	"\n" +
+	"identities\x18\x01 \x03(\tR\n" +
+	"identities\"\xc8\x04\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
 	"\x05words\x18\x03 \x03(\v2\x12.gridfield.v1.WordR\x05words\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\rR\x04size\x12\x18\n" +
-	"\aordered\x18\x05 \x01(\bR\aordered\x12$\n" +
-	"\x0einput_on_stdin\x18\x06 \x01(\bR\finputOnStdin\x12.\n" +
+	"\aordered\x18\x05 \x01(\bR\aordered\x12)\n" +
+	"\x0einput_on_stdin\x18\x06 \x01(\rH\x00R\finputOnStdin\x88\x01\x01\x12.\n" +
 	"\x05files\x18\a \x03(\v2\x18.gridfield.v1.StagedFileR\x05files\x122\n" +
 	"\ashipped\x18\b \x01(\v2\x18.gridfield.v1.StagedFileR\ashipped\x122\n" +
 	"\aprogram\x18\t \x01(\v2\x18.gridfield.v1.StagedFileR\aprogram\x12(\n" +
@@ -1285,13 +1404,15 @@ const file_tree_proto_rawDesc = "" +
 	"\aoutputs\x18\v \x03(\v2\x14.gridfield.v1.OutputR\aoutputs\x12\x14\n" +
 	"\x05lease\x18\f \x01(\fR\x05lease\x125\n" +
 	"\tplacement\x18\r \x01(\v2\x17.gridfield.v1.PlacementR\tplacement\x12\x12\n" +
-	"\x04user\x18\x0e \x01(\tR\x04user\"n\n" +
+	"\x04user\x18\x0e \x01(\tR\x04user\x12\x18\n" +
+	"\aaccount\x18\x0f \x01(\tR\aaccountB\x11\n" +
+	"\x0f_input_on_stdin\"n\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +
-	"\x05input\x18\x02 \x01(\bH\x00R\x05input\x12\x18\n" +
+	"\x05input\x18\x02 \x01(\rH\x00R\x05input\x12\x18\n" +
 	"\x06staged\x18\x03 \x01(\fH\x00R\x06staged\x12\x18\n" +
 	"\x06output\x18\x04 \x01(\rH\x00R\x06outputB\x06\n" +
-	"\x04path\"\xd8\x01\n" +
+	"\x04path\"\xec\x01\n" +
 	"\n" +
 	"StagedFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x10\n" +
@@ -1302,17 +1423,20 @@ const file_tree_proto_rawDesc = "" +
 	"\x0efirst_fragment\x18\x04 \x01(\rR\rfirstFragment\x12\x1c\n" +
 	"\tfragments\x18\x05 \x01(\rR\tfragments\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\fR\x06source\x12'\n" +
-	"\x0fsource_fragment\x18\a \x01(\rR\x0esourceFragment\",\n" +
+	"\x0fsource_fragment\x18\a \x01(\rR\x0esourceFragment\x12\x12\n" +
+	"\x04part\x18\b \x01(\bR\x04part\"O\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x0e\n" +
-	"\x02fd\x18\x02 \x01(\rR\x02fd\"\xe4\x02\n" +
+	"\x02fd\x18\x02 \x01(\rR\x02fd\x12!\n" +
+	"\fheader_lines\x18\x03 \x01(\rR\vheaderLines\"G\n" +
+	"\x05Input\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\fR\x06source\x12&\n" +
+	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\"\xa8\x02\n" +
 	"\x05Start\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12\x12\n" +
-	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x16\n" +
-	"\x06source\x18\x03 \x01(\fR\x06source\x12%\n" +
-	"\x0efragment_index\x18\x04 \x01(\rR\rfragmentIndex\x12!\n" +
-	"\ffirst_record\x18\x05 \x01(\x03R\vfirstRecord\x12(\n" +
-	"\x05input\x18\x06 \x01(\v2\x12.gridfield.v1.PageR\x05input\x12\x1f\n" +
+	"\x04rank\x18\x02 \x01(\rR\x04rank\x12!\n" +
+	"\ffirst_record\x18\x05 \x01(\x03R\vfirstRecord\x12+\n" +
+	"\x06inputs\x18\x06 \x03(\v2\x13.gridfield.v1.InputR\x06inputs\x12\x1f\n" +
 	"\vhold_output\x18\a \x01(\bR\n" +
 	"holdOutput\x12\x1d\n" +
 	"\n" +
@@ -1356,7 +1480,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -1364,61 +1488,65 @@ var file_tree_proto_goTypes = []any{
 	(*Letter)(nil),        // 3: gridfield.v1.Letter
 	(*AttachmentKey)(nil), // 4: gridfield.v1.AttachmentKey
 	(*Orders)(nil),        // 5: gridfield.v1.Orders
-	(*Launch)(nil),        // 6: gridfield.v1.Launch
-	(*Word)(nil),          // 7: gridfield.v1.Word
-	(*StagedFile)(nil),    // 8: gridfield.v1.StagedFile
-	(*Output)(nil),        // 9: gridfield.v1.Output
-	(*Start)(nil),         // 10: gridfield.v1.Start
-	(*Report)(nil),        // 11: gridfield.v1.Report
-	(*TaskReport)(nil),    // 12: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 13: gridfield.v1.Inventory
-	(*Verdict)(nil),       // 14: gridfield.v1.Verdict
-	(*Peer)(nil),          // 15: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 16: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 17: gridfield.v1.JobSpec
-	(*Page)(nil),          // 18: gridfield.v1.Page
-	(*Placement)(nil),     // 19: gridfield.v1.Placement
-	(*Usage)(nil),         // 20: gridfield.v1.Usage
-	(*Stream)(nil),        // 21: gridfield.v1.Stream
-	(*Outcome)(nil),       // 22: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 23: gridfield.v1.Fragment
+	(*Revoked)(nil),       // 6: gridfield.v1.Revoked
+	(*Launch)(nil),        // 7: gridfield.v1.Launch
+	(*Word)(nil),          // 8: gridfield.v1.Word
+	(*StagedFile)(nil),    // 9: gridfield.v1.StagedFile
+	(*Output)(nil),        // 10: gridfield.v1.Output
+	(*Input)(nil),         // 11: gridfield.v1.Input
+	(*Start)(nil),         // 12: gridfield.v1.Start
+	(*Report)(nil),        // 13: gridfield.v1.Report
+	(*TaskReport)(nil),    // 14: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 15: gridfield.v1.Inventory
+	(*Verdict)(nil),       // 16: gridfield.v1.Verdict
+	(*Peer)(nil),          // 17: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 18: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 19: gridfield.v1.JobSpec
+	(*Page)(nil),          // 20: gridfield.v1.Page
+	(*Placement)(nil),     // 21: gridfield.v1.Placement
+	(*Usage)(nil),         // 22: gridfield.v1.Usage
+	(*Stream)(nil),        // 23: gridfield.v1.Stream
+	(*Outcome)(nil),       // 24: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 25: gridfield.v1.Fragment
 }
 var file_tree_proto_depIdxs = []int32{
-	15, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	17, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
-	10, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	16, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	16, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	14, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
-	17, // 9: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	7,  // 10: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	8,  // 11: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	8,  // 12: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	8,  // 13: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	18, // 14: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	9,  // 15: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	19, // 16: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	16, // 17: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	18, // 18: gridfield.v1.Start.input:type_name -> gridfield.v1.Page
-	15, // 19: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	12, // 20: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	20, // 21: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	13, // 22: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	16, // 23: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	21, // 24: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	21, // 25: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	22, // 26: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	23, // 27: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	23, // 28: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	18, // 29: gridfield.v1.Verdict.heal:type_name -> gridfield.v1.Page
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	12, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
+	18, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	18, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	16, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	6,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
+	19, // 10: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	8,  // 11: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	9,  // 12: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	9,  // 13: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	9,  // 14: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	20, // 15: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	10, // 16: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	21, // 17: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	20, // 18: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	18, // 19: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	11, // 20: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	17, // 21: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	14, // 22: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	22, // 23: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	15, // 24: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	18, // 25: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	23, // 26: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	23, // 27: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	24, // 28: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	25, // 29: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	25, // 30: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	20, // 31: gridfield.v1.Verdict.heal:type_name -> gridfield.v1.Page
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -1428,7 +1556,8 @@ func file_tree_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
-	file_tree_proto_msgTypes[7].OneofWrappers = []any{
+	file_tree_proto_msgTypes[7].OneofWrappers = []any{}
+	file_tree_proto_msgTypes[8].OneofWrappers = []any{
 		(*Word_Input)(nil),
 		(*Word_Staged)(nil),
 		(*Word_Output)(nil),
@@ -1439,7 +1568,7 @@ func file_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,8 +22,13 @@ const (
 	MaxCallSize = 8 << 20
 	// PageSize is the most fragments in a Page or a Stage.
 	PageSize = 128
+	// MaxBatch is the most paths, changes or small fragments in one call, and MaxSmall the size of such a fragment.
+	MaxBatch = 512
+	MaxSmall = 1 << 20
 	// MaxFragments bounds the fragments of a file, and the tasks of a job.
 	MaxFragments = 1 << 20
+	// MaxFragmentSize keeps the sum of any file's fragments within an int64.
+	MaxFragmentSize = 1 << 42
 	// MaxCopies bounds the replicas of a fragment.
 	MaxCopies = 16
 	// HeadSize is how much of each stream of a task may ride up the tree.
@@ -63,6 +68,19 @@ func LeaseOf(id []byte) []byte {
 func UnderLease(id, lease []byte) bool {
 	return len(lease) == LeaseIDSize && bytes.Equal(LeaseOf(id), lease)
 }
+
+// Bits of an inode's mode.
+const (
+	ModeSetgid = 0o2000
+	ModeSticky = 0o1000
+	ModeBits   = ModeSetgid | ModeSticky | 0o777
+)
+
+// IsFile reports whether the inode is neither a directory nor a symbolic link.
+func (i *Inode) IsFile() bool { return i != nil && !i.Dir && i.Target == nil }
+
+// Absent reports whether the fragment stands for an empty file, and so has no replica and needs none.
+func (f *Fragment) Absent() bool { return f.Id == nil }
 
 // Over reports whether the job has reached its final state.
 func (j *Job) Over() bool { return j.GetState() > Job_RUNNING }

@@ -26,7 +26,7 @@ func (r *run) command() (command proc.Command, err error) {
 		local := ""
 		switch p := word.Path.(type) {
 		case *wire.Word_Input:
-			local = r.input.path
+			local = r.inputs[p.Input].path
 		case *wire.Word_Staged:
 			local = r.agent.View.seen(path.Join(r.staged.name, string(p.Staged)))
 		case *wire.Word_Output:
@@ -64,13 +64,17 @@ func (r *run) workingDir() (string, error) {
 
 func (r *run) environment(dir string) []string {
 	rank, size := strconv.Itoa(int(r.Rank)), strconv.Itoa(int(r.launch.Size))
+	var input, source, firstRecord string
+	if r.inputs != nil {
+		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
+	}
 	own := []struct{ name, value string }{
 		{"PWD", dir}, {"TMPDIR", r.slot.tmp}, {session.ProfileVariable, r.slot.profile},
 		{"GF_JOB", strconv.FormatUint(r.Id.Job, 10)}, {"GF_RANK", rank}, {"GF_SIZE", size},
 		{"GF_NODE", r.agent.Name}, {"GF_SITE", r.agent.Site}, {"GF_ATTEMPT", strconv.Itoa(int(r.Id.Attempt))},
 		{"GFARM_NODE_RANK", rank}, {"GFARM_NODE_SIZE", size},
 		// Without an input these are unset, rather than left over from a task that called gfrun.
-		{"GF_INPUT", r.input.localPath()}, {"GF_SOURCE", string(r.Source)}, {"GF_FIRST_RECORD", r.firstRecord()},
+		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord},
 	}
 	env := make([]string, 0, len(r.launch.Spec.Env)+len(own))
 inherited:
@@ -90,11 +94,4 @@ inherited:
 		}
 	}
 	return env
-}
-
-func (r *run) firstRecord() string {
-	if r.input == nil {
-		return ""
-	}
-	return strconv.FormatInt(r.FirstRecord, 10)
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
 	"gridfield/fsnode/store"
-	"gridfield/internal/blocks"
 	"gridfield/internal/names"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
@@ -28,13 +28,18 @@ type fetcher struct {
 type piece struct {
 	*wire.Fragment
 	page *wire.Page
+	// from is where its part of the file starts.
+	from int64
 }
 
 func (f *fetcher) pieces(file *wire.StagedFile) (pieces []piece, size int64) {
 	for i := file.FirstFragment; i < file.FirstFragment+file.Fragments; i++ {
 		page := f.launch.Pages[i/wire.PageSize]
-		pieces = append(pieces, piece{page.Fragments[i%wire.PageSize], page})
-		size += page.Fragments[i%wire.PageSize].Size
+		p := piece{Fragment: page.Fragments[i%wire.PageSize], page: page}
+		if !file.Part {
+			p.from = p.Skip
+		}
+		pieces, size = append(pieces, p), size+p.Size-p.from
 	}
 	return pieces, size
 }
@@ -43,10 +48,10 @@ func (f *fetcher) isLocal(p piece) bool {
 	return slices.ContainsFunc(transfer.Holders(p.page, p.Fragment), func(node *wire.Peer) bool { return node.Name == f.Name })
 }
 
-func (f *fetcher) source(file *wire.StagedFile, pieces []piece) transfer.Source {
-	return func(sink blocks.Sink) error {
+func (f *fetcher) source(file *wire.StagedFile, pieces []piece) func(io.Writer) error {
+	return func(w io.Writer) error {
 		for i, p := range pieces {
-			if err := f.Peers.Read(f.ctx, p.page, p.Fragment, 0, sink); err != nil {
+			if err := f.Peers.Copy(f.ctx, w, p.page, p.Fragment, p.from, p.Size); err != nil {
 				source := cmp.Or(string(file.Source), "the shipped "+string(file.Name))
 				return fmt.Errorf("%s: %w", names.Fragment(source, int(file.SourceFragment)+i), err)
 			}
@@ -75,13 +80,13 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 		mode, key = executable, []byte{1}
 	}
 	for _, p := range pieces {
-		key = append(key, p.Id...)
+		key = fmt.Append(key, p.Id, p.from)
 	}
 	var remote int64
 	err := f.cache.link(key, local, func(cached string) (*wire.Fragment, error) {
 		for _, p := range pieces {
 			if !f.isLocal(p) {
-				remote += p.Size
+				remote += p.Size - p.from
 			}
 		}
 		return f.writeFile(cached, mode, size, f.source(file, pieces))

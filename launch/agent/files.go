@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"gridfield/internal/blocks"
-	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 )
 
@@ -21,7 +20,7 @@ const (
 )
 
 // writeFile makes a scratch file of that size from source, and returns what to check it against later.
-func (a *Agent) writeFile(name string, mode os.FileMode, size int64, source transfer.Source) (*wire.Fragment, error) {
+func (a *Agent) writeFile(name string, mode os.FileMode, size int64, source func(io.Writer) error) (*wire.Fragment, error) {
 	if err := a.cache.makeRoom(size); err != nil {
 		return nil, err
 	}
@@ -30,7 +29,7 @@ func (a *Agent) writeFile(name string, mode os.FileMode, size int64, source tran
 		return nil, err
 	}
 	var sums blocks.Summer
-	if err := errors.Join(source(blocks.To(io.MultiWriter(file, &sums))), file.Close()); err != nil {
+	if err := errors.Join(source(io.MultiWriter(file, &sums)), file.Close()); err != nil {
 		_ = os.Remove(name)
 		return nil, err
 	}

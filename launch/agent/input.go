@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path"
 
@@ -10,7 +11,7 @@ import (
 	"gridfield/internal/wire"
 )
 
-// input is a task's fragment, as a file of its own name. A nil input is that of a task with none.
+// input is a task's fragment, as a file of its own name.
 type input struct {
 	path string
 	file *os.File
@@ -20,14 +21,20 @@ type input struct {
 	before  os.FileInfo
 }
 
-func (r *run) openInput() error {
-	r.outcome.Local = r.outcome.RemoteBytes == 0
-	if r.Input == nil {
-		return nil
+func (r *run) openInputs() error {
+	r.outcome.Local = r.Inputs != nil || r.outcome.RemoteBytes == 0
+	for i, input := range r.Inputs {
+		if err := r.openInput(i, input); err != nil {
+			return err
+		}
 	}
-	a, fragment := r.agent, r.Input.Fragments[0]
-	dir := fmt.Sprintf("%d.%d.%d", r.Id.Job, r.Rank, r.Id.Attempt)
-	name := path.Join(dir, path.Base(string(r.Source)))
+	return nil
+}
+
+func (r *run) openInput(number int, wanted *wire.Input) error {
+	a, fragment := r.agent, wanted.Page.Fragments[0]
+	dir := fmt.Sprintf("%d.%d.%d.%d", r.Id.Job, r.Rank, r.Id.Attempt, number)
+	name := path.Join(dir, path.Base(string(wanted.Source)))
 	if err := os.Mkdir(a.View.made(dir), 0o700); err != nil {
 		return err
 	}
@@ -35,11 +42,12 @@ func (r *run) openInput() error {
 
 	in := &input{path: a.View.seen(name), store: a.Store}
 	var err error
-	switch r.outcome.Local = r.Input.Grant == nil; {
-	case !r.outcome.Local:
+	switch {
+	case wanted.Page.Grant != nil || fragment.Absent():
+		r.outcome.Local = r.outcome.Local && fragment.Absent()
 		r.outcome.RemoteBytes += fragment.Size
-		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
-			return a.Peers.Read(r.ctx, r.Input, fragment, 0, sink)
+		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+			return a.Peers.Read(r.ctx, wanted.Page, fragment, blocks.To(w))
 		})
 	case r.mayLink(fragment):
 		r.outcome.LocalBytes += fragment.Size
@@ -47,8 +55,8 @@ func (r *run) openInput() error {
 		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), a.View.made(name)))
 	default:
 		r.outcome.LocalBytes += fragment.Size
-		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(sink blocks.Sink) error {
-			return a.Store.Read(fragment, 0, sink)
+		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+			return a.Store.Read(fragment, 0, blocks.To(w))
 		})
 	}
 	if err != nil {
@@ -58,7 +66,7 @@ func (r *run) openInput() error {
 		return err
 	}
 	r.later(func() { in.file.Close() })
-	r.input = in
+	r.inputs = append(r.inputs, in)
 	in.before, err = in.file.Stat()
 	return err
 }
@@ -75,16 +83,19 @@ func (r *run) mayLink(fragment *wire.Fragment) bool {
 	return err == nil
 }
 
-func (in *input) localPath() string {
-	if in == nil {
-		return ""
+// checkInputs returns the first failure of a check.
+func (r *run) checkInputs(check func(*input) error) error {
+	for _, in := range r.inputs {
+		if err := check(in); err != nil {
+			return err
+		}
 	}
-	return in.path
+	return nil
 }
 
 // check reads the replica through. A copy was checked as it was made.
 func (in *input) check() error {
-	if in == nil || in.replica == nil {
+	if in.replica == nil {
 		return nil
 	}
 	err := store.Check(in.file, in.replica)
@@ -96,7 +107,7 @@ func (in *input) check() error {
 
 // recheck checks again if the replica was touched while the task ran.
 func (in *input) recheck() error {
-	if in == nil || in.replica == nil {
+	if in.replica == nil {
 		return nil
 	}
 	after, err := in.file.Stat()

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/minio/sha256-simd"
+
 	"gridfield/client/record"
 	"gridfield/fsnode/store"
 	"gridfield/internal/blocks"
@@ -24,16 +26,18 @@ import (
 type output struct {
 	*wire.Output
 	// local is where the task leaves it, if it is a file.
-	local  string
-	id     []byte
-	writer *store.Writer
-	digest *blocks.Digest
-	lines  record.LineCounter
+	local   string
+	id      []byte
+	writer  *store.Writer
+	digest  *blocks.Digest
+	records *record.Counter
+	header  record.HeaderLines
 }
 
 func (r *run) openOutputs() error {
 	for i, wanted := range r.launch.Outputs {
 		o := &output{Output: wanted, id: wire.NewID(r.launch.Lease), digest: blocks.NewDigest()}
+		o.records, o.header.Lines = record.NewCounter(record.FormatOf(string(o.Path))), int(o.HeaderLines)
 		var err error
 		if o.writer, err = r.agent.Store.Create(o.id); err != nil {
 			return err
@@ -53,7 +57,9 @@ func (r *run) openOutputs() error {
 
 func (o *output) fill(source io.Reader) error {
 	return blocks.Each(source, blocks.Tee(o.digest.Add, func(block []byte, crc uint32) error {
-		o.lines.Add(block)
+		o.records.Add(block)
+		// A header that is too long is the program's fault, and is told when it ends.
+		_, _ = o.header.Take(block)
 		return o.writer.Add(block, crc)
 	}))
 }
@@ -80,10 +86,14 @@ func (o *output) collect() (complaint string, err error) {
 // storeOutputs makes the outputs of a task that succeeded durable, with their first copies here.
 func (r *run) storeOutputs() error {
 	for _, o := range r.outputs {
-		if o.Fd != 0 {
-			continue
+		var complaint string
+		var err error
+		if o.Fd == 0 {
+			complaint, err = o.collect()
 		}
-		complaint, err := o.collect()
+		if _, tooLong := o.header.Take(nil); tooLong != nil {
+			complaint = names.Quote(o.Path) + ": " + tooLong.Error()
+		}
 		if err != nil || complaint != "" {
 			r.outcome.ExitCode, r.outcome.Reason = 1, complaint
 			return err
@@ -91,7 +101,10 @@ func (r *run) storeOutputs() error {
 	}
 	for _, o := range r.outputs {
 		fragment := o.digest.Fragment(o.id)
-		fragment.Records = o.lines.Lines()
+		fragment.Records = max(0, o.records.Records()-int64(o.HeaderLines))
+		if header := o.header.Text; header != nil {
+			fragment.Skip, fragment.HeaderSha256 = int64(len(header)), new(sha256.Sum256(header))[:]
+		}
 		if err := o.writer.Commit(); err != nil {
 			return err
 		}

@@ -42,8 +42,8 @@ func (r *run) connect(command *proc.Command) (*streams, error) {
 		s.copies[fd-1] = func() error { return r.outputs[i].fill(source) }
 	}
 	switch {
-	case r.launch.InputOnStdin:
-		command.Files[0] = int(r.input.file.Fd())
+	case r.launch.InputOnStdin != nil:
+		command.Files[0] = int(r.inputs[*r.launch.InputOnStdin].file.Fd())
 	case r.Stdin:
 		pipe, err := s.open(false)
 		if err != nil {

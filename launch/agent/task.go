@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
 	"slices"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,6 +29,13 @@ var (
 	errStopped   = errors.New("stopped")
 	errTimeLimit = errors.New("time limit")
 )
+
+var ownAccount = sync.OnceValue(func() string {
+	if account, err := user.Current(); err == nil {
+		return account.Username
+	}
+	return strconv.Itoa(os.Getuid())
+})
 
 // task is one attempt.
 type task struct {
@@ -126,7 +137,7 @@ type run struct {
 
 	slot       *slot
 	staged     *staged
-	input      *input
+	inputs     []*input
 	inputSound bool
 	outputs    []*output
 	stored     []*wire.Fragment
@@ -137,6 +148,9 @@ func (r *run) later(undo func()) { r.cleanUp = append(r.cleanUp, undo) }
 
 // execute returns an error only if the program's exit code is not the whole story.
 func (r *run) execute() (err error) {
+	if account := r.launch.Account; account != "" && account != ownAccount() {
+		return &proc.StartError{ExitCode: wire.ExitFailure, Program: "account " + account, Cause: "this node runs tasks only as " + ownAccount()}
+	}
 	if r.slot, err = r.agent.slots.take(r.launch.User, r.Token); err != nil {
 		return err
 	}
@@ -144,7 +158,7 @@ func (r *run) execute() (err error) {
 	if r.staged, err = r.job.stage(r.ctx, r.outcome); err != nil {
 		return err
 	}
-	if err := r.openInput(); err != nil {
+	if err := r.openInputs(); err != nil {
 		return err
 	}
 	command, err := r.command()
@@ -181,12 +195,12 @@ func (r *run) supervise(process *proc.Process, streams *streams) error {
 		}).Stop()
 	}
 	unstopped := context.AfterFunc(r.ctx, func() { process.Stop(stopGrace) })
-	damage := r.input.check()
+	damage := r.checkInputs((*input).check)
 	if damage != nil {
 		r.cancel(damage)
 	} else if !r.HoldOutput {
 		r.showable.Store(true)
-		if r.input != nil {
+		if r.inputs != nil {
 			r.grew(false)
 		}
 	}
@@ -194,7 +208,7 @@ func (r *run) supervise(process *proc.Process, streams *streams) error {
 	stopped := !unstopped()
 	broken := streams.drain()
 	if damage == nil {
-		damage = cmp.Or(r.input.recheck(), r.job.recheck(r.staged))
+		damage = cmp.Or(r.checkInputs((*input).recheck), r.job.recheck(r.staged))
 	}
 	r.inputSound = damage == nil
 	r.setStatus(process.Status())

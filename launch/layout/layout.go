@@ -3,8 +3,10 @@
 package layout
 
 import (
+	"cmp"
 	"slices"
 
+	"gridfield/client/record"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -21,9 +23,10 @@ type Layout struct {
 	// RetryLost is set when a task may run again after a fault of the cluster.
 	RetryLost bool
 
-	// Input has the files whose fragments are the tasks, in rank order.
-	Input        []*wire.Entry
-	InputOnStdin bool
+	// Inputs each have the files whose fragments go to the tasks, in rank order.
+	Inputs [][]*wire.Entry
+	// InputOnStdin is the one that is not among the arguments, if one is not.
+	InputOnStdin *uint32
 	Words        []*wire.Word
 	Wholes       []Whole
 	Outputs      []*wire.Output
@@ -55,15 +58,15 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 		}
 		sources[string(s.Path)] = source{s, entries}
 	}
-	input, err := chooseInput(spec, sources)
+	inputs, err := chooseInputs(spec, sources)
 	if err != nil {
 		return nil, err
 	}
 	l := &Layout{Spec: spec, Outputs: Outputs(spec), Together: spec.Ranks > 0 || spec.Hosts != nil}
-	l.Independent = input != "" || spec.Array != nil
+	l.Independent = inputs != nil || spec.Array != nil
 	l.RetryLost = l.Independent || !l.Together && len(sources) > 0
-	if input != "" {
-		err = l.splitBy(sources[input])
+	if inputs != nil {
+		err = l.splitBy(inputs, sources)
 	} else {
 		err = l.count()
 	}
@@ -73,19 +76,21 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	if l.Tasks() > wire.MaxFragments {
 		return nil, wire.Faultf(wire.Fault_LIMIT, "the job has %d tasks, and the limit is %d", l.Tasks(), wire.MaxFragments)
 	}
-	return l, l.bind(input, sources)
+	return l, cmp.Or(l.checkHeaders(), l.bind(inputs, sources))
 }
 
-// chooseInput returns the path whose fragments become tasks, or "". It never guesses between several.
-func chooseInput(spec *wire.JobSpec, sources map[string]source) (string, error) {
-	if spec.Input != nil {
-		if sources[string(spec.Input)].Shape == wire.Source_INDEX {
-			return "", wire.Faultf(wire.Fault_NOT_FOUND, "%s: no such file or directory", names.Quote(spec.Input))
+// chooseInputs returns the paths whose fragments become tasks, if any. It never guesses between several.
+func chooseInputs(spec *wire.JobSpec, sources map[string]source) (inputs []string, err error) {
+	for _, input := range spec.Inputs {
+		if sources[string(input)].Shape == wire.Source_INDEX {
+			return nil, wire.Faultf(wire.Fault_NOT_FOUND, "%s: no such file or directory", names.Quote(input))
 		}
-		return string(spec.Input), nil
+		if !slices.Contains(inputs, string(input)) {
+			inputs = append(inputs, string(input))
+		}
 	}
-	if spec.Ranks > 0 || spec.Hosts != nil || spec.Array != nil {
-		return "", nil
+	if inputs != nil || spec.Ranks > 0 || spec.Hosts != nil || spec.Array != nil {
+		return inputs, nil
 	}
 	var paths []string
 	for _, arg := range spec.Args[1:] {
@@ -99,19 +104,37 @@ func chooseInput(spec *wire.JobSpec, sources map[string]source) (string, error) 
 		total, most := sources[path].fragments()
 		switch index := sources[path].Shape == wire.Source_INDEX; {
 		case len(paths) == 1 && !index:
-			return path, nil
+			return paths, nil
 		case most > 1 || total > 1 && !index:
-			return "", invalid("%s has %d fragments, and gfrun does not guess what to split by: "+
+			return nil, invalid("%s has %d fragments, and gfrun does not guess what to split by: "+
 				"name the input with -G, or give one task the whole of every file with -N 1", names.Quote(path), total)
 		}
 	}
-	return "", nil
+	return nil, nil
 }
 
-func (l *Layout) splitBy(input source) (err error) {
-	l.Input = slices.DeleteFunc(slices.Clone(input.entries), func(e *wire.Entry) bool { return e.Inode.Dir })
-	if l.Size, _ = input.fragments(); l.Size == 0 {
-		return wire.Faultf(wire.Fault_NOT_FOUND, "%s: holds no files", names.Quote(input.Path))
+// checkHeaders refuses to join tables in a way that would leave headers among the rows.
+func (l *Layout) checkHeaders() error {
+	for _, output := range l.Outputs {
+		if l.Tasks() > 1 && l.Spec.OutHeader == nil && output.Fd != 2 && record.FormatOf(string(output.Path)).IsTable() {
+			return invalid("%s is a table from several tasks; say how many lines of header each writes with --out-header, 0 or more", names.Quote(output.Path))
+		}
+	}
+	return nil
+}
+
+func (l *Layout) splitBy(inputs []string, sources map[string]source) (err error) {
+	input := sources[inputs[0]]
+	l.Size, _ = input.fragments()
+	for _, path := range inputs {
+		switch size, _ := sources[path].fragments(); size {
+		case 0:
+			return wire.Faultf(wire.Fault_NOT_FOUND, "%s: holds no files", names.Quote(path))
+		case l.Size:
+			l.Inputs = append(l.Inputs, slices.DeleteFunc(slices.Clone(sources[path].entries), func(e *wire.Entry) bool { return e.Inode.Dir }))
+		default:
+			return invalid("%s has %d fragments and %s has %d; store one with: gf put --like %[1]s", names.Quote(input.Path), l.Size, names.Quote(path), size)
+		}
 	}
 	if l.Spec.Only == nil {
 		l.ranks = upTo(l.Size)

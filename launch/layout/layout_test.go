@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ var matches = map[string]struct {
 	entries []*wire.Entry
 }{
 	"/big":    {wire.Source_EXACT, []*wire.Entry{entry("/big", 3)}},
+	"/mate":   {wire.Source_EXACT, []*wire.Entry{entry("/mate", 3)}},
 	"/one":    {wire.Source_EXACT, []*wire.Entry{entry("/one", 1)}},
 	"/huge":   {wire.Source_EXACT, []*wire.Entry{entry("/huge", MaxWholeFragments+1)}},
 	"/empty":  {wire.Source_EXACT, []*wire.Entry{entry("/empty", 0)}},
@@ -57,13 +59,18 @@ func describe(l *Layout) string {
 		text += " " + string(w.Text) + string(w.GetStaged())
 		switch path := w.Path.(type) {
 		case *wire.Word_Input:
-			text += "INPUT"
+			text += fmt.Sprint("IN", path.Input)
 		case *wire.Word_Output:
 			text += fmt.Sprint("OUT", path.Output)
 		}
 	}
-	return text + map[bool]string{true: " <INPUT"}[l.InputOnStdin] + map[bool]string{true: " together"}[l.Together]
+	if l.InputOnStdin != nil {
+		text += fmt.Sprint(" <IN", *l.InputOnStdin)
+	}
+	return text + map[bool]string{true: " together"}[l.Together]
 }
+
+func inputs(paths string) [][]byte { return bytes.Fields([]byte(paths)) }
 
 func span(first, last uint32) []*wire.Range { return []*wire.Range{{First: first, Last: last}} }
 
@@ -74,12 +81,15 @@ func TestLayout(t *testing.T) {
 		want    string
 	}{
 		{"p", &wire.JobSpec{}, "1/1 p"},
-		{"p gf:/big gf:/big", &wire.JobSpec{}, "3/3 p INPUT INPUT"},
-		{"p gf:/d", &wire.JobSpec{}, "4/4 p INPUT"},
-		{"p gf:/big", &wire.JobSpec{Only: span(1, 2)}, "2/3 p INPUT"},
-		{"gf:/one gf:/big", &wire.JobSpec{}, "3/3 0/one INPUT"},
-		{"p gf:/one gf:/one", &wire.JobSpec{Input: []byte("/big")}, "3/3 p 0/one 0/one <INPUT"},
+		{"p gf:/big gf:/big", &wire.JobSpec{}, "3/3 p IN0 IN0"},
+		{"p gf:/d", &wire.JobSpec{}, "4/4 p IN0"},
+		{"p gf:/big", &wire.JobSpec{Only: span(1, 2)}, "2/3 p IN0"},
+		{"gf:/one gf:/big", &wire.JobSpec{}, "3/3 0/one IN0"},
+		{"p gf:/one gf:/one", &wire.JobSpec{Inputs: inputs("/big")}, "3/3 p 0/one 0/one <IN0"},
 		{"p gf:/d gf:/g/*/x", &wire.JobSpec{Ranks: 2}, "2/2 p 0/d 1/a/x 1/b/x together"},
+		{"p gf:/mate gf:/big", &wire.JobSpec{Inputs: inputs("/big /mate /big")}, "3/3 p IN1 IN0"},
+		{"p gf:/big", &wire.JobSpec{Inputs: inputs("/big /mate")}, "3/3 p IN0 <IN1"},
+		{"p gfout:/o.csv gf:/big", &wire.JobSpec{OutHeader: new(uint32(0))}, "3/3 p OUT0 IN0"},
 		{"p gf:/db/ref", &wire.JobSpec{}, "1/1 p 0/ref"},
 		{"p gfparts:/big", &wire.JobSpec{}, "1/1 p 0/0/big 0/1/big 0/2/big"},
 		{"p gfout:/o gfout:/o2 gfout:/o", &wire.JobSpec{Hosts: []string{"a", "a"}}, "2/2 p OUT0 OUT1 OUT0 together"},
@@ -105,9 +115,12 @@ func TestRefusals(t *testing.T) {
 		{"p", &wire.JobSpec{Array: span(0, 1<<32-1)}, "4294967296 tasks"},
 		{"p", &wire.JobSpec{Array: span(2, 1)}, "backwards"},
 		{"p", &wire.JobSpec{Only: span(0, 0)}, "no input"},
-		{"p", &wire.JobSpec{Input: []byte("/db/ref")}, "no such file"},
+		{"p", &wire.JobSpec{Inputs: inputs("/db/ref")}, "no such file"},
 		{"p gf:/big", &wire.JobSpec{Only: span(0, 3)}, "no fragment 3"},
 		{"p gf:/big gf:/one", &wire.JobSpec{}, "does not guess"},
+		{"p gf:/big gf:/d", &wire.JobSpec{Inputs: inputs("/big /d")}, "/big has 3 fragments and /d has 4"},
+		{"p", &wire.JobSpec{Inputs: inputs(strings.Repeat("/big ", MaxInputs+1))}, "pair at most"},
+		{"p gfout:/o.csv gf:/big", &wire.JobSpec{}, "--out-header"},
 		{"p gf:/empty", &wire.JobSpec{}, "holds no files"},
 		{"p gf:/huge", &wire.JobSpec{Ranks: 1}, "reads whole"},
 		{"p gfout:/o", &wire.JobSpec{StdoutPath: []byte("/o")}, "two outputs"},

@@ -13,6 +13,7 @@ import (
 const (
 	MaxRanks          = 1 << 16
 	MaxOutputs        = 64
+	MaxInputs         = 64
 	MaxWholeFragments = 100_000
 	MaxRetries        = 1000
 	maxCPUs           = 1 << 16
@@ -25,7 +26,7 @@ func invalid(format string, args ...any) error {
 // Check refuses a spec that is wrong whatever the cluster holds.
 func Check(spec *wire.JobSpec) error {
 	modes := 0
-	for _, given := range []bool{spec.GetInput() != nil, spec.GetRanks() > 0, spec.GetHosts() != nil, spec.GetArray() != nil} {
+	for _, given := range []bool{spec.GetInputs() != nil, spec.GetRanks() > 0, spec.GetHosts() != nil, spec.GetArray() != nil} {
 		if given {
 			modes++
 		}
@@ -35,6 +36,8 @@ func Check(spec *wire.JobSpec) error {
 		return invalid("the job names no program")
 	case modes > 1:
 		return invalid("give only one of -G, -N, -H and --array")
+	case len(spec.Inputs) > MaxInputs:
+		return wire.Faultf(wire.Fault_LIMIT, "a job can pair at most %d inputs", MaxInputs)
 	case spec.RanksPerNode > 0 && spec.Ranks == 0:
 		return invalid("--ppn needs -N")
 	case max(int(spec.Ranks), len(spec.Hosts)) > MaxRanks:
@@ -50,13 +53,14 @@ func Outputs(spec *wire.JobSpec) []*wire.Output {
 	var outputs []*wire.Output
 	for _, arg := range spec.Args {
 		if arg.Kind == wire.Arg_OUT && outputIndex(outputs, arg.Path) < 0 && len(outputs) <= MaxOutputs {
-			outputs = append(outputs, &wire.Output{Path: arg.Path})
+			outputs = append(outputs, &wire.Output{Path: arg.Path, HeaderLines: spec.GetOutHeader()})
 		}
 	}
-	for fd, path := range [][]byte{1: spec.StdoutPath, 2: spec.StderrPath} {
-		if path != nil {
-			outputs = append(outputs, &wire.Output{Path: path, Fd: uint32(fd)})
-		}
+	if spec.StdoutPath != nil {
+		outputs = append(outputs, &wire.Output{Path: spec.StdoutPath, Fd: 1, HeaderLines: spec.GetOutHeader()})
+	}
+	if spec.StderrPath != nil {
+		outputs = append(outputs, &wire.Output{Path: spec.StderrPath, Fd: 2})
 	}
 	return outputs
 }
@@ -83,8 +87,8 @@ func checkOutputs(spec *wire.JobSpec) error {
 // Sources returns the paths that the job reads, each once.
 func Sources(spec *wire.JobSpec) []string {
 	var paths []string
-	if spec.Input != nil {
-		paths = append(paths, string(spec.Input))
+	for _, input := range spec.Inputs {
+		paths = append(paths, string(input))
 	}
 	for _, arg := range spec.Args {
 		if arg.Kind == wire.Arg_FILE || arg.Kind == wire.Arg_PARTS {

@@ -3,9 +3,11 @@ package layout
 import (
 	"bytes"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
 
@@ -15,16 +17,18 @@ type Whole struct {
 	Entry *wire.Entry
 	First uint32
 	Count uint32
+	// Part is set for one fragment with its header.
+	Part bool
 }
 
 // bind turns the arguments into words, and lists the files that those need on a node.
-func (l *Layout) bind(input string, sources map[string]source) error {
+func (l *Layout) bind(inputs []string, sources map[string]source) error {
 	type request struct {
 		kind wire.Arg_Kind
 		path string
 	}
 	staged := map[request][]string{}
-	l.InputOnStdin = input != ""
+	named := make([]bool, len(inputs))
 	fragments := 0
 	for i, arg := range l.Spec.Args {
 		switch wanted := (request{arg.Kind, string(arg.Path)}); {
@@ -32,9 +36,10 @@ func (l *Layout) bind(input string, sources map[string]source) error {
 			l.Words = append(l.Words, &wire.Word{Text: arg.Text})
 		case arg.Kind == wire.Arg_OUT:
 			l.Words = append(l.Words, &wire.Word{Text: arg.Text, Path: &wire.Word_Output{Output: uint32(outputIndex(l.Outputs, arg.Path))}})
-		case arg.Kind == wire.Arg_FILE && wanted.path == input && i > 0:
-			l.Words = append(l.Words, &wire.Word{Text: arg.Text, Path: &wire.Word_Input{Input: true}})
-			l.InputOnStdin = false
+		case arg.Kind == wire.Arg_FILE && slices.Contains(inputs, wanted.path) && i > 0:
+			input := slices.Index(inputs, wanted.path)
+			l.Words = append(l.Words, &wire.Word{Text: arg.Text, Path: &wire.Word_Input{Input: uint32(input)}})
+			named[input] = true
 		default:
 			s, known := sources[wanted.path]
 			if !known {
@@ -58,6 +63,17 @@ func (l *Layout) bind(input string, sources map[string]source) error {
 	if len(l.Words) == 0 {
 		return invalid("the job names no program")
 	}
+	return l.chooseStdin(inputs, named)
+}
+
+func (l *Layout) chooseStdin(inputs []string, named []bool) error {
+	for i, input := range inputs {
+		if !named[i] && l.InputOnStdin != nil {
+			return invalid("only one input can be stdin; give the program gf:%s as an argument", names.Quote(input))
+		} else if !named[i] {
+			l.InputOnStdin = new(uint32(i))
+		}
+	}
 	return nil
 }
 
@@ -67,7 +83,7 @@ func (l *Layout) stage(dir string, kind wire.Arg_Kind, s source) (arguments []st
 		for _, entry := range s.entries {
 			for i := range entry.Inode.Fragments {
 				name := path.Join(dir, strconv.Itoa(len(arguments)), path.Base(string(entry.Path)))
-				l.Wholes = append(l.Wholes, Whole{name, entry, i, 1})
+				l.Wholes = append(l.Wholes, Whole{name, entry, i, 1, true})
 				arguments = append(arguments, name)
 			}
 		}
@@ -82,7 +98,7 @@ func (l *Layout) stage(dir string, kind wire.Arg_Kind, s source) (arguments []st
 	var top []byte
 	for _, entry := range s.entries {
 		name := path.Join(dir, strings.TrimPrefix(string(entry.Path), above))
-		l.Wholes = append(l.Wholes, Whole{name, entry, 0, entry.Inode.Fragments})
+		l.Wholes = append(l.Wholes, Whole{name, entry, 0, entry.Inode.Fragments, false})
 		if top == nil || !bytes.HasPrefix(entry.Path, top) {
 			top = []byte(strings.TrimSuffix(string(entry.Path), "/") + "/")
 			arguments = append(arguments, name)

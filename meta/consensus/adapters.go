@@ -24,7 +24,8 @@ type machine struct {
 func (m machine) Apply(entry *raft.Log) any {
 	var command wire.Command
 	var result *state.Result
-	err := proto.Unmarshal(entry.Data, &command)
+	// Unknown fields would be stored with a client's records, past every limit on their size.
+	err := proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(entry.Data, &command)
 	if err == nil {
 		result, err = m.store.Apply(entry.Index, &command)
 	}

@@ -42,14 +42,15 @@ type Group struct {
 	// State is for reading. Call Verify first if the answer must be current.
 	State *state.Store
 	// Garbage rings when a command leaves something to collect.
-	Garbage mailbox.Bell
-	raft    *raft.Raft
-	log     *raftboltdb.BoltStore
+	Garbage  mailbox.Bell
+	raft     *raft.Raft
+	gatherer gatherer
+	log      *raftboltdb.BoltStore
 }
 
 // Open starts the member. The caller must exit if it fails.
 func Open(config Config) (*Group, error) {
-	g := &Group{Garbage: mailbox.NewBell()}
+	g := &Group{Garbage: mailbox.NewBell(), gatherer: gatherer{growing: map[string]*gathered{}}}
 	logPath := filepath.Join(config.Dir, "raft.db")
 	if _, err := os.Stat(logPath); err != nil && !config.Bootstrap {
 		return nil, fmt.Errorf("the metadata log is gone, and an empty one would disown every replica: %w", err)
@@ -138,7 +139,12 @@ func (g *Group) serveTerm(term context.Context, serve func(context.Context) erro
 
 // Commit applies ops as one command. When it returns nil they are in the synced log.
 func (g *Group) Commit(user string, ops ...*wire.Op) (*state.Result, error) {
-	data, err := proto.Marshal(&wire.Command{Version: state.Format, TimeNanos: time.Now().UnixNano(), User: user, Ops: ops})
+	return g.commit(&wire.Command{User: user, Ops: ops})
+}
+
+func (g *Group) commit(command *wire.Command) (*state.Result, error) {
+	command.Version, command.TimeNanos = state.Format, time.Now().UnixNano()
+	data, err := proto.Marshal(command)
 	if err != nil {
 		return nil, err
 	}

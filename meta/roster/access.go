@@ -3,6 +3,7 @@ package roster
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
@@ -100,4 +101,24 @@ func (r *Roster) Free(fragments []*wire.Fragment) {
 		_, session := r.Up(id)
 		r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Verdict: verdict}})
 	}
+}
+
+// Revoke tells the nodes whom to refuse, and returns when each has heard or is down. One that joins later is told then.
+func (r *Roster) Revoke(revoked *wire.Revoked) error {
+	told := map[uint64]bool{}
+	for ; r.term.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		behind := slices.DeleteFunc(r.Nodes(), func(n *wire.NodeStatus) bool {
+			return n.Node.Down || int(n.Usage.GetRevoked()) >= len(revoked.Identities)
+		})
+		if len(behind) == 0 {
+			return nil
+		}
+		for _, n := range behind {
+			if _, session := r.Up(n.Node.Id); !told[session] {
+				told[session] = true
+				r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Revoked: revoked}})
+			}
+		}
+	}
+	return r.term.Err()
 }

@@ -44,9 +44,7 @@ func (c *change) collectItem(garbage *wire.Garbage) {
 		c.delete(key(tableTasks, u64(what.Job), u32(garbage.Remaining)))
 	case *wire.Garbage_Lease:
 		at := key(tablePins, what.Lease, u32(garbage.Remaining))
-		if content := need[wire.Entry](c.Tx, at).GetInode().GetContent(); content != nil {
-			c.dropContent(content)
-		}
+		c.dropContent(need[wire.Entry](c.Tx, at).GetInode().GetContent())
 		c.delete(at)
 	}
 }
@@ -60,7 +58,8 @@ func (c *change) collectEntries(dir uint64, garbage *wire.Garbage, budget int) i
 			garbage.Remaining = 1
 			break
 		}
-		c.unlink(dir, string(name), binary.BigEndian.Uint64(value))
+		c.delete(entryKey(dir, string(name)))
+		c.dropName(c.step(string(name), binary.BigEndian.Uint64(value)))
 		garbage.After = name
 		count++
 	}

@@ -92,13 +92,13 @@ func (c *change) endJob(op *wire.EndJob) error {
 	job.State, job.ExitCode, job.Fault, job.EndedNanos = op.State, op.ExitCode, op.Fault, c.TimeNanos
 	outputs := op.Outputs
 	for _, output := range op.Outputs {
-		if err := c.CanPublish(string(output.Path), output.Exclusive); err != nil {
+		if _, err := c.CanPublish(string(output.Path), output.Exclusive); err != nil {
 			job.State, job.ExitCode, job.Fault, outputs = wire.Job_FAILED, wire.ExitFailure, wire.AsFault(err), nil
 			break
 		}
 	}
 	for _, output := range outputs {
-		if err := c.publish(output, job.User); err != nil {
+		if err := c.publish(output); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,13 @@ func (tx *Tx) Lease(id []byte) (*wire.Lease, error) {
 	return nil, ErrLapsed
 }
 
+func (c *change) ownLease(id []byte) (*wire.Lease, error) {
+	if lease, err := c.Lease(id); err == nil && lease.User == c.User {
+		return lease, nil
+	}
+	return nil, ErrLapsed
+}
+
 // Leases yields every lease that has not ended.
 func (tx *Tx) Leases() iter.Seq[*wire.Lease] { return records[wire.Lease](tx, key(tableLeases)) }
 
@@ -26,21 +33,19 @@ func (tx *Tx) Pin(lease []byte, index uint32) *wire.Entry {
 }
 
 func (c *change) pin(op *wire.Pin) error {
-	lease, err := c.Lease(op.Lease)
+	lease, err := c.ownLease(op.Lease)
 	if err != nil {
 		return err
 	}
 	c.result.FirstPin = lease.Pins
 	for _, p := range op.Paths {
-		entry, err := c.Stat(string(p))
-		if err != nil {
+		entry, err := c.readable(string(p))
+		if err != nil && !op.Lenient {
 			return err
+		} else if err != nil {
+			entry = &wire.Entry{Path: p, Fault: wire.AsFault(err)}
 		}
-		if !entry.Inode.Dir {
-			content := need[wire.Content](c.Tx, key(tableContents, entry.Inode.Content))
-			content.Refs++
-			c.put(key(tableContents, entry.Inode.Content), content)
-		}
+		c.keepContent(entry.Inode.GetContent())
 		c.addPin(lease, entry)
 		c.result.Pins = append(c.result.Pins, entry)
 	}

@@ -2,7 +2,6 @@ package state
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
 	"gridfield/internal/names"
@@ -11,16 +10,13 @@ import (
 
 const globCharacters = `*?[\`
 
-// shellSyntax finds escapes and classes, so that only a "!" which opens a class is taken to negate it.
-var shellSyntax = regexp.MustCompile(`(?s)\\.|\[(\\.|[^]])*]`)
-
 // Visitor takes entries one by one. Its error ends the visit.
 type Visitor func(*wire.Entry) error
 
 // Glob visits the entry at pattern if there is one, and otherwise the entries that match it, in name order.
-// Matching nothing is an error.
-func (tx *Tx) Glob(pattern string, visit Visitor) error {
-	entry, missing := tx.Stat(pattern)
+// A symbolic link stands for itself. Matching nothing is an error.
+func (a *Access) Glob(pattern string, visit Visitor) error {
+	entry, missing := a.Stat(pattern, false)
 	if missing == nil {
 		return visit(entry)
 	}
@@ -28,7 +24,8 @@ func (tx *Tx) Glob(pattern string, visit Visitor) error {
 	if err != nil || !strings.ContainsAny(pattern, globCharacters) {
 		return missing
 	}
-	err = tx.match("/", parts, func(entry *wire.Entry) error {
+	top := path.Dir(pattern[:strings.IndexAny(pattern, globCharacters)+1])
+	err = (&globber{a, top, maxGlobbed}).match("/", parts, func(entry *wire.Entry) error {
 		missing = nil
 		return visit(entry)
 	})
@@ -38,38 +35,49 @@ func (tx *Tx) Glob(pattern string, visit Visitor) error {
 	return missing
 }
 
-func (tx *Tx) match(dir string, parts []string, visit Visitor) error {
+// maxGlobbed bounds the entries that one pattern looks at, each weighed by its depth. Links can make them endless.
+const maxGlobbed = 50_000_000
+
+type globber struct {
+	*Access
+	// top is the directory that the pattern names outright.
+	top    string
+	budget int
+}
+
+func (a *globber) match(dir string, parts []string, visit Visitor) error {
 	found := visit
 	if len(parts) > 1 {
 		found = func(entry *wire.Entry) error {
-			if !entry.Inode.Dir {
+			if entry.Inode.IsFile() {
 				return nil
 			}
-			return tx.match(string(entry.Path), parts[1:], visit)
+			return a.match(string(entry.Path), parts[1:], visit)
 		}
 	}
 	part := parts[0]
-	if entry, err := tx.Stat(path.Join(dir, part)); err == nil {
+	if entry, err := a.Stat(path.Join(dir, part), false); err == nil {
 		return found(entry)
 	}
 	literal := strings.IndexAny(part, globCharacters)
 	if literal < 0 {
 		return nil
 	}
-	entries, err := tx.List(dir, part[:literal])
-	if err != nil {
+	entries, err := a.List(dir, part[:literal])
+	if wire.IsKind(err, wire.Fault_DENIED) && dir == a.top {
 		return err
+	} else if err != nil {
+		// As in a shell, what a wildcard matched is passed over if it cannot be listed.
+		return nil
 	}
-	pattern := shellSyntax.ReplaceAllStringFunc(part, func(token string) string {
-		if rest, negated := strings.CutPrefix(token, "[!"); negated {
-			return "[^" + rest
-		}
-		return token
-	})
+	matches, _ := names.Matcher(part)
 	for entry := range entries {
+		if a.budget -= strings.Count(dir, "/"); a.budget < 0 {
+			return wire.Faultf(wire.Fault_LIMIT, "a pattern under %s has too many entries to look at", names.Quote(a.top))
+		}
 		name := path.Base(string(entry.Path))
 		// As in a shell, a wildcard does not match a leading dot, and a malformed one matches nothing.
-		if ok, _ := path.Match(pattern, name); ok && (name[0] != '.' || part[0] == '.') {
+		if matches(name) && (name[0] != '.' || part[0] == '.') {
 			if err := found(entry); err != nil {
 				return err
 			}
@@ -79,16 +87,21 @@ func (tx *Tx) match(dir string, parts []string, visit Visitor) error {
 }
 
 // Tree visits an entry and then, if it is a directory, all beneath it, in name order.
-func (tx *Tx) Tree(entry *wire.Entry, visit Visitor) error {
+// What a directory holds is replaced by one entry with a fault, if it cannot be listed.
+func (a *Access) Tree(entry *wire.Entry, visit Visitor) error {
 	if err := visit(entry); err != nil || !entry.Inode.Dir {
 		return err
 	}
-	children, err := tx.List(string(entry.Path), "")
-	if err != nil {
-		return err
+	dir := string(entry.Path)
+	_, refusal := names.Split(dir)
+	if refusal == nil && !a.may(entry.Inode, mayRead|maySearch) {
+		refusal = pathFault(wire.Fault_DENIED, dir)
 	}
-	for child := range children {
-		if err := tx.Tree(child, visit); err != nil {
+	if refusal != nil {
+		return visit(&wire.Entry{Path: entry.Path, Fault: wire.AsFault(refusal)})
+	}
+	for child := range a.children(entry.Number, dir, "") {
+		if err := a.Tree(child, visit); err != nil {
 			return err
 		}
 	}

@@ -1,208 +1,260 @@
 package state
 
 import (
-	"encoding/binary"
-	"iter"
+	"bytes"
 	"path"
+	"slices"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
 
-const (
-	rootInode = 0
-	dirMode   = 0o755
-)
-
-func pathFault(kind wire.Fault_Kind, p string) error {
-	return wire.Faultf(kind, "%s: %s", names.Quote(p), map[wire.Fault_Kind]string{
-		wire.Fault_NOT_FOUND: "no such file or directory",
-		wire.Fault_EXISTS:    "already exists",
-		wire.Fault_NOT_DIR:   "not a directory",
-		wire.Fault_IS_DIR:    "is a directory",
-	}[kind])
-}
-
-func (tx *Tx) inode(number uint64) *wire.Inode {
-	if number != rootInode {
-		return need[wire.Inode](tx, key(tableInodes, u64(number)))
-	}
-	if root := find[wire.Inode](tx, key(tableInodes, u64(number))); root != nil {
-		return root
-	}
-	return &wire.Inode{Dir: true, Mode: dirMode}
-}
-
-func entryKey(dir uint64, name string) []byte { return key(tableEntries, u64(dir), []byte(name)) }
-
-// place is as far along a path as the namespace goes.
-type place struct {
-	parent, number uint64
-	inode          *wire.Inode
-	// missing are the names that do not exist yet, beneath the inode.
-	missing []string
-}
-
-func (tx *Tx) walk(p string) (place, error) {
-	parts, err := names.Split(p)
-	if err != nil {
-		return place{}, err
-	}
-	at := place{inode: tx.inode(rootInode), missing: parts}
-	for len(at.missing) > 0 {
-		if !at.inode.Dir {
-			return place{}, pathFault(wire.Fault_NOT_DIR, p)
+// newInode returns an inode that the user is about to make in dir.
+func (a *Access) newInode(dir *wire.Inode, inode *wire.Inode) *wire.Inode {
+	inode.Owner, inode.Group = a.user.Name, a.user.Name
+	if inode.Mode &= wire.ModeBits; dir.Mode&wire.ModeSetgid != 0 {
+		inode.Group = dir.Group
+		if inode.Dir {
+			inode.Mode |= wire.ModeSetgid
 		}
-		value, ok := tx.raw(entryKey(at.number, at.missing[0]))
-		if !ok {
-			break
-		}
-		number := binary.BigEndian.Uint64(value)
-		at = place{parent: at.number, number: number, inode: tx.inode(number), missing: at.missing[1:]}
 	}
-	return at, nil
+	if !inode.Dir {
+		inode.Links = 1
+	}
+	return inode
 }
 
-func (tx *Tx) lookup(p string) (place, error) {
-	at, err := tx.walk(p)
-	if err == nil && len(at.missing) > 0 {
-		err = pathFault(wire.Fault_NOT_FOUND, p)
+// canCreate returns why the user cannot make the missing names of a place, the last with that size.
+func (a *Access) canCreate(at place, size int64) error {
+	if !a.may(at.last().Inode, mayWrite|maySearch) {
+		return at.fault(wire.Fault_DENIED)
 	}
-	return at, err
-}
-
-// Stat returns the entry at a path.
-func (tx *Tx) Stat(p string) (*wire.Entry, error) {
-	at, err := tx.lookup(p)
-	if err != nil {
-		return nil, err
-	}
-	return &wire.Entry{Path: []byte(p), Inode: at.inode}, nil
-}
-
-// List returns the entries of a directory whose names start with prefix, in name order.
-func (tx *Tx) List(dir, prefix string) (iter.Seq[*wire.Entry], error) {
-	at, err := tx.lookup(dir)
-	if err != nil {
-		return nil, err
-	}
-	if !at.inode.Dir {
-		return nil, pathFault(wire.Fault_NOT_DIR, dir)
-	}
-	return func(yield func(*wire.Entry) bool) {
-		for rest, value := range tx.scan(entryKey(at.number, prefix), nil) {
-			if !yield(&wire.Entry{Path: []byte(path.Join(dir, prefix+string(rest))), Inode: tx.inode(binary.BigEndian.Uint64(value))}) {
-				return
-			}
-		}
-	}, nil
-}
-
-// CanPublish returns why a file cannot be given this path, if it cannot.
-func (tx *Tx) CanPublish(p string, exclusive bool) error {
-	at, err := tx.walk(p)
-	switch {
-	case err != nil || len(at.missing) > 0:
-		return err
-	case at.inode.Dir:
-		return pathFault(wire.Fault_IS_DIR, p)
-	case exclusive:
-		return pathFault(wire.Fault_EXISTS, p)
-	default:
-		return nil
-	}
+	return a.checkQuotas(at.path, a.newInode(at.last().Inode, &wire.Inode{}), size, int64(len(at.missing)))
 }
 
 // create makes the missing names of a place: directories, and then leaf.
-func (c *change) create(at place, leaf *wire.Inode) {
+func (c *change) create(at place, leaf *wire.Inode) step {
+	dir := at.last()
 	for i, name := range at.missing {
-		at.inode.Children++
-		c.saveInode(at.number, at.inode)
-		c.next.LastInode++
-		c.putRaw(entryKey(at.number, name), u64(c.next.LastInode))
-		at.number, at.inode = c.next.LastInode, newDir(leaf.Owner)
+		inode := &wire.Inode{Dir: true, Mode: dirMode, ModifiedNanos: c.TimeNanos}
 		if i == len(at.missing)-1 {
-			c.saveInode(at.number, leaf)
+			inode = leaf
 		}
+		c.next.LastInode++
+		made := step{name, c.next.LastInode, c.newInode(dir.Inode, inode)}
+		c.addEntry(dir, made)
+		c.save(made)
+		c.charge(inode, +1)
+		dir = made
 	}
+	return dir
 }
 
-func newDir(owner string) *wire.Inode { return &wire.Inode{Dir: true, Mode: dirMode, Owner: owner} }
+func (c *change) save(s step) {
+	s.ChangedNanos = c.TimeNanos
+	c.put(inodeKey(s.number), s.Inode)
+}
 
-func (c *change) saveInode(number uint64, inode *wire.Inode) {
-	inode.ModifiedNanos = c.TimeNanos
-	c.put(key(tableInodes, u64(number)), inode)
+func (c *change) addEntry(dir, child step) {
+	c.putRaw(entryKey(dir.number, child.name), u64(child.number))
+	if dir.Children++; child.Dir {
+		dir.Links++
+	}
+	dir.ModifiedNanos = c.TimeNanos
+	c.save(dir)
+}
+
+func (c *change) removeEntry(dir, child step) {
+	c.delete(entryKey(dir.number, child.name))
+	if dir.Children--; child.Dir {
+		dir.Links--
+	}
+	dir.ModifiedNanos = c.TimeNanos
+	c.save(dir)
+}
+
+// dropName frees an inode that has lost its last name. What lay beneath a directory is left to the collector.
+func (c *change) dropName(s step) {
+	if !s.Dir && s.Links > 1 {
+		s.Links--
+		c.save(s)
+		return
+	}
+	c.delete(inodeKey(s.number))
+	c.charge(s.Inode, -1)
+	c.dropContent(s.Content)
+	if s.HasXattrs {
+		c.delete(xattrsKey(s.number))
+	}
+	if s.Children > 0 {
+		c.discard(&wire.Garbage{What: &wire.Garbage_Directory{Directory: s.number}})
+	}
 }
 
 func (c *change) mkdir(op *wire.Mkdir) error {
-	p := string(op.Path)
-	at, err := c.walk(p)
+	at, err := c.walk(string(op.Path), op.Parents)
 	switch {
 	case err != nil:
 		return err
-	case len(at.missing) == 0 && (!op.Parents || !at.inode.Dir):
-		return pathFault(wire.Fault_EXISTS, p)
+	case at.exists() && (!op.Parents || !at.last().Dir):
+		return at.fault(wire.Fault_EXISTS)
+	case at.exists():
+		return nil
 	case len(at.missing) > 1 && !op.Parents:
-		return pathFault(wire.Fault_NOT_FOUND, path.Dir(p))
+		return pathFault(wire.Fault_NOT_FOUND, path.Dir(at.path))
 	}
-	c.create(at, newDir(c.User))
+	if err := c.canCreate(at, 0); err != nil {
+		return err
+	}
+	c.create(at, &wire.Inode{Dir: true, Mode: op.Mode, ModifiedNanos: c.TimeNanos})
 	return nil
+}
+
+// removable looks up a name that the user may take away.
+func (a *Access) removable(p string) (place, error) {
+	at, err := a.lookup(p, false)
+	switch {
+	case err != nil:
+		return at, err
+	case at.last().number == rootInode:
+		return at, wire.Faultf(wire.Fault_INVALID, "/: the root cannot be moved or removed")
+	case !a.mayUnlink(at.parent().Inode, at.last().Inode):
+		return at, at.fault(wire.Fault_DENIED)
+	default:
+		return at, nil
+	}
 }
 
 func (c *change) remove(op *wire.Remove) error {
-	p := string(op.Path)
-	at, err := c.lookup(p)
-	switch {
+	at, err := c.removable(string(op.Path))
+	switch doomed := at.last(); {
 	case err != nil:
 		return err
-	case at.number == rootInode:
-		return wire.Faultf(wire.Fault_INVALID, "/: the root cannot be removed")
-	case at.inode.Dir && !op.Recursive:
-		return pathFault(wire.Fault_IS_DIR, p)
+	case op.Scope == wire.Remove_TREE:
+	case op.Scope != wire.Remove_EMPTY_DIR && doomed.Dir:
+		return at.fault(wire.Fault_IS_DIR)
+	case op.Scope == wire.Remove_EMPTY_DIR && !doomed.Dir:
+		return at.fault(wire.Fault_NOT_DIR)
+	case doomed.Children > 0:
+		return at.fault(wire.Fault_NOT_EMPTY)
 	}
-	parent := c.inode(at.parent)
-	parent.Children--
-	c.saveInode(at.parent, parent)
-	c.unlink(at.parent, path.Base(p), at.number)
+	c.removeEntry(at.parent(), at.last())
+	c.dropName(at.last())
 	return nil
 }
 
-// unlink removes one entry. What lay beneath a directory is left to the collector.
-func (c *change) unlink(dir uint64, name string, number uint64) {
-	inode := c.inode(number)
-	c.delete(entryKey(dir, name))
-	c.delete(key(tableInodes, u64(number)))
-	if !inode.Dir {
-		c.dropContent(inode.Content)
-	} else if inode.Children > 0 {
-		c.discard(&wire.Garbage{What: &wire.Garbage_Directory{Directory: number}})
+// vacancy is a name that can be given to an inode, and what has it now, if anything does.
+type vacancy struct {
+	dir      step
+	name     string
+	occupant *step
+}
+
+func (a *Access) vacancy(p string, isDir, exclusive bool) (place, vacancy, error) {
+	at, err := a.walk(p, false)
+	switch old := at.last(); {
+	case err != nil:
+	case len(at.missing) > 1:
+		err = pathFault(wire.Fault_NOT_FOUND, path.Dir(p))
+	case !at.exists() && !a.may(old.Inode, mayWrite|maySearch):
+		err = at.fault(wire.Fault_DENIED)
+	case !at.exists():
+		return at, vacancy{dir: old, name: at.missing[0]}, nil
+	case exclusive || old.number == rootInode:
+		err = at.fault(wire.Fault_EXISTS)
+	case !a.mayUnlink(at.parent().Inode, old.Inode):
+		err = at.fault(wire.Fault_DENIED)
+	case old.Dir && !isDir:
+		err = at.fault(wire.Fault_IS_DIR)
+	case !old.Dir && isDir:
+		err = at.fault(wire.Fault_NOT_DIR)
+	case old.Children > 0:
+		err = at.fault(wire.Fault_NOT_EMPTY)
+	default:
+		return at, vacancy{at.parent(), old.name, &old}, nil
+	}
+	return at, vacancy{}, err
+}
+
+func (v vacancy) holds(s step) bool { return v.occupant != nil && v.occupant.number == s.number }
+
+func (c *change) vacate(v vacancy) {
+	if v.occupant != nil {
+		c.removeEntry(v.dir, *v.occupant)
+		c.dropName(*v.occupant)
 	}
 }
 
-func (c *change) publish(op *wire.Publish, owner string) error {
-	if _, err := c.Lease(wire.LeaseOf(op.Content)); err != nil {
-		return err
-	}
-	if err := c.CanPublish(string(op.Path), op.Exclusive); err != nil {
-		return err
-	}
-	content, err := c.Staged(op.Content)
+func (c *change) rename(op *wire.Rename) error {
+	from, err := c.removable(string(op.From))
 	if err != nil {
 		return err
 	}
-	if content.Fragments != op.Fragments {
-		return wire.Faultf(wire.Fault_INVALID, "%s: %d of %d fragments were written", names.Quote(op.Path), content.Fragments, op.Fragments)
+	moved := from.last()
+	if same, err := c.lookup(string(op.To), false); err == nil && same.last().number == moved.number {
+		return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(op.From), names.Quote(op.To))
 	}
-	content.Refs++
-	content.Published = true
-	c.put(key(tableContents, op.Content), content)
-	file := &wire.Inode{Mode: op.Mode & 0o777, Owner: owner, Content: op.Content, Size: content.Size, Fragments: content.Fragments}
-	at, _ := c.walk(string(op.Path))
-	if len(at.missing) > 0 {
-		c.create(at, file)
-		return nil
+	to, v, err := c.vacancy(string(op.To), moved.Dir, op.Exclusive)
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(to.trail, func(s step) bool { return s.number == moved.number }):
+		return wire.Faultf(wire.Fault_INVALID, "%s: a directory cannot be moved into itself", names.Quote(op.From))
+	case moved.Dir && v.dir.number != from.parent().number && !c.may(moved.Inode, mayWrite):
+		return from.fault(wire.Fault_DENIED)
 	}
-	c.dropContent(at.inode.Content)
-	c.saveInode(at.number, file)
+	c.vacate(v)
+	// The two may be one directory, so each is read afresh.
+	c.removeEntry(c.step("", from.parent().number), moved)
+	moved.name = v.name
+	c.addEntry(c.step("", v.dir.number), moved)
+	c.save(moved)
+	return nil
+}
+
+func (c *change) link(op *wire.Link) error {
+	switch op.Kind {
+	case wire.Link_COPY:
+		return c.copyFile(op)
+	case wire.Link_SYMBOLIC:
+		return c.symlink(op)
+	}
+	from, err := c.lookup(string(op.From), false)
+	linked := from.last()
+	switch {
+	case err != nil:
+		return err
+	case linked.Dir:
+		return from.fault(wire.Fault_IS_DIR)
+	case !c.owns(linked.Inode) && (linked.Target != nil || !c.may(linked.Inode, mayRead|mayWrite)):
+		// Another user's link would keep the file, and its owner's quota, for ever.
+		return from.fault(wire.Fault_DENIED)
+	}
+	_, v, err := c.vacancy(string(op.To), false, op.Exclusive)
+	if err != nil || v.holds(linked) {
+		return err
+	}
+	c.vacate(v)
+	linked.name = v.name
+	linked.Links++
+	c.addEntry(v.dir, linked)
+	c.save(linked)
+	return nil
+}
+
+func (c *change) symlink(op *wire.Link) error {
+	if len(op.From) == 0 || len(op.From) > names.MaxPath || bytes.IndexByte(op.From, 0) >= 0 {
+		return wire.Faultf(wire.Fault_INVALID, "%s: a link's target must have 1 to %d bytes, none of them NUL", names.Quote(op.To), names.MaxPath)
+	}
+	at, v, err := c.vacancy(string(op.To), false, op.Exclusive)
+	if err != nil {
+		return err
+	}
+	at.trail, at.missing = []step{v.dir}, []string{v.name}
+	if err := c.canCreate(at, 0); err != nil {
+		return err
+	}
+	c.vacate(v)
+	c.create(at, &wire.Inode{Mode: 0o777, Target: op.From, ModifiedNanos: c.TimeNanos})
 	return nil
 }

@@ -6,4 +6,7 @@ import "flag"
 func init() {
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
+	// It takes a long history to build a tree with links, modes and quotas.
+	_ = flag.Set("rapid.steps", "80")
+	_ = flag.Set("rapid.checks", "50")
 }

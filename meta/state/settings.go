@@ -63,6 +63,9 @@ func (tx *Tx) Settings() (Settings, error) {
 }
 
 func (c *change) set(setting *wire.Setting) error {
+	if err := c.needAdmin("change settings"); err != nil {
+		return err
+	}
 	var known []string
 	for _, s := range settings {
 		known = append(known, s.key)

@@ -91,6 +91,8 @@ func (s *Store) Compact() {
 type Result struct {
 	// Refused is why the command changed nothing.
 	Refused *wire.Fault
+	// Refusals are why some of its independent ops did, by their places.
+	Refusals map[uint32]*wire.Fault
 	// Pins are the entries that it pinned, numbered from FirstPin.
 	Pins     []*wire.Entry
 	FirstPin uint32
@@ -111,7 +113,7 @@ func (s *Store) Apply(index uint64, command *wire.Command) (*Result, error) {
 	}
 	tx := &Tx{txn: s.db.NewTransaction(true)}
 	defer tx.txn.Discard()
-	c := &change{Tx: tx, Command: command, next: tx.counters()}
+	c := &change{Access: tx.As(command.User), Command: command, next: tx.counters()}
 	if index <= c.next.Applied {
 		return &Result{}, tx.broken
 	}
@@ -133,21 +135,28 @@ func (s *Store) Apply(index uint64, command *wire.Command) (*Result, error) {
 
 // change is a command on its way into the store.
 type change struct {
-	*Tx
+	*Access
 	*wire.Command
 	next   *wire.Counters
 	result Result
 }
 
 func (c *change) applyAll() error {
-	for _, op := range c.Ops {
-		if err := c.apply(op); err != nil {
+	for i, op := range c.Ops {
+		switch err := c.apply(op); {
+		case err == nil:
+		case !c.Independent:
 			return err
+		case c.result.Refusals == nil:
+			c.result.Refusals = map[uint32]*wire.Fault{uint32(i): wire.AsFault(err)}
+		default:
+			c.result.Refusals[uint32(i)] = wire.AsFault(err)
 		}
 	}
 	return nil
 }
 
+// apply changes nothing if it refuses an op that a client may send.
 func (c *change) apply(op *wire.Op) error {
 	switch op := op.Op.(type) {
 	case *wire.Op_Mkdir:
@@ -163,7 +172,23 @@ func (c *change) apply(op *wire.Op) error {
 	case *wire.Op_Stage:
 		return c.stage(op.Stage)
 	case *wire.Op_Publish:
-		return c.publish(op.Publish, c.User)
+		return c.publish(op.Publish)
+	case *wire.Op_Rename:
+		return c.rename(op.Rename)
+	case *wire.Op_Link:
+		return c.link(op.Link)
+	case *wire.Op_SetAttributes:
+		return c.setAttributes(op.SetAttributes)
+	case *wire.Op_SetXattr:
+		return c.setXattr(op.SetXattr)
+	case *wire.Op_AddUser:
+		return c.addUser(op.AddUser)
+	case *wire.Op_RemoveUser:
+		return c.removeUser(op.RemoveUser)
+	case *wire.Op_EditGroup:
+		return c.editGroup(op.EditGroup)
+	case *wire.Op_SetQuota:
+		return c.setQuota(op.SetQuota)
 	case *wire.Op_Collect:
 		c.collect(int(op.Collect))
 	case *wire.Op_Set:

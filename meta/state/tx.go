@@ -30,6 +30,11 @@ const (
 	tableJobs        = 'j' // job → Job
 	tablePlans       = 's' // job → JobPlan
 	tableTasks       = 't' // job, index → Task
+	tableXattrs      = 'x' // inode → Xattrs
+	tableUsers       = 'u' // name → User
+	tableGroups      = 'G' // name → Group, whose members are kept with the users
+	tableRevoked     = 'r' // serial → User
+	tableQuotas      = 'q' // 'u' or 'g', name → Quota
 )
 
 var keyCounters = key(tableCounters)

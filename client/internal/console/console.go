@@ -4,10 +4,12 @@ package console
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"sync"
 
 	"gridfield/client/internal/spill"
+	"gridfield/client/record"
 )
 
 const (
@@ -29,6 +31,8 @@ type Style struct {
 	Writers int
 	// EndLines ends each stream's last line.
 	EndLines bool
+	// HeaderLines start each stdout that is not empty, and are printed once.
+	HeaderLines int
 }
 
 // Console is safe for concurrent use, though each Stream is not.
@@ -41,6 +45,10 @@ type Console struct {
 	current int
 	// tails are last lines with no end. They come after all the whole lines, which they would otherwise spoil.
 	tails [2]spill.Buffer
+
+	// headerMu is held until the header is out, so that no row comes before it.
+	headerMu sync.Mutex
+	header   []byte
 }
 
 // New returns a console that writes to stdout and stderr.
@@ -99,15 +107,54 @@ type Stream struct {
 	// open is set in the middle of a printed line.
 	open       bool
 	unfinished spill.Buffer
+	// header is nil once it has gone by.
+	header *record.HeaderLines
 }
 
 // Stream returns a new stream, each of whose lines starts with label.
 func (c *Console) Stream(output int, label string) *Stream {
 	memory := min(maxLineMemory, max(1<<10, lineBudget/(2*c.style.Writers)))
-	return &Stream{console: c, output: output, label: label, unfinished: spill.Buffer{MemoryLimit: memory}}
+	s := &Stream{console: c, output: output, label: label, unfinished: spill.Buffer{MemoryLimit: memory}}
+	if output == Stdout && c.style.HeaderLines > 0 {
+		s.header = &record.HeaderLines{Lines: c.style.HeaderLines}
+	}
+	return s
 }
 
-func (s *Stream) Write(p []byte) (int, error) {
+// ErrHeadersDiffer is the error of a stream that does not start as an earlier one did.
+var ErrHeadersDiffer = errors.New("its header differs from an earlier task's; check --out-header")
+
+func (s *Stream) Write(p []byte) (n int, err error) {
+	rest := p
+	if s.header != nil {
+		if rest, err = s.header.Take(p); err == nil && s.header.Lines == 0 {
+			err = s.endHeader()
+		}
+	}
+	if err == nil {
+		err = s.write(rest)
+	}
+	return len(p), err
+}
+
+func (s *Stream) endHeader() error {
+	c, text := s.console, s.header.Text
+	s.header = nil
+	c.headerMu.Lock()
+	defer c.headerMu.Unlock()
+	if c.header == nil {
+		c.header = text
+		return s.write(text)
+	} else if text != nil && !bytes.Equal(text, c.header) {
+		return ErrHeadersDiffer
+	}
+	return nil
+}
+
+// Excuse drops an unfinished header, which is no fault in a task that failed.
+func (s *Stream) Excuse() { s.header = nil }
+
+func (s *Stream) write(p []byte) error {
 	ready := len(p)
 	if s.console.style.Writers > 1 {
 		ready = bytes.LastIndexByte(p, '\n') + 1
@@ -119,7 +166,7 @@ func (s *Stream) Write(p []byte) (int, error) {
 	if err == nil {
 		_, err = s.unfinished.Write(p[ready:])
 	}
-	return len(p), err
+	return err
 }
 
 func (s *Stream) emit(w *bufio.Writer, p []byte) error {
@@ -147,12 +194,16 @@ func (s *Stream) emit(w *bufio.Writer, p []byte) error {
 
 // Close ends the stream. It can be written to again, as a new one.
 func (s *Stream) Close() error {
+	if s.header != nil {
+		if err := s.endHeader(); err != nil {
+			return err
+		}
+	}
 	switch c := s.console; {
 	case !s.open && s.unfinished.Len() == 0:
 		return nil
 	case c.style.EndLines || s.label != "":
-		_, err := s.Write([]byte{'\n'})
-		return err
+		return s.write([]byte{'\n'})
 	default:
 		c.mu.Lock()
 		defer c.mu.Unlock()

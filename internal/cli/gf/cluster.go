@@ -38,7 +38,7 @@ func clusterCommands() []*urfave.Command {
 }
 
 func status(c *call) error {
-	s, err := c.cluster.Status(c.ctx)
+	s, err := c.Cluster.Status(c.Ctx)
 	if err != nil {
 		return err
 	} else if c.Bool("json") {
@@ -51,7 +51,7 @@ func status(c *call) error {
 }
 
 func nodes(c *call) error {
-	all, err := c.cluster.Nodes(c.ctx)
+	all, err := c.Cluster.Nodes(c.Ctx)
 	if err != nil {
 		return err
 	}
@@ -67,11 +67,11 @@ func nodes(c *call) error {
 func config(c *call) error {
 	verb, key := c.Args().First(), c.Args().Get(1)
 	if verb == "set" && c.NArg() == 3 {
-		return c.cluster.Set(c.ctx, client.Setting{Key: key, Value: c.Args().Get(2)})
+		return c.Cluster.Set(c.Ctx, client.Setting{Key: key, Value: c.Args().Get(2)})
 	} else if c.NArg() > 0 && (verb != "get" || c.NArg() != 2) {
 		return usagef("config takes %s", c.Command.ArgsUsage)
 	}
-	settings, err := c.cluster.Settings(c.ctx)
+	settings, err := c.Cluster.Settings(c.Ctx)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,11 @@
 package gf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -18,33 +19,59 @@ import (
 	"gridfield/internal/names"
 )
 
-func cat(c *call) error { return c.print(c.Args().Slice()) }
+// selection is the part of each file that is wanted.
+type selection struct {
+	fragments      []client.Range
+	offset, length int64
+}
 
-func (c *call) print(patterns []string) error {
-	only, err := parsed(c.Context, "I", cli.ParseList)
+func sizeOrZero(text string) (int64, error) {
+	if text == "0" {
+		return 0, nil
+	}
+	return cli.ParseSize(text)
+}
+
+func (c *call) selection() (selection, error) {
+	only, onlyErr := parsed(c.Context, "I", cli.ParseList)
+	offset, offsetErr := parsed(c.Context, "offset", sizeOrZero)
+	length, lengthErr := parsed(c.Context, "length", sizeOrZero)
+	if only != nil && (c.IsSet("offset") || c.IsSet("length") || c.Bool("recursive")) {
+		return selection{}, usagef("-I goes with neither a range of bytes nor -r")
+	} else if !c.IsSet("length") {
+		length = math.MaxInt64
+	}
+	return selection{only, offset, length}, cmp.Or(onlyErr, offsetErr, lengthErr)
+}
+
+func cat(c *call) error { return c.print(c.Args().Slice(), os.Stdout) }
+
+func (c *call) print(patterns []string, out *os.File) error {
+	wanted, err := c.selection()
 	if err != nil {
 		return err
 	}
-	return c.eachMatch(patterns, func(entry client.Entry) error {
-		return c.withFile(entry, func(file *client.File) error {
-			return unlessInterrupted(c.ctx, func() error { return c.copy(file, only, os.Stdout) })
+	cli.WidenPipe(out)
+	return unlessInterrupted(c.Ctx, func() error {
+		return c.eachMatch(patterns, func(entry client.Entry) error {
+			return c.withFile(entry, func(file *client.File) error { return c.copy(file, wanted, out) })
 		})
 	})
 }
 
-func (c *call) copy(file *client.File, only []client.Range, w io.Writer) error {
-	if only == nil {
-		return file.Copy(c.ctx, w)
+func (c *call) copy(file *client.File, wanted selection, w io.Writer) error {
+	if wanted.fragments == nil {
+		return file.CopyRange(c.Ctx, w, wanted.offset, wanted.length)
 	}
 	// Nothing is written if any is past the end.
-	for _, r := range only {
+	for _, r := range wanted.fragments {
 		if int(r.Last) >= file.Fragments {
-			return file.CopyFragment(c.ctx, w, int(r.Last))
+			return file.CopyFragment(c.Ctx, w, int(r.Last))
 		}
 	}
-	for _, r := range only {
+	for _, r := range wanted.fragments {
 		for index := r.First; index <= r.Last; index++ {
-			if err := file.CopyFragment(c.ctx, w, int(index)); err != nil {
+			if err := file.CopyFragment(c.Ctx, w, int(index)); err != nil {
 				return err
 			}
 		}
@@ -57,99 +84,76 @@ func get(c *call) error {
 	if len(sources) > 1 {
 		sources, target = sources[:len(sources)-1], sources[len(sources)-1]
 	}
-	if target == "-" {
-		return c.print(sources)
+	existing, _ := os.Stat(target)
+	intoDir := existing != nil && existing.IsDir()
+	if target == "-" || existing != nil && !intoDir && (!existing.Mode().IsRegular() || namesDescriptor(target)) {
+		return c.getToStream(sources, target, existing)
 	}
-	only, err := parsed(c.Context, "I", cli.ParseList)
+	wanted, err := c.selection()
 	if err != nil {
 		return err
 	}
-	var matches []client.Entry
-	err = c.eachMatch(sources, func(entry client.Entry) error {
-		matches = append(matches, entry)
-		return nil
-	})
-	if err != nil {
+	matches, err := c.matches(sources)
+	if err != nil || matches == nil {
 		return err
 	}
-	existing, err := os.Stat(target)
-	intoDir := err == nil && existing.IsDir()
-	if !intoDir && (len(matches) > 1 || len(sources) > 1 || strings.HasSuffix(target, "/")) {
+	if !intoDir && (len(matches) > 1 || len(sources) > 1 || strings.HasSuffix(target, "/") && !matches[0].IsDir()) {
 		return fmt.Errorf("%s: no such local directory", names.Quote(target))
 	}
-	written := map[string]string{}
+	var transfers []client.Transfer
 	for _, entry := range matches {
-		destination := target
-		if intoDir {
-			destination = strings.TrimSuffix(target, "/") + "/" + path.Base(entry.Path)
+		to := target
+		if intoDir && !strings.HasSuffix(sources[0], "/.") {
+			to = strings.TrimSuffix(target, "/") + "/" + path.Base(entry.Path)
 		}
-		if earlier, taken := written[destination]; taken {
-			err = fmt.Errorf("%s: not copied, since it would replace %s as %s", names.Quote(entry.Path), names.Quote(earlier), names.Quote(destination))
-		} else {
-			written[destination] = entry.Path
-			err = c.withFile(entry, func(file *client.File) error { return c.save(file, only, destination) })
-		}
-		if err := c.tolerate(err); err != nil {
-			return err
-		}
+		transfers = append(transfers, client.Transfer{From: entry.Path, To: to})
 	}
-	return nil
-}
-
-// save replaces a regular file in one step. A device or a pipe is written to as it is.
-func (c *call) save(file *client.File, only []client.Range, destination string) error {
-	if info, err := os.Stat(destination); err == nil && (!info.Mode().IsRegular() || namesDescriptor(destination)) {
-		return unlessInterrupted(c.ctx, func() error {
-			if stdout, err := os.Stdout.Stat(); err == nil && os.SameFile(info, stdout) {
-				return c.copy(file, only, os.Stdout)
-			}
-			out, err := os.OpenFile(destination, os.O_WRONLY|os.O_APPEND, 0)
-			if err != nil {
-				return err
-			}
-			return errors.Join(c.copy(file, only, out), out.Close())
-		})
+	if wanted.fragments != nil {
+		return c.getFragments(transfers, wanted)
 	}
-	if target, err := filepath.EvalSymlinks(destination); err == nil {
-		destination = target
-	}
-	pending, err := renameio.NewPendingFile(destination,
-		renameio.WithTempDir(filepath.Dir(destination)), renameio.WithPermissions(file.Mode.Perm()), renameio.WithExistingPermissions())
-	if err != nil {
-		return about(destination, err)
-	}
-	defer func() { _ = pending.Cleanup() }()
-	meter := newMeter(file.Path, file.Size)
-	defer meter.Close()
-	if only == nil {
-		err = file.CopyAt(c.ctx, metered{pending.File, meter})
-	} else {
-		err = c.copy(file, only, pending)
-	}
-	if err == nil {
-		err = pending.CloseAtomicallyReplace()
-	}
-	return about(destination, err)
+	return c.transfer(func(tree client.TreeOptions, _ *meter) (client.TreeResult, error) {
+		return c.Cluster.GetFiles(c.Ctx, transfers, tree)
+	})
 }
 
 func namesDescriptor(name string) bool {
 	return slices.ContainsFunc([]string{"/dev/std", "/dev/fd/", "/proc/"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// about names the user's file in an error that names its temporary stand-in.
-func about(destination string, err error) error {
-	if local, ok := errors.AsType[*fs.PathError](err); ok {
-		return &fs.PathError{Op: local.Op, Path: destination, Err: local.Err}
+// getToStream writes to a device, a pipe or an open descriptor as it is.
+func (c *call) getToStream(sources []string, target string, existing os.FileInfo) error {
+	if stdout, err := os.Stdout.Stat(); target == "-" || err == nil && os.SameFile(existing, stdout) {
+		return c.print(sources, os.Stdout)
 	}
-	return err
+	return unlessInterrupted(c.Ctx, func() error {
+		out, err := os.OpenFile(target, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(c.print(sources, out), out.Close())
+	})
 }
 
-type metered struct {
-	file  *os.File
-	meter *meter
-}
-
-func (m metered) WriteAt(p []byte, offset int64) (int, error) {
-	m.meter.add(int64(len(p)))
-	return m.file.WriteAt(p, offset)
+func (c *call) getFragments(transfers []client.Transfer, wanted selection) error {
+	for i, t := range transfers {
+		err := c.withFile(client.Entry{Path: t.From}, func(file *client.File) error {
+			if slices.ContainsFunc(transfers[:i], func(earlier client.Transfer) bool { return earlier.To == t.To }) {
+				return fmt.Errorf("%s: not copied, since another source has the same name", names.Quote(t.From))
+			}
+			pending, err := renameio.NewPendingFile(t.To,
+				renameio.WithTempDir(filepath.Dir(t.To)), renameio.WithPermissions(file.Mode.Perm()), renameio.WithExistingPermissions())
+			if err != nil {
+				return err
+			}
+			defer func() { _ = pending.Cleanup() }()
+			if err := c.copy(file, wanted, pending); err != nil {
+				return err
+			}
+			return pending.CloseAtomicallyReplace()
+		})
+		if err := c.Tolerate(err); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
@@ -35,7 +34,7 @@ func Main(args []string) int {
 		Description: "A cluster path is /a/b or gf:/a/b; a relative one starts at /home/USER. Quote a glob.\n" +
 			"GF_CONFIG names the cluster's profile. To run programs, see: gfrun --help\n" +
 			"Exit code: 0, 1 for a failure, 2 for bad usage.",
-		Commands:               slices.Concat(clusterCommands(), fileCommands(), jobCommands()),
+		Commands:               slices.Concat(clusterCommands(), fileCommands(), jobCommands(), accountCommands(), shellCommands()),
 		UseShortOptionHandling: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*urfave.Context, error) {},
 		OnUsageError:   badUsage,
@@ -50,7 +49,11 @@ func Main(args []string) int {
 	for _, command := range app.Commands {
 		// Without HideHelpCommand, no file could be named "help" or "h".
 		command.OnUsageError, command.HideHelpCommand, command.UseShortOptionHandling = badUsage, true, true
-		if len(args) > 0 && command.HasName(args[0]) {
+		if len(args) > 0 && command.HasName(args[0]) && !command.SkipFlagParsing {
+			if slices.ContainsFunc(command.Flags, func(f urfave.Flag) bool { return slices.Contains(f.Names(), "h") }) {
+				// There, -h means what it does on Unix.
+				urfave.HelpFlag = switchFlag("help", "show help")
+			}
 			args, help = append(args[:1:1], flagsFirst(command, args[1:])...), name+" "+args[0]
 		}
 	}
@@ -87,7 +90,7 @@ func flagsFirst(command *urfave.Command, args []string) []string {
 		case command.Name == "up" && !strings.HasPrefix(arg, "-"):
 			// The rest are that command's own.
 			operands, i = args[i:], len(args)
-		case len(arg) < 2 || arg[0] != '-':
+		case len(arg) < 2 || arg[0] != '-' || command.Name == "chmod" && strings.Trim(arg, "-rwxXst") == "":
 			operands = append(operands, arg)
 		case takesValue(command, strings.TrimLeft(arg, "-")) && i+1 == len(args):
 			// Left last, so that the library says that its value is missing.
@@ -108,62 +111,6 @@ func takesValue(command *urfave.Command, flagName string) bool {
 		_, isSwitch := f.(*urfave.BoolFlag)
 		return !isSwitch && slices.Contains(f.Names(), flagName)
 	})
-}
-
-// call is one run of a command that talks to the cluster.
-type call struct {
-	*urfave.Context
-	ctx     context.Context
-	cluster *client.Client
-	failed  bool
-}
-
-const anyNumber = -1
-
-// action checks the number of operands, and connects.
-func action(least, most int, run func(*call) error) urfave.ActionFunc {
-	return func(c *urfave.Context) error {
-		if c.NArg() < least {
-			return usagef("%s needs %s", c.Command.Name, c.Command.ArgsUsage)
-		} else if most != anyNumber && c.NArg() > most {
-			return usagef("%s does not take the operand %s", c.Command.Name, names.Quote(c.Args().Get(most)))
-		}
-		cluster, err := client.New()
-		if err != nil {
-			return err
-		}
-		this := &call{Context: c, ctx: c.Context, cluster: cluster}
-		if err := run(this); err != nil || !this.failed {
-			return err
-		}
-		return exitCode(1)
-	}
-}
-
-// tolerate reports an error that concerns one operand, so that the command goes on with the others
-// and fails at the end. It returns the errors that would only come again.
-func (c *call) tolerate(err error) error {
-	if _, interrupted := cli.Interruption(c.ctx, err); err == nil || interrupted || errors.Is(err, client.ErrNoServer) {
-		return err
-	}
-	cli.Complain(name, err)
-	c.failed = true
-	return nil
-}
-
-// eachMatch calls visit for all that the patterns match.
-func (c *call) eachMatch(patterns []string, visit func(client.Entry) error) error {
-	for _, pattern := range patterns {
-		for entry, err := range c.cluster.Glob(c.ctx, pattern) {
-			if err == nil {
-				err = visit(entry)
-			}
-			if err := c.tolerate(err); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // parsed returns the value of a flag, or zero if it is not given.

@@ -50,7 +50,7 @@ type jobRow struct {
 
 func (c *call) withTasks(info client.JobInfo) (jobRow, error) {
 	row := jobRow{info, []client.Task{}}
-	for task, err := range c.cluster.Tasks(c.ctx, info.ID) {
+	for task, err := range c.Cluster.Tasks(c.Ctx, info.ID) {
 		if err != nil {
 			return row, err
 		}
@@ -85,9 +85,9 @@ func jobs(c *call) error {
 	if c.Bool("all") {
 		recent = math.MaxInt32
 	}
-	for info, err := range c.cluster.Jobs(c.ctx, recent) {
+	for info, err := range c.Cluster.Jobs(c.Ctx, recent) {
 		row := jobRow{info, []client.Task{}}
-		if err == nil && c.Bool("json") && info.User == c.cluster.User() {
+		if err == nil && c.Bool("json") && info.User == c.Cluster.User() {
 			row, err = c.withTasks(info)
 		}
 		if err == nil {
@@ -105,7 +105,7 @@ func job(c *call) error {
 	if err != nil {
 		return err
 	}
-	info, err := c.cluster.Job(c.ctx, id)
+	info, err := c.Cluster.Job(c.Ctx, id)
 	if err != nil {
 		return err
 	}
@@ -152,11 +152,11 @@ func cancel(c *call) error {
 		ids = append(ids, id)
 	}
 	for _, id := range ids {
-		info, err := c.cluster.Cancel(c.ctx, id)
+		info, err := c.Cluster.Cancel(c.Ctx, id)
 		if err == nil && info.State != client.JobCancelled {
 			cli.Complain(name, fmt.Errorf("job %d was already over (%s)", info.ID, info.State))
 		}
-		if err := c.tolerate(err); err != nil {
+		if err := c.Tolerate(err); err != nil {
 			return err
 		}
 	}

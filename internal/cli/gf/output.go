@@ -16,10 +16,15 @@ import (
 // alignedRows is how many rows of a table line up, which bounds the memory that a long one takes.
 const alignedRows = 4096
 
+type flusher interface {
+	io.Writer
+	Flush() error
+}
+
 // listing prints rows as they come, as a table or as a JSON list.
 type listing[Row any] struct {
 	out    *bufio.Writer
-	table  *tabwriter.Writer
+	table  flusher
 	header []string
 	cells  func(Row) []string
 	rows   int
@@ -31,6 +36,13 @@ func newListing[Row any](c *call, header []string, cells func(Row) []string) *li
 		l.table = tabwriter.NewWriter(l.out, 0, 0, 2, ' ', 0)
 	}
 	return l
+}
+
+// separateWithTabs is for a table that scripts expect not to be padded.
+func (l *listing[Row]) separateWithTabs() {
+	if l.table != nil {
+		l.table = l.out
+	}
 }
 
 func (l *listing[Row]) add(row Row) error {

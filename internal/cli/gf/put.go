@@ -2,16 +2,14 @@ package gf
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
@@ -22,14 +20,21 @@ func putOptions(c *call) (client.PutOptions, error) {
 	count, countErr := parsed(c.Context, "n", positive)
 	size, sizeErr := parsed(c.Context, "fragment-size", cli.ParseSize)
 	copies, copiesErr := parsed(c.Context, "copies", positive)
-	options := client.PutOptions{Split: client.Split(c.String("split")), Fragments: count, FragmentSize: size, Copies: copies}
+	header, headerErr := parsed(c.Context, "header", func(text string) (*int, error) {
+		records, err := cli.ParseCount(text, 0)
+		return &records, err
+	})
+	options := client.PutOptions{
+		Split: c.String("split"), Header: header, Fragments: count, FragmentSize: size, Like: c.String("like"),
+		Decompress: c.Bool("decompress"), Copies: copies,
+	}
 	if c.IsSet("on") {
 		options.On = strings.Split(c.String("on"), ",")
 	}
 	if err := options.Check(); err != nil {
 		return options, usageError{err}
 	}
-	return options, cmp.Or(countErr, sizeErr, copiesErr)
+	return options, cmp.Or(countErr, sizeErr, copiesErr, headerErr)
 }
 
 func put(c *call) error {
@@ -38,105 +43,55 @@ func put(c *call) error {
 		return err
 	}
 	operands := c.Args().Slice()
-	sources, target := operands[:len(operands)-1], operands[len(operands)-1]
-	existing, err := c.cluster.Stat(c.ctx, target)
+	sources, given := operands[:len(operands)-1], operands[len(operands)-1]
+	existing, err := c.stat(given)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	intoDir := existing.IsDir() || client.NamesDir(target)
-	if len(sources) > 1 && !intoDir {
+	target, err := c.Cluster.Abs(given)
+	intoDir := existing.IsDir() || client.NamesDir(given)
+	switch {
+	case err != nil:
+		return err
+	case len(sources) > 1 && !intoDir:
 		return fmt.Errorf("%s: several files need a directory; end its name with a slash", names.Quote(target))
+	case intoDir && slices.Contains(sources, "-"):
+		return fmt.Errorf("%s: stdin needs a file's name, not a directory's", names.Quote(target))
 	}
-	if target, err = c.cluster.Abs(target); err != nil {
-		return err
-	}
-	written := map[string]string{}
-	for _, source := range sources {
-		destination := target
-		if intoDir {
-			destination = path.Join(target, filepath.Base(source))
+	return c.transfer(func(tree client.TreeOptions, m *meter) (client.TreeResult, error) {
+		tree.Stored = func(to string, result client.PutResult) { m.Above(func() { c.explain(to, result) }) }
+		if sources[0] == "-" {
+			return c.putStdin(target, tree, options, m)
 		}
-		switch earlier, taken := written[destination]; {
-		case intoDir && source == "-":
-			err = fmt.Errorf("%s: stdin needs a file's name, not a directory's", names.Quote(target))
-		case taken:
-			err = fmt.Errorf("%s: not stored, since it would replace %s as %s", names.Quote(source), names.Quote(earlier), names.Quote(destination))
-		default:
-			written[destination], err = source, c.putOne(source, destination, options)
+		var transfers []client.Transfer
+		for _, source := range sources {
+			to := target
+			if name := filepath.Base(source); intoDir && name != ".." {
+				to = path.Join(target, name)
+			}
+			transfers = append(transfers, client.Transfer{From: source, To: to, Derived: intoDir})
 		}
-		if err := c.tolerate(err); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *call) putOne(source, destination string, options client.PutOptions) (err error) {
-	file := os.Stdin
-	if source != "-" {
-		if file, err = os.Open(source); err != nil {
-			return err
-		}
-		defer file.Close()
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	} else if info.IsDir() {
-		return fmt.Errorf("%s: is a directory; name the files in it", names.Quote(source))
-	}
-	if options.SourceName = source; source != "-" && info.Mode().IsRegular() {
-		options.Mode = info.Mode()
-	}
-	meter := newMeter(destination, info.Size())
-	if options.Progress = meter.add; cli.IsTerminal(file) {
-		meter.Close()
-	}
-	var result client.PutResult
-	err = unlessInterrupted(c.ctx, func() (err error) {
-		result, err = c.cluster.Put(c.ctx, destination, file, options)
-		return err
+		return c.Cluster.PutFiles(c.Ctx, transfers, tree, options)
 	})
-	if meter.Close(); err == nil && result.Uncut != nil {
-		cli.Complain(name, fmt.Errorf("%s is stored whole: %w", names.Quote(destination), result.Uncut))
-	}
-	return err
 }
 
-// unlessInterrupted does not wait long for work that is stuck on a pipe or a terminal when ctx ends.
-func unlessInterrupted(ctx context.Context, work func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(200 * time.Millisecond):
-		return ctx.Err()
+// explain says what put decided that the user did not.
+func (c *call) explain(to string, result client.PutResult) {
+	if result.Uncut != nil {
+		cli.Complain(name, fmt.Errorf("%s is stored whole: %w", names.Quote(to), result.Uncut))
+	} else if result.Fragments > 1 && result.Header > 0 && !c.IsSet("header") {
+		fmt.Fprintf(os.Stderr, "%s: %s: its first record is taken for a header, and starts all %d fragments; --header 0 turns that off\n",
+			name, names.Quote(to), result.Fragments)
 	}
 }
 
-// meter shows a long transfer's progress.
-type meter struct {
-	*cli.StatusLine
-	moved atomic.Int64
-}
-
-func (m *meter) add(bytes int64) { m.moved.Add(bytes) }
-
-func newMeter(file string, total int64) *meter {
-	m, began := &meter{}, time.Now()
-	m.StatusLine = cli.NewStatusLine(func() string {
-		moved, outOf := m.moved.Load(), ""
-		if total > 0 {
-			outOf = " of " + cli.FormatSize(total)
-		}
-		rate := int64(float64(moved) / time.Since(began).Seconds())
-		return fmt.Sprintf("%s%s, %s/s: %s", cli.FormatSize(moved), outOf, cli.FormatSize(rate), names.Quote(file))
-	})
-	return m
+func (c *call) putStdin(target string, tree client.TreeOptions, options client.PutOptions, m *meter) (client.TreeResult, error) {
+	if options.Progress = func(bytes int64) { m.done.Add(bytes) }; cli.IsTerminal(os.Stdin) {
+		m.Close()
+	}
+	result, err := c.Cluster.Put(c.Ctx, target, os.Stdin, options)
+	if err == nil {
+		tree.Stored(target, result)
+	}
+	return client.TreeResult{Entries: 1, Copied: 1, CopiedBytes: result.Size}, err
 }

@@ -29,7 +29,8 @@ Arguments reach the program as they are, with no shell. These become local paths
   gfout:/PATH        a file for the task to write, which becomes its fragment of PATH
 
 Which tasks run (by default, one per fragment of the only gf: argument, or else one):
-  -G PATH            the input: a file, directory or glob; it is stdin unless it is an argument
+  -G PATH            the input: a file, directory or glob; it is stdin unless it is an argument;
+                     repeat it to pair fragment i of several files
   -I LIST            only these fragments, such as 0,3,5-8
   -N, -n COUNT       this many ranks, started together; rank 0 reads stdin
   --ppn COUNT        deal the ranks over the nodes this many at a time
@@ -39,6 +40,7 @@ Which tasks run (by default, one per fragment of the only gf: argument, or else 
 
 Output:
   -o PATH, -e PATH   store each task's stdout, or stderr, as its fragment of PATH
+  --out-header N     the first N lines of each output are a header, which appears once
   --label            start each line with the rank
   --label-source     start each line with the input's cluster path
   --stream           print lines as they come
@@ -119,7 +121,6 @@ func parse(args []string) (*options, error) {
 	job := &o.job
 	p := &parser{FlagSet: flag.NewFlagSet("gfrun", flag.ContinueOnError)}
 	p.SetOutput(io.Discard)
-	p.path("G", &job.Input)
 	p.path("o", &job.StdoutPath)
 	p.path("e", &job.StderrPath)
 	p.list("I", &job.Only)
@@ -141,6 +142,15 @@ func parse(args []string) (*options, error) {
 	})
 	p.value("time", func(text string) (err error) {
 		job.TimeLimit, err = cli.ParseDuration(text)
+		return err
+	})
+	p.value("G", func(text string) error {
+		job.Inputs = append(job.Inputs, text)
+		return nil
+	})
+	p.value("out-header", func(text string) error {
+		lines, err := cli.ParseCount(text, 0)
+		job.OutHeader = &lines
 		return err
 	})
 	p.value("ship", func(text string) error {

@@ -16,7 +16,7 @@ func TestParse(t *testing.T) {
 		"--":                      {},
 		"-N4 --ppn=2":             {Ranks: 4, RanksPerNode: 2},
 		"--stream -n010":          {Ranks: 10, Stream: true},
-		"-o -N4 -e /e -G /in":     {StdoutPath: "-N4", StderrPath: "/e", Input: "/in"},
+		"-o -N4 -e /e -G /in":     {StdoutPath: "-N4", StderrPath: "/e", Inputs: []string{"/in"}},
 		"-I0,2-3 -I 5":            {Only: []client.Range{{}, {First: 2, Last: 3}, {First: 5, Last: 5}}},
 		"--ok-exit 1-2,255":       {OKExits: []int{1, 2, 255}},
 		"--label-source --label":  {Label: client.LabelSource},

@@ -1,0 +1,195 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"gridfield/internal/blocks"
+	"gridfield/internal/names"
+	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+)
+
+const (
+	// parallelFragments is how many fragments of one file move at once.
+	parallelFragments = 4
+	maxReadAhead      = 4 << 20
+)
+
+// counting tells a writer's own failure from a failure to read.
+type counting struct {
+	io.Writer
+	written int64
+	err     error
+}
+
+func (c *counting) Write(p []byte) (n int, err error) {
+	n, c.err = c.Writer.Write(p)
+	c.written += int64(n)
+	return n, c.err
+}
+
+// copyPart writes up to size bytes of a fragment, from an offset that counts from the end of its repeated header.
+func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, size int64) (int64, error) {
+	out := &counting{Writer: w}
+	var failure error
+	// The holders may have come back, or moved, since they were looked up.
+	for _, since := range []time.Time{unexpired(), time.Now()} {
+		page, fragment, err := f.locate(ctx, index, since)
+		if err == nil {
+			page, err = f.confine(page, fragment, index)
+		}
+		if err != nil && failure == nil {
+			return 0, err
+		} else if err != nil {
+			break
+		}
+		from := max(0, fragment.Skip+offset)
+		failure = f.client.fragments.Copy(ctx, out, page, fragment, from+out.written, from+min(size, fragment.Size-from))
+		if out.err != nil || !wire.IsKind(failure, wire.Fault_UNAVAILABLE) {
+			break
+		}
+	}
+	if failure == nil || out.err != nil || ctx.Err() != nil {
+		return out.written, failure
+	}
+	return out.written, fmt.Errorf("%s: %w", names.Fragment(f.Path, index), failure)
+}
+
+// confine leaves only the node that From names in a page.
+func (f *File) confine(page *wire.Page, fragment *wire.Fragment, index int) (*wire.Page, error) {
+	if f.From == "" || fragment.Absent() {
+		return page, nil
+	}
+	holders := slices.DeleteFunc(transfer.Holders(page, fragment), func(node *wire.Peer) bool { return node.Name != f.From })
+	if len(holders) == 0 {
+		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "%s: no replica on %s", names.Fragment(f.Path, index), names.Quote(f.From))
+	}
+	return &wire.Page{Peers: holders, Grant: page.Grant}, nil
+}
+
+// CopyFragment writes one fragment to w as a task would see it, with the header.
+func (f *File) CopyFragment(ctx context.Context, w io.Writer, index int) error {
+	_, err := f.copyPart(ctx, w, index, -wire.MaxFragmentSize, math.MaxInt64)
+	return err
+}
+
+// CopyRange writes up to size bytes from offset on to w. It fetches only the blocks that hold
+// them, and checks each before it is written.
+func (f *File) CopyRange(ctx context.Context, w io.Writer, offset, size int64) error {
+	if offset < 0 {
+		return wire.Faultf(wire.Fault_INVALID, "%s: the offset is negative", names.Quote(f.Path))
+	}
+	for end := offset + min(size, f.Size-offset); offset < end; {
+		index, start, err := f.find(ctx, offset)
+		if err != nil {
+			return err
+		}
+		n, err := f.copyPart(ctx, w, index, offset-start, end-offset)
+		if offset += n; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Copy writes the whole file to w.
+func (f *File) Copy(ctx context.Context, w io.Writer) error { return f.CopyRange(ctx, w, 0, f.Size) }
+
+// WriteTo writes the rest of the file to w.
+func (f *File) WriteTo(w io.Writer) (int64, error) {
+	out := &counting{Writer: w}
+	err := f.CopyRange(f.ctx, out, f.position, f.Size)
+	f.position += out.written
+	return out.written, err
+}
+
+// CopyAt is Copy for a destination that can take several fragments at once.
+func (f *File) CopyAt(ctx context.Context, w io.WriterAt) error {
+	copies, ctx := errgroup.WithContext(ctx)
+	copies.SetLimit(parallelFragments)
+	for fragment, err := range f.Locations(ctx) {
+		copies.Go(func() error {
+			if err != nil {
+				return err
+			}
+			return f.CopyRange(ctx, io.NewOffsetWriter(w, fragment.Offset), fragment.Offset, fragment.Size)
+		})
+	}
+	return copies.Wait()
+}
+
+// window is what the last small read fetched. It grows while reads follow on from each other.
+type window struct {
+	mu     sync.Mutex
+	offset int64
+	data   []byte
+}
+
+// ReadAt implements io.ReaderAt.
+func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
+	if len(p) >= maxReadAhead || offset < 0 {
+		out := bytes.NewBuffer(p[:0])
+		err = f.CopyRange(f.ctx, out, offset, int64(len(p)))
+		n = out.Len()
+	}
+	for err == nil && n < len(p) && offset+int64(n) < f.Size {
+		var more int
+		more, err = f.readWindow(p[n:], offset+int64(n))
+		n += more
+	}
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (f *File) readWindow(p []byte, offset int64) (int, error) {
+	w := &f.window
+	w.mu.Lock()
+	end := w.offset + int64(len(w.data))
+	if offset >= w.offset && offset < end {
+		defer w.mu.Unlock()
+		return copy(p, w.data[offset-w.offset:]), nil
+	}
+	// To the end of the block, which in a file of one fragment is fetched anyway.
+	size := max(len(p), blocks.Size-int(offset%blocks.Size))
+	if offset == end {
+		size = max(size, min(2*len(w.data), maxReadAhead))
+	}
+	w.mu.Unlock()
+	out := bytes.NewBuffer(make([]byte, 0, min(int64(size), f.Size-offset)))
+	// A fault that lies beyond what was asked for is left for the read that asks for it.
+	if err := f.CopyRange(f.ctx, out, offset, int64(size)); err != nil && out.Len() == 0 {
+		return 0, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.offset, w.data = offset, out.Bytes()
+	return copy(p, w.data), nil
+}
+
+// Read implements io.Reader.
+func (f *File) Read(p []byte) (int, error) {
+	n, err := f.ReadAt(p, f.position)
+	f.position += int64(n)
+	return n, err
+}
+
+// Seek implements io.Seeker.
+func (f *File) Seek(offset int64, whence int) (int64, error) {
+	base, known := map[int]int64{io.SeekStart: 0, io.SeekCurrent: f.position, io.SeekEnd: f.Size}[whence]
+	if !known || base+offset < 0 {
+		return f.position, wire.Faultf(wire.Fault_INVALID, "%s: cannot seek there", names.Quote(f.Path))
+	}
+	f.position = base + offset
+	return f.position, nil
+}

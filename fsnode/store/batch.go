@@ -1,0 +1,84 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gridfield/internal/blocks"
+	"gridfield/internal/wire"
+)
+
+// Batch makes many small replicas with one sync. Each is written under its final name, which is safe
+// because the catalogue learns of none of them before Commit, and the keeper removes what it never learns of.
+type Batch struct {
+	store *Store
+	// dir is opened first, so that its sync reports every write that failed since.
+	dir *os.File
+	// left are the fragments that are not whole yet. The first is open as fd, if it has been begun.
+	left    []*wire.Fragment
+	fd      int
+	written int64
+	sums    blocks.Sums
+}
+
+// CreateBatch starts replicas of the sizes given, which must not be 0. The caller must Close it.
+func (s *Store) CreateBatch(fragments []*wire.Fragment) (*Batch, error) {
+	var total int64
+	for _, f := range fragments {
+		if total += f.Size; f.Size <= 0 || f.Size > wire.MaxSmall {
+			return nil, wire.Faultf(wire.Fault_INVALID, "a fragment in a batch must have 1 to %d bytes", wire.MaxSmall)
+		}
+	}
+	if err := s.Room(total); err != nil {
+		return nil, err
+	}
+	dir, err := os.Open(s.fragments)
+	return &Batch{store: s, dir: dir, left: fragments, fd: -1}, err
+}
+
+// Add is the batch's blocks.Sink.
+func (b *Batch) Add(block []byte, crc uint32) (err error) {
+	if len(b.left) == 0 || int64(len(block)) != min(blocks.Size, b.left[0].Size-b.written) {
+		return wire.Faultf(wire.Fault_INVALID, "a block does not fit the batch")
+	}
+	// Plain descriptors spare each file os.File's attempts to poll it.
+	if id := b.left[0].Id; b.fd < 0 {
+		if b.fd, err = syscall.Open(b.store.Path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err != nil {
+			return err
+		}
+		b.store.Stored(id)
+	}
+	n, err := syscall.Write(b.fd, block)
+	if b.store.used.Add(int64(max(0, n))); n < len(block) {
+		return errors.Join(err, io.ErrShortWrite)
+	}
+	b.sums.Add(crc)
+	if b.written += int64(n); b.written == b.left[0].Size {
+		err = syscall.Close(b.fd)
+		b.left, b.fd, b.written = b.left[1:], -1, 0
+	}
+	return err
+}
+
+// Checksum returns the checksum of all the blocks so far.
+func (b *Batch) Checksum() uint32 { return b.sums.Checksum() }
+
+// Commit makes the replicas durable.
+func (b *Batch) Commit() error {
+	if len(b.left) > 0 {
+		return wire.Faultf(wire.Fault_INVALID, "the batch was cut short")
+	}
+	return unix.Syncfs(int(b.dir.Fd()))
+}
+
+// Close frees the batch's descriptors.
+func (b *Batch) Close() {
+	if b.fd >= 0 {
+		_ = syscall.Close(b.fd)
+	}
+	b.dir.Close()
+}

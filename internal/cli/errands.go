@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"slices"
+	"syscall"
+
+	"gridfield/client"
+)
+
+// Errands takes a command through its operands. One that fails is reported, and the others still have their turn.
+type Errands struct {
+	Ctx     context.Context
+	Cluster *client.Client
+	Report  func(error)
+	// Output, if set, returns the error that the command's output has met.
+	Output func() error
+}
+
+// Tolerate reports an error that concerns one operand, and returns one that would only come again.
+func (e *Errands) Tolerate(err error) error {
+	if e.Output != nil && e.Output() != nil {
+		return e.Output()
+	}
+	if _, interrupted := Interruption(e.Ctx, err); err == nil || interrupted || errors.Is(err, syscall.ENOSPC) || errors.Is(err, client.ErrNoServer) {
+		return err
+	}
+	e.Report(err)
+	return nil
+}
+
+// EachOperand visits each in turn.
+func (e *Errands) EachOperand(operands []string, visit func(string) error) error {
+	for _, operand := range operands {
+		if err := e.Tolerate(visit(operand)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Each visits the entries of a listing.
+func (e *Errands) Each(entries iter.Seq2[client.Entry, error], visit func(client.Entry) error) error {
+	for entry, err := range entries {
+		if err == nil {
+			err = visit(entry)
+		}
+		if err := e.Tolerate(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Batch runs edit with a batch, whose refusals are reported.
+func (e *Errands) Batch(edit func(*client.Batch) error) error {
+	b := e.Cluster.NewBatch(e.Report)
+	return cmp.Or(edit(b), b.Flush(e.Ctx))
+}
+
+// Chmod runs walk, which gives entries their modes from the top down. A directory that its
+// owner may no longer search gets its mode last, after what it holds.
+func (e *Errands) Chmod(walk func(set func(client.Entry, fs.FileMode) error) error) error {
+	return e.Batch(func(b *client.Batch) error {
+		var closing []client.Entry
+		err := walk(func(entry client.Entry, mode fs.FileMode) error {
+			if !entry.IsDir() || mode&0o100 != 0 {
+				return b.Chmod(e.Ctx, entry.Path, mode)
+			}
+			closing = append(closing, client.Entry{Path: entry.Path, Mode: mode})
+			return nil
+		})
+		for _, dir := range slices.Backward(closing) {
+			err = cmp.Or(err, b.Chmod(e.Ctx, dir.Path, dir.Mode))
+		}
+		return err
+	})
+}

@@ -1,0 +1,74 @@
+package gf
+
+import (
+	"errors"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/names"
+)
+
+// call is one run of a command that talks to the cluster.
+type call struct {
+	*urfave.Context
+	cli.Errands
+	failed bool
+	// forgiven is an error that a flag says is none.
+	forgiven error
+}
+
+const anyNumber = -1
+
+// action checks the number of operands, and connects.
+func action(least, most int, run func(*call) error) urfave.ActionFunc {
+	return func(c *urfave.Context) error {
+		if c.NArg() < least {
+			return usagef("%s needs %s", c.Command.Name, c.Command.ArgsUsage)
+		} else if most != anyNumber && c.NArg() > most {
+			return usagef("%s does not take the operand %s", c.Command.Name, names.Quote(c.Args().Get(most)))
+		}
+		cluster, err := client.New()
+		if err != nil {
+			return err
+		}
+		this := &call{Context: c}
+		this.Errands = cli.Errands{Ctx: c.Context, Cluster: cluster, Report: this.report}
+		if err := run(this); err != nil || !this.failed {
+			return err
+		}
+		return exitCode(1)
+	}
+}
+
+func (c *call) report(err error) {
+	if c.forgiven == nil || !errors.Is(err, c.forgiven) {
+		cli.Complain(name, err)
+		c.failed = true
+	}
+}
+
+// eachMatch visits all that the patterns match.
+func (c *call) eachMatch(patterns []string, visit func(client.Entry) error) error {
+	for _, pattern := range patterns {
+		if err := c.Each(c.Cluster.Glob(c.Ctx, pattern), visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beneath visits an entry and all beneath it. It follows no link.
+func (c *call) beneath(top client.Entry, visit func(client.Entry) error) error {
+	if !top.IsDir() {
+		return visit(top)
+	}
+	return c.Each(c.Cluster.Walk(c.Ctx, top.Path), visit)
+}
+
+func (c *call) eachBeneath(patterns []string, visit func(top, entry client.Entry) error) error {
+	return c.eachMatch(patterns, func(top client.Entry) error {
+		return c.beneath(top, func(entry client.Entry) error { return visit(top, entry) })
+	})
+}

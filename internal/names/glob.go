@@ -1,0 +1,27 @@
+package names
+
+import "path"
+
+// Matcher returns the test of whether a name matches a shell's pattern. A malformed pattern matches nothing.
+func Matcher(glob string) (func(name string) bool, error) {
+	// The library negates a class with ^, and a shell with ! as well.
+	pattern, inClass := []byte(glob), false
+	for i := 0; i < len(pattern); i++ {
+		switch c := pattern[i]; {
+		case c == '\\':
+			i++
+		case c == '[' && !inClass:
+			if inClass = true; i+1 < len(pattern) && pattern[i+1] == '!' {
+				pattern[i+1] = '^'
+			}
+		case c == ']':
+			inClass = false
+		}
+	}
+	glob = string(pattern)
+	_, err := path.Match(glob, "")
+	return func(name string) bool {
+		matches, _ := path.Match(glob, name)
+		return matches
+	}, err
+}

@@ -1,0 +1,173 @@
+package state
+
+import (
+	"encoding/binary"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+const (
+	rootInode = 0
+	dirMode   = 0o755
+	// maxLinks is how many symbolic links one path may go through, as in Linux.
+	maxLinks = 40
+)
+
+func entryKey(dir uint64, name string) []byte { return key(tableEntries, u64(dir), []byte(name)) }
+
+func inodeKey(number uint64) []byte { return key(tableInodes, u64(number)) }
+
+// step is one name along a path, and what it stands for.
+type step struct {
+	name   string
+	number uint64
+	*wire.Inode
+}
+
+func (tx *Tx) step(name string, number uint64) step {
+	if number != rootInode {
+		return step{name, number, need[wire.Inode](tx, inodeKey(number))}
+	}
+	root := &wire.Inode{Dir: true, Mode: dirMode}
+	if stored := find[wire.Inode](tx, inodeKey(number)); stored != nil {
+		root = stored
+	}
+	return step{name, number, root}
+}
+
+// place is as far along a path as the namespace goes.
+type place struct {
+	path string
+	// trail leads from the root, with no link on the way. missing are the names that do not exist yet beneath its end.
+	trail   []step
+	missing []string
+}
+
+func (at place) last() step   { return at.trail[len(at.trail)-1] }
+func (at place) parent() step { return at.trail[max(0, len(at.trail)-2)] }
+func (at place) exists() bool { return len(at.missing) == 0 }
+
+func (at place) fault(kind wire.Fault_Kind) error { return pathFault(kind, at.path) }
+
+// walk follows symbolic links, but one at the very end only if asked.
+func (a *Access) walk(p string, follow bool) (place, error) {
+	parts, err := names.Split(p)
+	at := place{path: p, trail: []step{a.step("", rootInode)}, missing: parts}
+	for links := 0; err == nil && !at.exists(); {
+		dir, name := at.last(), at.missing[0]
+		switch {
+		case !dir.Dir:
+			return at, at.fault(wire.Fault_NOT_DIR)
+		case !a.may(dir.Inode, maySearch):
+			return at, at.fault(wire.Fault_DENIED)
+		case name == "..":
+			at.trail, at.missing = at.trail[:max(1, len(at.trail)-1)], at.missing[1:]
+			continue
+		}
+		value, found := a.raw(entryKey(dir.number, name))
+		if !found {
+			return at, at.checkMissing()
+		}
+		next := a.step(name, binary.BigEndian.Uint64(value))
+		switch at.missing = at.missing[1:]; {
+		case next.Target == nil || at.exists() && !follow:
+			at.trail = append(at.trail, next)
+		case links == maxLinks:
+			err = at.fault(wire.Fault_LOOP)
+		case a.isPlanted(dir, next):
+			err = at.fault(wire.Fault_DENIED)
+		default:
+			links++
+			at.divert(string(next.Target))
+		}
+	}
+	return at, err
+}
+
+// isPlanted reports whether a link is a stranger's, in a directory where anyone may put one. As in Linux, it is not followed.
+func (a *Access) isPlanted(dir, link step) bool {
+	const openToAll = wire.ModeSticky | mayWrite
+	return dir.Mode&openToAll == openToAll && link.Owner != a.user.Name && link.Owner != dir.Owner
+}
+
+func (at *place) divert(target string) {
+	if path.IsAbs(target) {
+		at.trail = at.trail[:1]
+	}
+	parts := slices.DeleteFunc(strings.Split(target, "/"), func(name string) bool { return name == "" || name == "." })
+	at.missing = append(parts, at.missing...)
+}
+
+// checkMissing refuses names, which came from a link's target, that could never be made.
+func (at place) checkMissing() error {
+	if slices.ContainsFunc(at.missing, func(name string) bool { return name == ".." || len(name) > names.MaxName }) {
+		return at.fault(wire.Fault_NOT_FOUND)
+	}
+	return nil
+}
+
+func (a *Access) lookup(p string, follow bool) (place, error) {
+	at, err := a.walk(p, follow)
+	if err == nil && !at.exists() {
+		err = at.fault(wire.Fault_NOT_FOUND)
+	}
+	return at, err
+}
+
+// lookupWith is lookup for what the user must have rights to.
+func (a *Access) lookupWith(p string, rights uint32) (step, error) {
+	at, err := a.lookup(p, true)
+	if err == nil && !a.may(at.last().Inode, rights) {
+		err = at.fault(wire.Fault_DENIED)
+	}
+	return at.last(), err
+}
+
+func (s step) entry(p string) *wire.Entry {
+	return &wire.Entry{Path: []byte(p), Inode: s.Inode, Number: s.number}
+}
+
+// Stat returns the entry at a path.
+func (a *Access) Stat(p string, follow bool) (*wire.Entry, error) {
+	at, err := a.lookup(p, follow)
+	if err != nil {
+		return nil, err
+	}
+	return at.last().entry(p), nil
+}
+
+func (a *Access) readable(p string) (*wire.Entry, error) {
+	found, err := a.lookupWith(p, mayRead)
+	return found.entry(p), err
+}
+
+// List returns the entries of a directory whose names start with prefix, in name order.
+func (a *Access) List(dir, prefix string) (iter.Seq[*wire.Entry], error) {
+	at, err := a.lookup(dir, true)
+	switch {
+	case err != nil:
+		return nil, err
+	case !at.last().Dir:
+		return nil, at.fault(wire.Fault_NOT_DIR)
+	case !a.may(at.last().Inode, mayRead|maySearch):
+		return nil, at.fault(wire.Fault_DENIED)
+	default:
+		return a.children(at.last().number, dir, prefix), nil
+	}
+}
+
+func (tx *Tx) children(number uint64, dir, prefix string) iter.Seq[*wire.Entry] {
+	dir = strings.TrimSuffix(dir, "/") + "/" + prefix
+	return func(yield func(*wire.Entry) bool) {
+		for rest, value := range tx.scan(entryKey(number, prefix), nil) {
+			if !yield(tx.step("", binary.BigEndian.Uint64(value)).entry(dir + string(rest))) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package state
+
+import (
+	"gridfield/internal/names"
+	"gridfield/internal/wire"
+)
+
+const maxFormatSize = 8 << 10
+
+// CanPublish returns how large a file the user could give this path, or why none.
+func (a *Access) CanPublish(p string, exclusive bool) (room int64, err error) {
+	at, err := a.writable(p, exclusive, 0)
+	switch {
+	case err != nil:
+		return 0, err
+	case at.exists():
+		return a.room(at.last().Inode) + at.last().Size, nil
+	default:
+		return a.room(a.newInode(at.last().Inode, &wire.Inode{})), nil
+	}
+}
+
+// writable looks up where a file of that size is to go.
+func (a *Access) writable(p string, exclusive bool, size int64) (place, error) {
+	at, err := a.walk(p, !exclusive)
+	switch old := at.last(); {
+	case err != nil:
+		return at, err
+	case !at.exists():
+		return at, a.canCreate(at, size)
+	case old.Dir:
+		return at, at.fault(wire.Fault_IS_DIR)
+	case exclusive:
+		return at, at.fault(wire.Fault_EXISTS)
+	case !a.may(old.Inode, mayWrite) && !a.owns(old.Inode):
+		return at, at.fault(wire.Fault_DENIED)
+	default:
+		return at, a.checkQuotas(p, old.Inode, size-old.Size, 0)
+	}
+}
+
+// install gives a place a file's bytes. A file that is there keeps its owner, mode, attributes and other names.
+func (c *change) install(at place, file *wire.Inode) step {
+	if !at.exists() {
+		return c.create(at, file)
+	}
+	old := at.last()
+	c.charge(old.Inode, -1)
+	c.dropContent(old.Content)
+	old.Content, old.Size, old.Fragments, old.Records, old.ModifiedNanos = file.Content, file.Size, file.Fragments, file.Records, file.ModifiedNanos
+	c.charge(old.Inode, +1)
+	c.save(old)
+	return old
+}
+
+func (c *change) publish(op *wire.Publish) error {
+	file := &wire.Inode{Mode: op.Mode & 0o777, Content: op.Content, Fragments: 1, Records: op.Records, ModifiedNanos: c.TimeNanos}
+	if op.ModifiedNanos != nil {
+		file.ModifiedNanos = *op.ModifiedNanos
+	}
+	if len(op.Records.GetFormat()) > maxFormatSize {
+		return wire.Faultf(wire.Fault_LIMIT, "%s: the record format is longer than %d bytes", names.Quote(op.Path), maxFormatSize)
+	}
+	seal, err := c.prepareContent(op, file)
+	if err != nil {
+		return err
+	}
+	at, err := c.writable(string(op.Path), op.Exclusive, file.Size)
+	if err != nil {
+		return err
+	}
+	seal()
+	c.install(at, file)
+	return nil
+}
+
+// prepareContent checks what is to be published and fills in the file's size. seal makes it the file's for good.
+func (c *change) prepareContent(op *wire.Publish, file *wire.Inode) (seal func(), err error) {
+	if op.Content == nil {
+		return func() {}, nil
+	}
+	if _, err := c.ownLease(wire.LeaseOf(op.Content)); err != nil {
+		return nil, err
+	}
+	if op.Only != nil {
+		stage := &wire.Stage{Content: op.Content, Fragments: []*wire.Fragment{op.Only}}
+		if _, taken := c.raw(key(tableContents, op.Content)); taken || op.Only.Skip != 0 {
+			return nil, wire.Faultf(wire.Fault_INVALID, "%s: the content is malformed", names.Quote(op.Path))
+		}
+		file.Size = op.Only.Size
+		return func() { c.addPieces(stage, &wire.Content{Refs: 1, Published: true}) }, c.checkStage(stage, nil)
+	}
+	content, err := c.Staged(op.Content)
+	if err != nil {
+		return nil, err
+	}
+	if content.Fragments != op.Fragments {
+		return nil, wire.Faultf(wire.Fault_INVALID, "%s: %d of %d fragments were written", names.Quote(op.Path), content.Fragments, op.Fragments)
+	}
+	first := c.firstHeader(op.Content, content)
+	content.Size += first.GetSkip()
+	file.Size, file.Fragments = content.Size, content.Fragments
+	return func() {
+		if first != nil {
+			first.Skip = 0
+			c.put(key(tableFragments, first.Id), first)
+		}
+		content.Refs++
+		content.Published, content.HeaderSha256 = true, nil
+		c.put(key(tableContents, op.Content), content)
+	}, nil
+}
+
+func (c *change) copyFile(op *wire.Link) error {
+	from, err := c.lookupWith(string(op.From), mayRead)
+	if err != nil {
+		return err
+	} else if from.Dir {
+		return pathFault(wire.Fault_IS_DIR, string(op.From))
+	}
+	to, err := c.writable(string(op.To), op.Exclusive, from.Size)
+	if err != nil {
+		return err
+	} else if to.exists() && to.last().number == from.number {
+		return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(op.From), names.Quote(op.To))
+	}
+	file := &wire.Inode{Mode: from.Mode, Content: from.Content, Size: from.Size, Fragments: from.Fragments, Records: from.Records, ModifiedNanos: c.TimeNanos}
+	if op.Preserve {
+		file.ModifiedNanos = from.ModifiedNanos
+	}
+	c.keepContent(file.Content)
+	if made := c.install(to, file); op.Preserve && from.HasXattrs {
+		c.saveXattrs(made, c.xattrs(from))
+	}
+	return nil
+}
