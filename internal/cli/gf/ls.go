@@ -92,13 +92,14 @@ func (c *call) operandsOrHome() []string {
 
 func ls(c *call) error {
 	list := newListing(c, nil, c.lsCells())
-	add := list.add
 	var held []entryRow
-	if c.Bool("t") || c.Bool("S") || c.Bool("r") {
-		add = func(row entryRow) error {
-			held = append(held, row)
-			return nil
+	sorted := c.Bool("t") || c.Bool("S") || c.Bool("r")
+	add := func(row entryRow) error {
+		if !sorted {
+			return list.add(row)
 		}
+		held = append(held, row)
+		return nil
 	}
 	operands := c.operandsOrHome()
 	named, _ := c.Cluster.Abs(operands[0])
