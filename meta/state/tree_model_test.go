@@ -98,7 +98,8 @@ func (m *model) resolve(p string, follow bool) (s spot, ok bool) {
 			return spot{trail, name, nil, append([]string{name}, left...)}, !m.object(slices.Contains(left, ".."), wire.Fault_NOT_FOUND)
 		case next.target == "" || len(left) == 0 && !follow:
 			trail, s.name = append(trail, next), name
-		case m.object(links == 40, wire.Fault_LOOP):
+		case m.object(links == 40, wire.Fault_LOOP),
+			m.object(here.mode&0o1002 == 0o1002 && next.owner != m.user && next.owner != here.owner, wire.Fault_DENIED):
 			return s, false
 		default:
 			if links, left = links+1, append(strings.Split(next.target, "/"), left...); next.target[0] == '/' {
