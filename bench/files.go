@@ -39,7 +39,8 @@ func mounted(name, dir, flush string) filesystem {
 }
 
 // startFilesystems starts 4 nodes of Gridfield, and of each peer that is installed.
-func (b *bench) startFilesystems() (peers []filesystem, err error) {
+// SeaweedFS is left out for a large file, which its mount fails to take as it is set up here.
+func (b *bench) startFilesystems(large bool) (peers []filesystem, err error) {
 	err = b.startGridfield(4)
 	if installed(true, "mfsmaster", "mfschunkserver", "mfsmount") {
 		err = errors.Join(err, b.startPeer("moosefs", 4, "COPIES=2", "FSYNC=1"))
@@ -47,7 +48,7 @@ func (b *bench) startFilesystems() (peers []filesystem, err error) {
 		moosefs.clear += "; mfssettrashtime 0 moosefs/mnt/b"
 		peers = append(peers, moosefs)
 	}
-	if installed(true, "weed") {
+	if !large && installed(true, "weed") {
 		err = errors.Join(err, b.startPeer("seaweedfs", 4, "COPIES=2"))
 		peers = append(peers, mounted("SeaweedFS + sync", "seaweedfs", " && sync"))
 	}
@@ -88,8 +89,8 @@ func (b *bench) scripted(name string, j job, check func(answer) error) *contende
 }
 
 // compare races Gridfield and the peers at one job. prepare is run once for each.
-func (b *bench) compare(r race, prepare func(filesystem) string, work func(filesystem) job, check func(answer) error) (string, error) {
-	peers, err := b.startFilesystems()
+func (b *bench) compare(r race, large bool, prepare func(filesystem) string, work func(filesystem) job, check func(answer) error) (string, error) {
+	peers, err := b.startFilesystems(large)
 	for _, fs := range append(peers, gridfield) {
 		if err == nil && prepare != nil {
 			err = b.shell(fs.clear + "; " + prepare(fs))
@@ -112,7 +113,7 @@ func putLarge(b *bench) (string, error) {
 	floor := b.scripted("2 × `cp` + `sync`", job{
 		"rm -f one two" + settle + warmLog, "cp --reflink=never web.log one && cp --reflink=never web.log two && sync", "cmp one two && rm one two",
 	}, nil)
-	return b.compare(race{floor: floor, target: fasterThanPeer(1.5)}, nil, func(fs filesystem) job {
+	return b.compare(race{floor: floor, target: fasterThanPeer(1.5)}, true, nil, func(fs filesystem) job {
 		return job{fs.clear + settle + warmLog, fs.putFile, fs.cat + " | cmp - web.log && " + fs.clear}
 	}, nil)
 }
@@ -131,7 +132,7 @@ func catLarge(b *bench) (string, error) {
 	if err := b.needLog(); err != nil {
 		return "", err
 	}
-	return b.compare(race{floor: b.contender("cat", b.log.checkSize, "cat", "web.log"), target: fasterThanPeer(1)},
+	return b.compare(race{floor: b.contender("cat", b.log.checkSize, "cat", "web.log"), target: fasterThanPeer(1)}, true,
 		func(fs filesystem) string { return fs.putFile }, func(fs filesystem) job { return job{timed: fs.cat} }, b.log.checkSize)
 }
 
@@ -157,7 +158,7 @@ func putSmall(b *bench) (string, error) {
 	if err := b.makeFiles("small", 5000, 4<<10); err != nil {
 		return "", err
 	}
-	return b.compare(race{target: fasterThanPeer(3)}, nil, func(fs filesystem) job {
+	return b.compare(race{target: fasterThanPeer(3)}, false, nil, func(fs filesystem) job {
 		return job{"rm -rf back; " + fs.clear + settle + warmSmall, fs.putTree, fs.getTree + " && " + sameTree}
 	}, nil)
 }
@@ -169,7 +170,7 @@ func getSmall(b *bench) (string, error) {
 	// The kernel's caches of names and of mounts are dropped, and its cache of the nodes' disks is filled again, alike for all.
 	reset := "rm -rf back; sync; [ $(id -u) != 0 ] || echo 2 >/proc/sys/vm/drop_caches; " +
 		"find gridfield/n*/fragments moosefs/node* seaweedfs/node* gfarm/spool -type f -exec cat {} + >/dev/null 2>&1; true"
-	return b.compare(race{target: fasterThanPeer(3)}, func(fs filesystem) string { return fs.putTree },
+	return b.compare(race{target: fasterThanPeer(3)}, false, func(fs filesystem) string { return fs.putTree },
 		func(fs filesystem) job { return job{reset, fs.getTree, sameTree} }, nil)
 }
 

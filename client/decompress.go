@@ -53,12 +53,17 @@ func (o PutOptions) unpacking(start []byte) (compression, error) {
 	kind := compressionOf(start)
 	// These formats are gzip inside, and their tools need them so.
 	container := slices.Contains([]string{".bam", ".bcf", ".tbi", ".csi", ".rds", ".rda", ".rdata"}, strings.ToLower(path.Ext(o.SourceName)))
+	foreign := slices.Contains([]string{".xz", ".bz2", ".lz4", ".zip", ".7z"}, strings.ToLower(path.Ext(o.SourceName)))
 	switch {
+	case foreign && kind == "" && o.asksForCuts():
+		return "", fmt.Errorf("a %s file cannot be cut, and --decompress reads only gzip and zstd; pipe its content into: gf put - PATH", path.Ext(o.SourceName))
 	case o.Decompress && len(start) < magicSize && innerName(o.SourceName) != o.SourceName:
 		return "", errors.New("the compressed source is cut off")
 	case o.Decompress && !container:
 		return kind, nil
-	case kind != "" && o.sizings() > 0 && o.Fragments != 1 && !strings.HasPrefix(o.Split, "fixed"):
+	case !o.asksForCuts() || strings.HasPrefix(o.Split, "fixed"):
+		return "", nil
+	case kind != "":
 		return "", fmt.Errorf("the source is %s data, which cannot be cut; store its content with --decompress", kind)
 	default:
 		return "", nil

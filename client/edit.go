@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"slices"
 	"time"
 
 	"gridfield/internal/wire"
@@ -32,6 +33,8 @@ type Batch struct {
 	Editor
 	failed func(error)
 	ops    []*wire.Op
+	// opened directories have yet to get their modes.
+	opened []Entry
 }
 
 // NewBatch returns a batch that passes the error of each change that is refused to failed. The caller must Flush it.
@@ -59,6 +62,36 @@ func (b *Batch) Flush(ctx context.Context) error {
 	}
 	b.ops = nil
 	return err
+}
+
+// OpenDir makes a directory that is about to be filled, or takes the one that is there, which keeps its mode.
+// One that its owner could not fill is opened up until CloseDirs. Within a tree, it replaces a symbolic link.
+func (b *Batch) OpenDir(ctx context.Context, name string, mode fs.FileMode, withinTree bool) error {
+	const open = 0o700
+	err := b.at(ctx, name, func(p []byte) *wire.Op {
+		return &wire.Op{Op: &wire.Op_Mkdir{Mkdir: &wire.Mkdir{Path: p, Parents: true, Mode: UnixMode(mode), ReplaceLink: withinTree}}}
+	})
+	if err != nil || mode&open == open {
+		return err
+	}
+	if err := b.Flush(ctx); err != nil {
+		return err
+	}
+	dir, err := b.client.Stat(ctx, name)
+	if err != nil || !dir.IsDir() || dir.Mode&open == open || dir.Owner != b.client.user {
+		return err
+	}
+	b.opened = append(b.opened, dir)
+	return b.Chmod(ctx, name, dir.Mode|open)
+}
+
+// CloseDirs gives the directories that OpenDir opened up their modes back, and flushes.
+func (b *Batch) CloseDirs(ctx context.Context) (err error) {
+	for _, dir := range slices.Backward(b.opened) {
+		err = cmp.Or(err, b.Chmod(ctx, dir.Path, dir.Mode))
+	}
+	b.opened = nil
+	return cmp.Or(err, b.Flush(ctx))
 }
 
 func (e Editor) at(ctx context.Context, name string, op func(p []byte) *wire.Op) error {
@@ -141,11 +174,13 @@ type CopyOptions struct {
 	Existing Existing
 	// Preserve keeps the time and the extended attributes.
 	Preserve bool
+	// NoFollow copies a symbolic link as a link, and replaces one at the destination.
+	NoFollow bool
 }
 
 // Copy makes a file with the same bytes, which shares the fragments.
 func (e Editor) Copy(ctx context.Context, from, to string, options CopyOptions) error {
-	return e.link(ctx, from, to, &wire.Link{Kind: wire.Link_COPY, Exclusive: options.Existing == Refuse, Preserve: options.Preserve})
+	return e.link(ctx, from, to, &wire.Link{Kind: wire.Link_COPY, Exclusive: options.Existing == Refuse, Preserve: options.Preserve, ReplaceLink: options.NoFollow})
 }
 
 func (e Editor) link(ctx context.Context, from, to string, link *wire.Link) (err error) {

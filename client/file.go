@@ -51,7 +51,7 @@ func (c *Client) Open(ctx context.Context, name string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := c.openAll(ctx, l, []string{p})
+	opened, err := c.openAll(ctx, l, []string{p}, false)
 	if err == nil {
 		err = opened[0].err
 	}
@@ -72,8 +72,8 @@ type openedFile struct {
 }
 
 // openAll opens files under one lease, with one call.
-func (c *Client) openAll(ctx context.Context, l *lease, paths []string) ([]openedFile, error) {
-	reply, err := c.meta.Open(ctx, &wire.OpenRequest{Lease: l.id, Paths: convert(paths, func(p string) []byte { return []byte(p) })})
+func (c *Client) openAll(ctx context.Context, l *lease, paths []string, noFollow bool) ([]openedFile, error) {
+	reply, err := c.meta.Open(ctx, &wire.OpenRequest{Lease: l.id, NoFollow: noFollow, Paths: convert(paths, func(p string) []byte { return []byte(p) })})
 	if err != nil {
 		return nil, c.meta.Explain(err)
 	}

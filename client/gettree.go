@@ -150,7 +150,7 @@ func (d *download) addBeneath(f remoteFile) error {
 }
 
 func (d *download) fetch(files []remoteFile) error {
-	opened, err := d.client.openAll(d.ctx, d.lease, convert(files, func(f remoteFile) string { return f.Path }))
+	opened, err := d.client.openAll(d.ctx, d.lease, convert(files, func(f remoteFile) string { return f.Path }), false)
 	var small, large []int
 	for i, o := range opened {
 		switch {

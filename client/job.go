@@ -3,6 +3,7 @@ package client
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -60,6 +61,8 @@ type Job struct {
 	// OutHeader is how many lines start each output that is not empty. They appear once when the outputs are
 	// joined or printed. A stored table from several tasks needs it.
 	OutHeader *int
+	// Umask has the bits of 0644 that new outputs do not get.
+	Umask fs.FileMode
 	// Stdin is for rank 0 of a job with no input and no array. A read of it may outlast Run.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -84,7 +87,7 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		return nil, wire.Faultf(wire.Fault_INVALID, "a count of ranks, retries or CPUs is out of range")
 	}
 	spec := &wire.JobSpec{
-		Env: lastValues(job.Env), Dir: []byte(job.Dir),
+		Env: lastValues(job.Env), Dir: []byte(job.Dir), Umask: uint32(job.Umask.Perm()),
 		Ranks: uint32(job.Ranks), RanksPerNode: uint32(job.RanksPerNode), Hosts: convert(job.Hosts, text),
 		Array: ranges(job.Array), Only: ranges(job.Only), Stdin: job.Stdin != nil, Stream: job.Stream,
 		OkExits:  convert(job.OKExits, func(code int) uint32 { return uint32(code) }),
@@ -97,7 +100,7 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		spec.OutHeader = new(uint32(max(0, *job.OutHeader)))
 	}
 	for _, name := range job.Inputs {
-		p, err := c.Abs(name)
+		p, err := c.inputPath(name)
 		if err != nil {
 			return nil, err
 		}
@@ -123,6 +126,15 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 	return spec, nil
 }
 
+// inputPath keeps the slash that ends a pattern.
+func (c *Client) inputPath(name string) (string, error) {
+	p, err := c.Abs(name)
+	if NamesDir(name) && strings.ContainsAny(p, "*?[") {
+		p += "/"
+	}
+	return p, err
+}
+
 func (c *Client) outputPath(name string) (string, error) {
 	if kind, plain := pathKind(name); kind == wire.Arg_OUT {
 		name = plain
@@ -136,7 +148,7 @@ func (c *Client) outputPath(name string) (string, error) {
 func (c *Client) argOf(word string) (*wire.Arg, error) {
 	for _, start := range []int{0, strings.IndexByte(word, '=') + 1} {
 		kind, name := pathKind(word[start:])
-		if resolve := c.Abs; kind != wire.Arg_TEXT {
+		if resolve := c.inputPath; kind != wire.Arg_TEXT {
 			if kind == wire.Arg_OUT {
 				resolve = c.outputPath
 			}

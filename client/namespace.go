@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"iter"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"gridfield/client/record"
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
 
@@ -31,6 +33,8 @@ type Entry struct {
 	// Format says what a file's records are. Its first Header records start every fragment.
 	Format record.Format
 	Header int
+
+	recipe uint64
 }
 
 // IsDir reports whether the entry is a directory.
@@ -73,7 +77,7 @@ func entryOf(e *wire.Entry) Entry {
 		Modified: time.Unix(0, inode.ModifiedNanos), Changed: time.Unix(0, inode.ChangedNanos),
 		// Numbers start at 2, the root's on Unix.
 		Inode: e.Number + 2, Links: int(inode.Links), Target: string(inode.Target),
-		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()),
+		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()), recipe: inode.Records.GetRecipe(),
 	}
 	switch {
 	case inode.Dir:
@@ -107,9 +111,30 @@ func (c *Client) stat(ctx context.Context, name string, noFollow bool) (Entry, e
 }
 
 // Glob yields what is at pattern if something is, and otherwise all that matches it as in a shell,
-// in name order. A symbolic link stands for itself. To match nothing is an error.
+// in name order. A symbolic link stands for itself, unless the pattern ends with a slash, which
+// matches only directories and links to them. To match nothing is an error.
 func (c *Client) Glob(ctx context.Context, pattern string) iter.Seq2[Entry, error] {
-	return c.entries(ctx, pattern, c.meta.Glob)
+	matches := c.entries(ctx, pattern, c.meta.Glob)
+	if !NamesDir(pattern) {
+		return matches
+	}
+	return func(yield func(Entry, error) bool) {
+		none := true
+		for entry, err := range matches {
+			if entry.IsSymlink() {
+				entry, _ = c.Stat(ctx, entry.Path)
+			}
+			if err == nil && !entry.IsDir() {
+				continue
+			}
+			if none = false; !yield(entry, err) {
+				return
+			}
+		}
+		if none {
+			yield(Entry{}, fmt.Errorf("%s: %w", names.Quote(pattern), ErrNotDir))
+		}
+	}
 }
 
 // List yields a directory's entries, in name order.

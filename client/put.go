@@ -63,7 +63,7 @@ func (c *Client) Put(ctx context.Context, name string, r io.Reader, options PutO
 	for _, fragment := range fragments {
 		result.Size += fragment.Size - fragment.Skip
 	}
-	_, err = p.commit(ctx, fragments, p.publish)
+	_, err = p.commit(ctx, fragments, p.publication())
 	return result, err
 }
 
@@ -80,14 +80,25 @@ type put struct {
 	cutting cutting
 	publish *wire.Publish
 	uncut   error
+	recipe  uint64
+}
+
+// publication returns what to publish, once the source has been read.
+func (p *put) publication() *wire.Publish {
+	if p.recipe != 0 {
+		p.publish.Records = cmp.Or(p.publish.Records, &wire.Records{})
+		p.publish.Records.Recipe = p.recipe
+	}
+	return p.publish
 }
 
 func (o PutOptions) newPut(destination string, s *source, like *pattern) *put {
+	named := destination
 	if s.unpacked {
-		o.SourceName = innerName(o.SourceName)
+		named, o.SourceName = innerName(named), innerName(o.SourceName)
 	}
-	p := &put{cutting: o.cutting(destination, like), publish: &wire.Publish{
-		Path: []byte(destination), Mode: uint32(cmp.Or(o.Mode.Perm(), 0o644)), Exclusive: o.Exclusive,
+	p := &put{cutting: o.cutting(named, like), recipe: o.recipe(like), publish: &wire.Publish{
+		Path: []byte(destination), Mode: uint32(cmp.Or(o.Mode.Perm(), 0o644)), Exclusive: o.Exclusive, ReplaceLink: o.replaceLink,
 	}}
 	if !o.Modified.IsZero() {
 		p.publish.ModifiedNanos = new(o.Modified.UnixNano())

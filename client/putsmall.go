@@ -44,7 +44,7 @@ func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 	if ready == nil {
 		return left, nil
 	}
-	faults, err := u.client.change(u.ctx, convert(ready, func(f smallFile) *wire.Op { return publishOp(f.publish) })...)
+	faults, err := u.client.change(u.ctx, convert(ready, func(f smallFile) *wire.Op { return publishOp(f.publication()) })...)
 	for i, f := range ready {
 		if fault := faults[uint32(i)]; fault != nil {
 			err = cmp.Or(err, u.tolerate(fault))

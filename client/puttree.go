@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,7 +20,11 @@ func (c *Client) PutFiles(ctx context.Context, transfers []Transfer, tree TreeOp
 	if err := options.Check(); err != nil {
 		return TreeResult{}, err
 	}
-	u := &upload{options: options}
+	like, err := c.pattern(ctx, options.Like)
+	if err != nil {
+		return TreeResult{}, err
+	}
+	u := &upload{options: options, recipe: options.recipe(like)}
 	result, err := c.copyAll(ctx, tree, func(t *copying) error {
 		u.copying, u.edits, u.files.send = t, c.NewBatch(t.fail), u.dispatch
 		u.writer = sync.OnceValues(func() (*writer, error) { return c.newWriter(t.ctx, options.placeRequest(t.lease, nil)) })
@@ -33,8 +36,8 @@ func (c *Client) PutFiles(ctx context.Context, transfers []Transfer, tree TreeOp
 		}
 		return cmp.Or(u.files.flush(), u.edits.Flush(t.ctx))
 	})
-	for _, dir := range slices.Backward(u.readOnly) {
-		err = cmp.Or(err, c.Chmod(ctx, dir.to, dir.info.Mode().Perm()))
+	if u.edits != nil {
+		err = cmp.Or(err, u.edits.CloseDirs(ctx))
 	}
 	return result, err
 }
@@ -47,13 +50,15 @@ type upload struct {
 	files   gatherer[localFile]
 	writer  func() (*writer, error)
 	batches atomic.Int64
-	// readOnly directories get their modes once they are filled.
-	readOnly []localFile
+	// recipe is that of the options.
+	recipe uint64
 }
 
 type localFile struct {
 	from, to string
 	info     fs.FileInfo
+	// withinTree is set for what the user did not name. It replaces a link at its destination.
+	withinTree bool
 }
 
 func (u *upload) addTop(transfer Transfer, taken map[string]string) error {
@@ -65,7 +70,7 @@ func (u *upload) addTop(transfer Transfer, taken map[string]string) error {
 	if err != nil {
 		return err
 	}
-	return u.add(localFile{transfer.From, to, info}, transfer.Derived, taken)
+	return u.add(localFile{from: transfer.From, to: to, info: info}, transfer.Derived, taken)
 }
 
 // add takes one entry. taken has the destinations of those beside it.
@@ -117,14 +122,12 @@ func (u *upload) addDir(dir localFile) error {
 		return fmt.Errorf("%s: is a directory; store it with -r", names.Quote(dir.from))
 	}
 	entries, err := os.ReadDir(dir.from)
-	if mode := dir.info.Mode().Perm(); err == nil {
-		if err = u.edits.MkdirAll(u.ctx, dir.to, mode|0o700); mode&0o700 != 0o700 {
-			u.readOnly = append(u.readOnly, dir)
-		}
+	if err == nil {
+		err = u.edits.OpenDir(u.ctx, dir.to, dir.info.Mode().Perm(), dir.withinTree)
 	}
 	taken := make(map[string]string, len(entries))
 	for i := 0; err == nil && i < len(entries); i++ {
-		f := localFile{from: dir.from + "/" + entries[i].Name(), to: path.Join(dir.to, entries[i].Name())}
+		f := localFile{from: dir.from + "/" + entries[i].Name(), to: path.Join(dir.to, entries[i].Name()), withinTree: true}
 		if f.info, err = entries[i].Info(); err == nil && f.info.Mode()&(fs.ModeType&^fs.ModeDir&^fs.ModeSymlink) != 0 {
 			err = fmt.Errorf("%s: not a regular file, a directory or a link", names.Quote(f.from))
 		} else if err == nil {
@@ -161,6 +164,7 @@ func (u *upload) dispatch(files []localFile) error {
 
 func (u *upload) optionsFor(f localFile) PutOptions {
 	options := u.options
+	options.replaceLink = f.withinTree
 	if options.SourceName, options.Modified = f.from, u.timeOf(f.info.ModTime()); f.info.Mode().IsRegular() {
 		options.Mode = f.info.Mode()
 	}
@@ -184,10 +188,11 @@ func (u *upload) putOne(f localFile) error {
 
 // changed returns the files whose destinations do not have the same bytes.
 func (u *upload) changed(files []localFile) (changed []localFile, err error) {
-	stored, err := u.client.openAll(u.ctx, u.lease, convert(files, func(f localFile) string { return f.to }))
+	stored, err := u.client.openAll(u.ctx, u.lease, convert(files, func(f localFile) string { return f.to }), true)
 	for i, old := range stored {
 		f := files[i]
-		if old.err == nil && f.info.Mode().IsRegular() && (old.Size == f.info.Size() || u.options.Decompress) && u.matches(f, old.File) {
+		shaped := u.recipe == 0 || u.recipe == old.recipe || old.Size == 0
+		if old.err == nil && old.Mode.IsRegular() && shaped && f.info.Mode().IsRegular() && (old.Size == f.info.Size() || u.options.Decompress) && u.matches(f, old.File) {
 			u.skipped(f.info.Size())
 		} else {
 			changed = append(changed, f)

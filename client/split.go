@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io"
 	"io/fs"
 	"time"
@@ -47,6 +48,8 @@ type PutOptions struct {
 	Exclusive bool
 	// Progress hears of bytes as they are sent, from several goroutines. Those to be sent again are taken back.
 	Progress func(bytes int64)
+
+	replaceLink bool
 }
 
 var errTooManyFragments = wire.Faultf(wire.Fault_LIMIT, "a file can have at most %d fragments", wire.MaxFragments)
@@ -77,6 +80,26 @@ func (o PutOptions) Check() error {
 	default:
 		return nil
 	}
+}
+
+// recipe stands for the options that shape a file. It is 0 if none is given.
+func (o PutOptions) recipe(like *pattern) uint64 {
+	if o.sizings() == 0 && o.Split == "" && o.Header == nil && o.Copies == 0 && o.On == nil {
+		return 0
+	}
+	sum := fnv.New64a()
+	fmt.Fprintln(sum, o.Split, *cmp.Or(o.Header, new(-1)), o.Fragments, o.FragmentSize, o.Copies, o.On)
+	if like != nil {
+		for _, fragment := range like.fragments {
+			fmt.Fprintln(sum, fragment.Records)
+		}
+	}
+	return sum.Sum64()
+}
+
+// asksForCuts reports whether data that cannot be cut is an error.
+func (o PutOptions) asksForCuts() bool {
+	return o.Split != "none" && (o.Split != "" || o.sizings() > 0 && o.Fragments != 1 || o.Header != nil)
 }
 
 // cutting is how one put cuts its source.
@@ -118,7 +141,7 @@ func (c *Client) pattern(ctx context.Context, name string) (*pattern, error) {
 // cutting needs options that have passed Check.
 func (o PutOptions) cutting(destination string, like *pattern) cutting {
 	c := cutting{header: record.DefaultHeader, count: o.Fragments, size: cmp.Or(o.FragmentSize, DefaultFragmentSize), like: like}
-	c.asked = o.Split != "" || o.sizings() > 0 && o.Fragments != 1 || o.Header != nil
+	c.asked = o.asksForCuts()
 	if o.Header != nil {
 		c.header = *o.Header
 	}
@@ -130,6 +153,9 @@ func (o PutOptions) cutting(destination string, like *pattern) cutting {
 			theirs = like.Format
 		}
 		c.format = cmp.Or(c.format, theirs, record.Lines)
+	}
+	if like != nil && o.Header == nil && c.format.SameKind(like.Format) {
+		c.header = like.Header
 	}
 	return c
 }
@@ -205,7 +231,8 @@ func (c *cuts) unlike(matched []Fragment, more int64) error {
 		}
 		return records
 	}
-	return fmt.Errorf("it has %d records, and %s, which it is to be like, has %d", sum(matched)+more, names.Quote(c.like.Path), sum(c.like.fragments))
+	return fmt.Errorf("it has %d records, and %s, which it is to be like, has %d (split by %s with --header %d, and by %s with %d)",
+		sum(matched)+more, names.Quote(c.like.Path), sum(c.like.fragments), c.Format(), c.records.Header, c.like.Format, c.like.Header)
 }
 
 // misfit returns err if it only says that the source does not fit its format, and nobody asked for cuts.

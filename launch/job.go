@@ -175,7 +175,7 @@ func (j *job) outputs() []*wire.Publish {
 	var outputs []*wire.Publish
 	for i, output := range j.layout.Outputs {
 		outputs = append(outputs, &wire.Publish{
-			Content: j.outputContent(i), Path: output.Path, Mode: outputMode,
+			Content: j.outputContent(i), Path: output.Path, Mode: outputMode &^ j.plan.Spec.Umask,
 			Records:   &wire.Records{Format: []byte(record.FormatOf(string(output.Path)).String()), Header: output.HeaderLines},
 			Fragments: uint32(j.layout.Tasks()), Exclusive: j.plan.Spec.Only != nil,
 		})

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -126,9 +127,14 @@ func resolve(tx *state.Access, plan *wire.JobPlan) (paths [][]byte, err error) {
 			}
 			return nil
 		}
-		err := tx.Glob(p, func(entry *wire.Entry) error {
+		// A pattern that ends with a slash matches only directories.
+		pattern := cmp.Or(strings.TrimSuffix(p, "/"), "/")
+		err := tx.Glob(pattern, func(entry *wire.Entry) error {
 			if string(entry.Path) != p {
 				source.Shape = wire.Source_GLOB
+			}
+			if target, _ := tx.Stat(string(entry.Path), true); pattern != p && !target.GetInode().GetDir() {
+				return nil
 			}
 			return addTree(tx, entry, add)
 		})

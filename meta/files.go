@@ -97,7 +97,7 @@ func (s *Server) Open(ctx context.Context, request *wire.OpenRequest) (*wire.Ope
 	if len(request.Paths) > wire.MaxBatch {
 		return nil, errBatchTooLarge
 	}
-	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: request.Paths, Lenient: true}}})
+	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: request.Paths, Lenient: true, NoFollow: request.NoFollow}}})
 	if err != nil {
 		return nil, err
 	}

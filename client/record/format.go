@@ -59,6 +59,9 @@ func (f Format) String() string {
 // IsTable reports whether the format is csv, with whatever separator.
 func (f Format) IsTable() bool { return f.kind == csv }
 
+// SameKind reports whether two formats differ at most in their argument.
+func (f Format) SameKind(other Format) bool { return f.kind == other.kind }
+
 func (f Format) isText() bool { return f.kind != none && f.kind != fixed }
 
 // FormatOf returns the format that a file's extension implies, or the zero Format.

@@ -19,6 +19,8 @@ type Errands struct {
 	Report  func(error)
 	// Output, if set, returns the error that the command's output has met.
 	Output func() error
+
+	batch *client.Batch
 }
 
 // Tolerate reports an error that concerns one operand, and returns one that would only come again.
@@ -59,7 +61,29 @@ func (e *Errands) Each(entries iter.Seq2[client.Entry, error], visit func(client
 // Batch runs edit with a batch, whose refusals are reported.
 func (e *Errands) Batch(edit func(*client.Batch) error) error {
 	b := e.Cluster.NewBatch(e.Report)
-	return cmp.Or(edit(b), b.Flush(e.Ctx))
+	e.batch = b
+	return cmp.Or(edit(b), b.CloseDirs(e.Ctx))
+}
+
+// Walk visits a directory and all beneath it. One that cannot be listed is tried again
+// after the batch so far, which may open it, as chmod -R u+rx does.
+func (e *Errands) Walk(top string, visit func(client.Entry) error) error {
+	return e.walk(top, false, visit)
+}
+
+func (e *Errands) walk(top string, again bool, visit func(client.Entry) error) error {
+	for entry, err := range e.Cluster.Walk(e.Ctx, top) {
+		repeated := again && entry.Path == top
+		if err == nil && !repeated {
+			err = visit(entry)
+		} else if errors.Is(err, fs.ErrPermission) && e.batch != nil && entry.Path != "" && !repeated {
+			err = cmp.Or(e.batch.Flush(e.Ctx), e.walk(entry.Path, true, visit))
+		}
+		if err := e.Tolerate(err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Chmod runs walk, which gives entries their modes from the top down. A directory that its

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"gridfield/client"
 )
@@ -24,6 +25,13 @@ func FormatMode(mode fs.FileMode) string {
 		text[9] = "Tt"[mode&1]
 	}
 	return string(text)
+}
+
+// Umask returns the bits that the user keeps from new files. Call it before anything else makes one.
+func Umask() fs.FileMode {
+	mask := syscall.Umask(0o077)
+	syscall.Umask(mask)
+	return fs.FileMode(mask)
 }
 
 var errBadMode = errors.New("want a mode such as 640 or u+x,go-w, without setuid")
@@ -48,6 +56,10 @@ func ParseMode(text string) (func(fs.FileMode) fs.FileMode, error) {
 	}
 	return func(old fs.FileMode) fs.FileMode {
 		bits, _ := change(old)
+		// As with GNU chmod, a shared directory loses its setgid bit only to g-s, or to five digits.
+		if old.IsDir() && !strings.Contains(text, "s") && (notOctal != nil || len(text) < 5) {
+			bits |= client.UnixMode(old & fs.ModeSetgid)
+		}
 		return old.Type() | client.FileMode(bits)
 	}, nil
 }

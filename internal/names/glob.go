@@ -1,10 +1,17 @@
 package names
 
-import "path"
+import (
+	"path"
+	"strings"
+)
 
 // Matcher returns the test of whether a name matches a shell's pattern. A malformed pattern matches nothing.
 func Matcher(glob string) (func(name string) bool, error) {
 	// The library negates a class with ^, and a shell with ! as well.
+	if strings.Contains(glob, "[:") {
+		glob = strings.NewReplacer("[:alpha:]", "a-zA-Z", "[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9",
+			"[:upper:]", "A-Z", "[:lower:]", "a-z", "[:xdigit:]", "0-9a-fA-F", "[:space:]", " \t-\r").Replace(glob)
+	}
 	pattern, inClass := []byte(glob), false
 	for i := 0; i < len(pattern); i++ {
 		switch c := pattern[i]; {

@@ -612,8 +612,10 @@ func (x *Inode) GetHasXattrs() bool {
 type Records struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As given to --split.
-	Format        []byte `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
-	Header        uint32 `protobuf:"varint,2,opt,name=header,proto3" json:"header,omitempty"`
+	Format []byte `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
+	Header uint32 `protobuf:"varint,2,opt,name=header,proto3" json:"header,omitempty"`
+	// Stands for the options that shaped the file, so that --update can tell when they change.
+	Recipe        uint64 `protobuf:"fixed64,3,opt,name=recipe,proto3" json:"recipe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +660,13 @@ func (x *Records) GetFormat() []byte {
 func (x *Records) GetHeader() uint32 {
 	if x != nil {
 		return x.Header
+	}
+	return 0
+}
+
+func (x *Records) GetRecipe() uint64 {
+	if x != nil {
+		return x.Recipe
 	}
 	return 0
 }
@@ -1825,10 +1834,11 @@ const file_files_proto_rawDesc = "" +
 	"\rchanged_nanos\x18\f \x01(\x03R\fchangedNanos\x12/\n" +
 	"\arecords\x18\r \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12\x1d\n" +
 	"\n" +
-	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\"9\n" +
+	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\"Q\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
-	"\x06header\x18\x02 \x01(\rR\x06header\"1\n" +
+	"\x06header\x18\x02 \x01(\rR\x06header\x12\x16\n" +
+	"\x06recipe\x18\x03 \x01(\x06R\x06recipe\"1\n" +
 	"\x05Xattr\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"5\n" +

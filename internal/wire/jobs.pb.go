@@ -325,7 +325,9 @@ type JobSpec struct {
 	Shipped []byte `protobuf:"bytes,19,opt,name=shipped,proto3" json:"shipped,omitempty"`
 	Program []byte `protobuf:"bytes,20,opt,name=program,proto3" json:"program,omitempty"`
 	// How many lines at the start of each output are a header.
-	OutHeader     *uint32 `protobuf:"varint,21,opt,name=out_header,json=outHeader,proto3,oneof" json:"out_header,omitempty"`
+	OutHeader *uint32 `protobuf:"varint,21,opt,name=out_header,json=outHeader,proto3,oneof" json:"out_header,omitempty"`
+	// The bits that new outputs do not get.
+	Umask         uint32 `protobuf:"varint,24,opt,name=umask,proto3" json:"umask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -517,6 +519,13 @@ func (x *JobSpec) GetProgram() []byte {
 func (x *JobSpec) GetOutHeader() uint32 {
 	if x != nil && x.OutHeader != nil {
 		return *x.OutHeader
+	}
+	return 0
+}
+
+func (x *JobSpec) GetUmask() uint32 {
+	if x != nil {
+		return x.Umask
 	}
 	return 0
 }
@@ -1257,7 +1266,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x03OUT\x10\x03\"1\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\rR\x04last\"\xb9\x05\n" +
+	"\x04last\x18\x02 \x01(\rR\x04last\"\xcf\x05\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -1287,7 +1296,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\ashipped\x18\x13 \x01(\fR\ashipped\x12\x18\n" +
 	"\aprogram\x18\x14 \x01(\fR\aprogram\x12\"\n" +
 	"\n" +
-	"out_header\x18\x15 \x01(\rH\x00R\toutHeader\x88\x01\x01B\r\n" +
+	"out_header\x18\x15 \x01(\rH\x00R\toutHeader\x88\x01\x01\x12\x14\n" +
+	"\x05umask\x18\x18 \x01(\rR\x05umaskB\r\n" +
 	"\v_out_header\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +

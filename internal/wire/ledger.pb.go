@@ -670,10 +670,12 @@ func (*Op_EditGroup) isOp_Op() {}
 func (*Op_SetQuota) isOp_Op() {}
 
 type Mkdir struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Parents       bool                   `protobuf:"varint,2,opt,name=parents,proto3" json:"parents,omitempty"`
-	Mode          uint32                 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Path    []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Parents bool                   `protobuf:"varint,2,opt,name=parents,proto3" json:"parents,omitempty"`
+	Mode    uint32                 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	// A symbolic link at the path is replaced, not followed, here and in the other ops.
+	ReplaceLink   bool `protobuf:"varint,4,opt,name=replace_link,json=replaceLink,proto3" json:"replace_link,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -727,6 +729,13 @@ func (x *Mkdir) GetMode() uint32 {
 		return x.Mode
 	}
 	return 0
+}
+
+func (x *Mkdir) GetReplaceLink() bool {
+	if x != nil {
+		return x.ReplaceLink
+	}
+	return false
 }
 
 type Remove struct {
@@ -849,7 +858,9 @@ type Link struct {
 	To        []byte                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	Exclusive bool                   `protobuf:"varint,4,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	// A copy keeps the time and the extended attributes.
-	Preserve      bool `protobuf:"varint,5,opt,name=preserve,proto3" json:"preserve,omitempty"`
+	Preserve bool `protobuf:"varint,5,opt,name=preserve,proto3" json:"preserve,omitempty"`
+	// For a copy. A link at from is then copied as a link, too.
+	ReplaceLink   bool `protobuf:"varint,6,opt,name=replace_link,json=replaceLink,proto3" json:"replace_link,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +926,13 @@ func (x *Link) GetExclusive() bool {
 func (x *Link) GetPreserve() bool {
 	if x != nil {
 		return x.Preserve
+	}
+	return false
+}
+
+func (x *Link) GetReplaceLink() bool {
+	if x != nil {
+		return x.ReplaceLink
 	}
 	return false
 }
@@ -1122,6 +1140,7 @@ type Pin struct {
 	Paths [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
 	// A path that cannot be read gets a fault in its entry, and the others are still pinned.
 	Lenient       bool `protobuf:"varint,3,opt,name=lenient,proto3" json:"lenient,omitempty"`
+	NoFollow      bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1173,6 +1192,13 @@ func (x *Pin) GetPaths() [][]byte {
 func (x *Pin) GetLenient() bool {
 	if x != nil {
 		return x.Lenient
+	}
+	return false
+}
+
+func (x *Pin) GetNoFollow() bool {
+	if x != nil {
+		return x.NoFollow
 	}
 	return false
 }
@@ -1249,6 +1275,7 @@ type Publish struct {
 	Only          *Fragment              `protobuf:"bytes,6,opt,name=only,proto3" json:"only,omitempty"`
 	Records       *Records               `protobuf:"bytes,7,opt,name=records,proto3" json:"records,omitempty"`
 	ModifiedNanos *int64                 `protobuf:"varint,8,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
+	ReplaceLink   bool                   `protobuf:"varint,9,opt,name=replace_link,json=replaceLink,proto3" json:"replace_link,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1337,6 +1364,13 @@ func (x *Publish) GetModifiedNanos() int64 {
 		return *x.ModifiedNanos
 	}
 	return 0
+}
+
+func (x *Publish) GetReplaceLink() bool {
+	if x != nil {
+		return x.ReplaceLink
+	}
+	return false
 }
 
 type MarkReplica struct {
@@ -2026,11 +2060,12 @@ const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"edit_group\x18\x16 \x01(\v2\x17.gridfield.v1.EditGroupH\x00R\teditGroup\x122\n" +
 	"\tset_quota\x18\x17 \x01(\v2\x13.gridfield.v1.QuotaH\x00R\bsetQuotaB\x04\n" +
-	"\x02op\"I\n" +
+	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
 	"\aparents\x18\x02 \x01(\bR\aparents\x12\x12\n" +
-	"\x04mode\x18\x03 \x01(\rR\x04mode\"}\n" +
+	"\x04mode\x18\x03 \x01(\rR\x04mode\x12!\n" +
+	"\freplace_link\x18\x04 \x01(\bR\vreplaceLink\"}\n" +
 	"\x06Remove\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x1a.gridfield.v1.Remove.ScopeR\x05scope\"-\n" +
@@ -2041,13 +2076,14 @@ const file_ledger_proto_rawDesc = "" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\fR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\fR\x02to\x12\x1c\n" +
-	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xbb\x01\n" +
+	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xde\x01\n" +
 	"\x04Link\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.gridfield.v1.Link.KindR\x04kind\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x0e\n" +
 	"\x02to\x18\x03 \x01(\fR\x02to\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\bR\texclusive\x12\x1a\n" +
-	"\bpreserve\x18\x05 \x01(\bR\bpreserve\"(\n" +
+	"\bpreserve\x18\x05 \x01(\bR\bpreserve\x12!\n" +
+	"\freplace_link\x18\x06 \x01(\bR\vreplaceLink\"(\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04HARD\x10\x00\x12\f\n" +
 	"\bSYMBOLIC\x10\x01\x12\b\n" +
@@ -2072,15 +2108,16 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03ADD\x10\x00\x12\x12\n" +
 	"\x0eREMOVE_MEMBERS\x10\x01\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x02\"K\n" +
+	"\x06REMOVE\x10\x02\"h\n" +
 	"\x03Pin\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x18\n" +
-	"\alenient\x18\x03 \x01(\bR\alenient\"m\n" +
+	"\alenient\x18\x03 \x01(\bR\alenient\x12\x1b\n" +
+	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\"m\n" +
 	"\x05Stage\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x124\n" +
-	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xa3\x02\n" +
+	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xc6\x02\n" +
 	"\aPublish\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x12\n" +
@@ -2089,7 +2126,8 @@ const file_ledger_proto_rawDesc = "" +
 	"\texclusive\x18\x05 \x01(\bR\texclusive\x12*\n" +
 	"\x04only\x18\x06 \x01(\v2\x16.gridfield.v1.FragmentR\x04only\x12/\n" +
 	"\arecords\x18\a \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12*\n" +
-	"\x0emodified_nanos\x18\b \x01(\x03H\x00R\rmodifiedNanos\x88\x01\x01B\x11\n" +
+	"\x0emodified_nanos\x18\b \x01(\x03H\x00R\rmodifiedNanos\x88\x01\x01\x12!\n" +
+	"\freplace_link\x18\t \x01(\bR\vreplaceLinkB\x11\n" +
 	"\x0f_modified_nanos\"W\n" +
 	"\vMarkReplica\x12\x1a\n" +
 	"\bfragment\x18\x01 \x01(\fR\bfragment\x12\x12\n" +

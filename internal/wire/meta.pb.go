@@ -521,6 +521,7 @@ type OpenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lease         []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	Paths         [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	NoFollow      bool                   `protobuf:"varint,3,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -567,6 +568,13 @@ func (x *OpenRequest) GetPaths() [][]byte {
 		return x.Paths
 	}
 	return nil
+}
+
+func (x *OpenRequest) GetNoFollow() bool {
+	if x != nil {
+		return x.NoFollow
+	}
+	return false
 }
 
 // Opened has an entry for each path. Their pins are numbered from first_pin.
@@ -1596,10 +1604,11 @@ const file_meta_proto_rawDesc = "" +
 	"\aEntries\x12-\n" +
 	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\"\x19\n" +
 	"\aLeaseID\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\"9\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\"V\n" +
 	"\vOpenRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
-	"\x05paths\x18\x02 \x03(\fR\x05paths\"|\n" +
+	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x1b\n" +
+	"\tno_follow\x18\x03 \x01(\bR\bnoFollow\"|\n" +
 	"\x06Opened\x12-\n" +
 	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\x12\x1b\n" +
 	"\tfirst_pin\x18\x02 \x01(\rR\bfirstPin\x12&\n" +

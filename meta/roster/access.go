@@ -82,7 +82,7 @@ func tooFew(fewest, have int, down []string) error {
 	if down != nil {
 		detail = " (down: " + strings.Join(down[:min(len(down), 8)], ", ") + ")"
 	}
-	return wire.Faultf(wire.Fault_UNAVAILABLE, "a write needs %d nodes for its copies, and has %d%s", fewest, have, detail)
+	return wire.Faultf(wire.Fault_UNAVAILABLE, "a write needs %d nodes for its copies, and has %d%s; one copy has to be asked for, with --copies 1", fewest, have, detail)
 }
 
 // Free tells nodes to delete the replicas of fragments that have left the catalogue.

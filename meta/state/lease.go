@@ -39,7 +39,7 @@ func (c *change) pin(op *wire.Pin) error {
 	}
 	c.result.FirstPin = lease.Pins
 	for _, p := range op.Paths {
-		entry, err := c.readable(string(p))
+		entry, err := c.readable(string(p), !op.NoFollow)
 		if err != nil && !op.Lenient {
 			return err
 		} else if err != nil {

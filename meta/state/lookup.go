@@ -46,6 +46,8 @@ type place struct {
 	// trail leads from the root, with no link on the way. missing are the names that do not exist yet beneath its end.
 	trail   []step
 	missing []string
+	// displaced is a link that has the one missing name now.
+	displaced *step
 }
 
 func (at place) last() step   { return at.trail[len(at.trail)-1] }
@@ -141,9 +143,30 @@ func (a *Access) Stat(p string, follow bool) (*wire.Entry, error) {
 	return at.last().entry(p), nil
 }
 
-func (a *Access) readable(p string) (*wire.Entry, error) {
-	found, err := a.lookupWith(p, mayRead)
-	return found.entry(p), err
+func (a *Access) readable(p string, follow bool) (*wire.Entry, error) {
+	entry, err := a.Stat(p, follow)
+	if err == nil && !a.may(entry.Inode, mayRead) {
+		return nil, pathFault(wire.Fault_DENIED, p)
+	}
+	return entry, err
+}
+
+// walkOverLink is walk for what is to replace a link at the path, if there is one. The place is then as if that had gone.
+func (a *Access) walkOverLink(p string) (place, error) {
+	at, err := a.walk(p, false)
+	if link := at.last(); err == nil && at.exists() && link.Target != nil {
+		if !a.mayUnlink(at.parent().Inode, link.Inode) {
+			return at, at.fault(wire.Fault_DENIED)
+		}
+		at.trail, at.missing, at.displaced = at.trail[:len(at.trail)-1], []string{link.name}, &link
+	}
+	return at, err
+}
+
+// leadsTo reports whether following a path ends at that inode.
+func (a *Access) leadsTo(p string, inode *step) bool {
+	at, err := a.lookup(p, true)
+	return err == nil && inode != nil && at.last().number == inode.number
 }
 
 // List returns the entries of a directory whose names start with prefix, in name order.

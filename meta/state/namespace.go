@@ -35,6 +35,7 @@ func (a *Access) canCreate(at place, size int64) error {
 // create makes the missing names of a place: directories, and then leaf.
 func (c *change) create(at place, leaf *wire.Inode) step {
 	dir := at.last()
+	c.vacate(vacancy{dir: dir, occupant: at.displaced})
 	for i, name := range at.missing {
 		inode := &wire.Inode{Dir: true, Mode: dirMode, ModifiedNanos: c.TimeNanos}
 		if i == len(at.missing)-1 {
@@ -93,6 +94,9 @@ func (c *change) dropName(s step) {
 
 func (c *change) mkdir(op *wire.Mkdir) error {
 	at, err := c.walk(string(op.Path), op.Parents)
+	if op.ReplaceLink {
+		at, err = c.walkOverLink(at.path)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -185,6 +189,10 @@ func (c *change) vacate(v vacancy) {
 	}
 }
 
+func sameFile(a, b []byte) error {
+	return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(a), names.Quote(b))
+}
+
 func (c *change) rename(op *wire.Rename) error {
 	from, err := c.removable(string(op.From))
 	if err != nil {
@@ -192,12 +200,14 @@ func (c *change) rename(op *wire.Rename) error {
 	}
 	moved := from.last()
 	if same, err := c.lookup(string(op.To), false); err == nil && same.last().number == moved.number {
-		return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(op.From), names.Quote(op.To))
+		return sameFile(op.From, op.To)
 	}
 	to, v, err := c.vacancy(string(op.To), moved.Dir, op.Exclusive)
 	switch {
 	case err != nil:
 		return err
+	case c.leadsTo(from.path, v.occupant):
+		return sameFile(op.From, op.To)
 	case slices.ContainsFunc(to.trail, func(s step) bool { return s.number == moved.number }):
 		return wire.Faultf(wire.Fault_INVALID, "%s: a directory cannot be moved into itself", names.Quote(op.From))
 	case moved.Dir && v.dir.number != from.parent().number && !c.may(moved.Inode, mayWrite):
@@ -250,11 +260,17 @@ func (c *change) symlink(op *wire.Link) error {
 	if err != nil {
 		return err
 	}
-	at.trail, at.missing = []step{v.dir}, []string{v.name}
+	target := string(op.From)
+	if !path.IsAbs(target) {
+		target = path.Dir(at.path) + "/" + target
+	}
+	if c.leadsTo(path.Clean(target), v.occupant) {
+		return sameFile(op.From, op.To)
+	}
+	at.trail, at.missing, at.displaced = []step{v.dir}, []string{v.name}, v.occupant
 	if err := c.canCreate(at, 0); err != nil {
 		return err
 	}
-	c.vacate(v)
 	c.create(at, &wire.Inode{Mode: 0o777, Target: op.From, ModifiedNanos: c.TimeNanos})
 	return nil
 }

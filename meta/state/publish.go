@@ -9,7 +9,7 @@ const maxFormatSize = 8 << 10
 
 // CanPublish returns how large a file the user could give this path, or why none.
 func (a *Access) CanPublish(p string, exclusive bool) (room int64, err error) {
-	at, err := a.writable(p, exclusive, 0)
+	at, err := a.writable(p, exclusive, false, 0)
 	switch {
 	case err != nil:
 		return 0, err
@@ -21,8 +21,12 @@ func (a *Access) CanPublish(p string, exclusive bool) (room int64, err error) {
 }
 
 // writable looks up where a file of that size is to go.
-func (a *Access) writable(p string, exclusive bool, size int64) (place, error) {
-	at, err := a.walk(p, !exclusive)
+func (a *Access) writable(p string, exclusive, replaceLink bool, size int64) (at place, err error) {
+	if replaceLink && !exclusive {
+		at, err = a.walkOverLink(p)
+	} else {
+		at, err = a.walk(p, !exclusive)
+	}
 	switch old := at.last(); {
 	case err != nil:
 		return at, err
@@ -65,7 +69,7 @@ func (c *change) publish(op *wire.Publish) error {
 	if err != nil {
 		return err
 	}
-	at, err := c.writable(string(op.Path), op.Exclusive, file.Size)
+	at, err := c.writable(string(op.Path), op.Exclusive, op.ReplaceLink, file.Size)
 	if err != nil {
 		return err
 	}
@@ -112,17 +116,23 @@ func (c *change) prepareContent(op *wire.Publish, file *wire.Inode) (seal func()
 }
 
 func (c *change) copyFile(op *wire.Link) error {
+	if link, err := c.lookup(string(op.From), false); op.ReplaceLink && err == nil && link.last().Target != nil {
+		if to, err := c.lookup(string(op.To), false); err == nil && c.leadsTo(link.path, new(to.last())) {
+			return sameFile(op.From, op.To)
+		}
+		return c.symlink(&wire.Link{From: link.last().Target, To: op.To, Exclusive: op.Exclusive})
+	}
 	from, err := c.lookupWith(string(op.From), mayRead)
 	if err != nil {
 		return err
 	} else if from.Dir {
 		return pathFault(wire.Fault_IS_DIR, string(op.From))
 	}
-	to, err := c.writable(string(op.To), op.Exclusive, from.Size)
+	to, err := c.writable(string(op.To), op.Exclusive, op.ReplaceLink, from.Size)
 	if err != nil {
 		return err
 	} else if to.exists() && to.last().number == from.number {
-		return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(op.From), names.Quote(op.To))
+		return sameFile(op.From, op.To)
 	}
 	file := &wire.Inode{Mode: from.Mode, Content: from.Content, Size: from.Size, Fragments: from.Fragments, Records: from.Records, ModifiedNanos: c.TimeNanos}
 	if op.Preserve {

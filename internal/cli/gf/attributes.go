@@ -14,7 +14,7 @@ import (
 	"gridfield/internal/names"
 )
 
-// eachChanged visits what chmod or chown names and, with -R, all beneath it.
+// eachChanged visits what chown names and, with -R, all beneath it.
 func (c *call) eachChanged(visit func(e client.Entry, named bool) error) error {
 	if !c.Bool("recursive") {
 		return c.eachMatch(c.Args().Tail(), func(e client.Entry) error { return visit(e, true) })
@@ -28,14 +28,22 @@ func chmod(c *call) error {
 		return usagef("%s: %v", names.Quote(c.Args().First()), err)
 	}
 	return c.Chmod(func(set func(client.Entry, fs.FileMode) error) error {
-		return c.eachChanged(func(e client.Entry, named bool) (err error) {
-			if e.IsSymlink() && named {
-				e, err = c.stat(e.Path)
-			}
-			if err != nil || e.IsSymlink() {
-				return err
+		visit := func(e client.Entry) error {
+			if e.IsSymlink() {
+				return nil
 			}
 			return set(e, change(e.Mode))
+		}
+		return c.eachMatch(c.Args().Tail(), func(top client.Entry) (err error) {
+			if top.IsSymlink() {
+				if top, err = c.stat(top.Path); err != nil {
+					return err
+				}
+			}
+			if c.Bool("recursive") {
+				return c.beneath(top, visit)
+			}
+			return visit(top)
 		})
 	})
 }
@@ -115,7 +123,7 @@ func xattr(c *call) error {
 }
 
 func (c *call) showXattrs(r xattrRequest) error {
-	matches, err := c.matches(r.paths)
+	matches, err := c.sources(r.paths)
 	list := newListing(c, nil, func(x xattrRow) []string {
 		text := names.Quote(x.Name)
 		if r.verb == "get" {

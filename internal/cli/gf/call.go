@@ -64,7 +64,7 @@ func (c *call) beneath(top client.Entry, visit func(client.Entry) error) error {
 	if !top.IsDir() {
 		return visit(top)
 	}
-	return c.Each(c.Cluster.Walk(c.Ctx, top.Path), visit)
+	return c.Walk(top.Path, visit)
 }
 
 func (c *call) eachBeneath(patterns []string, visit func(top, entry client.Entry) error) error {

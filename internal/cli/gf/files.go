@@ -102,7 +102,7 @@ func editingCommands() []*urfave.Command {
 			Name: "rm", Usage: "remove files and trees", ArgsUsage: "PATH...",
 			Flags: flags(switchFlag("recursive", "remove directories and all beneath them", "r", "R"),
 				switchFlag("dir", "remove empty directories", "d"), switchFlag("force", "ignore what does not exist", "f")),
-			Action: action(1, anyNumber, rm),
+			Action: action(0, anyNumber, rm),
 		},
 		{Name: "mv", Usage: "rename or move", ArgsUsage: "SRC... DST", Flags: flags(keep, force), Action: action(2, anyNumber, mv)},
 		{

@@ -93,7 +93,7 @@ func get(c *call) error {
 	if err != nil {
 		return err
 	}
-	matches, err := c.matches(sources)
+	matches, err := c.sources(sources)
 	if err != nil || matches == nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func get(c *call) error {
 	var transfers []client.Transfer
 	for _, entry := range matches {
 		to := target
-		if intoDir && !strings.HasSuffix(sources[0], "/.") {
+		if intoDir && !entry.contents {
 			to = strings.TrimSuffix(target, "/") + "/" + path.Base(entry.Path)
 		}
 		transfers = append(transfers, client.Transfer{From: entry.Path, To: to})

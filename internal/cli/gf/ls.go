@@ -104,7 +104,7 @@ func ls(c *call) error {
 	operands := c.operandsOrHome()
 	named, _ := c.Cluster.Abs(operands[0])
 	err := c.eachMatch(operands, func(match client.Entry) error {
-		if match.IsSymlink() && !c.Bool("d") && (!c.Bool("l") || client.NamesDir(operands[0])) {
+		if match.IsSymlink() && !c.Bool("d") && !c.Bool("l") {
 			if target, _ := c.Cluster.Stat(c.Ctx, match.Path); target.IsDir() {
 				match = target
 			}

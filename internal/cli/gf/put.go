@@ -26,7 +26,7 @@ func putOptions(c *call) (client.PutOptions, error) {
 	})
 	options := client.PutOptions{
 		Split: c.String("split"), Header: header, Fragments: count, FragmentSize: size, Like: c.String("like"),
-		Decompress: c.Bool("decompress"), Copies: copies,
+		Decompress: c.Bool("decompress"), Copies: copies, Mode: 0o644 &^ cli.Umask(),
 	}
 	if c.IsSet("on") {
 		options.On = strings.Split(c.String("on"), ",")

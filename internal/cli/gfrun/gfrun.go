@@ -46,6 +46,7 @@ func run(ctx context.Context, options *options) (int, error) {
 		return 0, err
 	}
 	job := options.job
+	job.Umask = cli.Umask()
 	// A directory that has been removed is one that no node has.
 	job.Dir, _ = os.Getwd()
 	if options.dryRun {
