@@ -16,6 +16,9 @@ import (
 	"gridfield/internal/wire"
 )
 
+// parallelStores is how many fragments of one file are sent at once. It keeps the CPUs busy while some wait for their sync.
+const parallelStores = 16
+
 // PutResult says what was stored.
 type PutResult struct {
 	Size      int64
@@ -182,7 +185,7 @@ func (p *put) cutSection(ctx context.Context, s *io.SectionReader) ([]*wire.Frag
 		return nil, err
 	}
 	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(1 + parallelFragments)
+	work.SetLimit(1 + parallelStores)
 	var stored []**wire.Fragment
 	work.Go(func() error {
 		for {

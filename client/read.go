@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// parallelFragments is how many fragments of one file move at once.
+	// parallelFragments is how many fragments of one file are fetched at once.
 	parallelFragments = 4
 	maxReadAhead      = 4 << 20
 )

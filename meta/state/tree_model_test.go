@@ -110,6 +110,13 @@ func (m *model) resolve(p string, follow bool) (s spot, ok bool) {
 	return spot{trail[:max(1, len(trail)-1)], s.name, trail[len(trail)-1], nil}, true
 }
 
+// leadsTo raises no objection to a path that leads nowhere.
+func (m *model) leadsTo(p string, n *node) bool {
+	defer func(reasons []wire.Fault_Kind) { m.reasons = reasons }(m.reasons)
+	s, ok := m.find(p, true)
+	return ok && s.found == n
+}
+
 func (m *model) find(p string, follow bool) (spot, bool) {
 	s, ok := m.resolve(p, follow)
 	return s, ok && !m.object(s.found == nil, wire.Fault_NOT_FOUND)
@@ -272,7 +279,7 @@ func (m *model) rename(t *rapid.T) {
 		dst, ok = m.needName(to, exclusive, src.found)
 	}
 	if ok {
-		m.object(dst.found == src.found || slices.Contains(dst.dirs, src.found), wire.Fault_INVALID)
+		m.object(dst.found == src.found || slices.Contains(dst.dirs, src.found) || m.leadsTo(from, dst.found), wire.Fault_INVALID)
 		m.object(src.found.isDir() && src.dir() != dst.dir() && !m.may(src.found, "w"), wire.Fault_DENIED)
 	}
 	if m.step(t, &wire.Op{Op: &wire.Op_Rename{Rename: &wire.Rename{From: []byte(from), To: []byte(to), Exclusive: exclusive}}}) {
@@ -300,6 +307,7 @@ func (m *model) symlink(t *rapid.T) {
 	dst, ok := m.needName(to, exclusive, n)
 	if dst.missing = []string{dst.name}; ok {
 		m.needCreate(t, dst, 0)
+		m.object(m.leadsTo(path.Join(map[bool]string{false: path.Dir(to)}[path.IsAbs(n.target)], n.target), dst.found), wire.Fault_INVALID)
 	}
 	if m.step(t, link(wire.Link_SYMBOLIC, n.target, to, exclusive)) {
 		m.create(dst, n)
