@@ -94,7 +94,7 @@ func (c *Client) User() string { return c.user }
 // Abs returns the clean, absolute form of a cluster path, which may start with gf: or gfarm:.
 // A relative path starts at the user's home. Every method takes paths in any of these forms.
 func (c *Client) Abs(name string) (string, error) {
-	rest := cutScheme(name)
+	rest, _ := names.CutScheme(name)
 	switch {
 	case rest == "":
 		return "", wire.Faultf(wire.Fault_INVALID, "%s: the cluster path is empty", names.Quote(name))
@@ -110,16 +110,9 @@ func (c *Client) Abs(name string) (string, error) {
 
 // NamesDir reports whether a path is written as only a directory's can be, such as with a slash at its end.
 func NamesDir(name string) bool {
-	rest := cutScheme(name)
+	rest, _ := names.CutScheme(name)
 	last := rest[strings.LastIndexByte(rest, '/')+1:]
 	return rest != "" && (last == "" || last == "." || last == "..")
-}
-
-func cutScheme(name string) string {
-	if rest, ok := strings.CutPrefix(name, "gf:"); ok {
-		return rest
-	}
-	return strings.TrimPrefix(name, "gfarm:")
 }
 
 // rows yields the rows of a streamed listing, and then its error if it has one.

@@ -17,6 +17,17 @@ import (
 	"gridfield/internal/wire"
 )
 
+// UsageError is a command line that makes no sense, whatever the cluster holds.
+type UsageError struct{ error }
+
+// Usagef returns a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// ExitCode ends a command with nothing more to say.
+type ExitCode int
+
+func (e ExitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
+
 // Complain prints an error as one line on stderr.
 func Complain(command string, err error) {
 	message := err.Error()

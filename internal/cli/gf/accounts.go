@@ -60,7 +60,7 @@ func user(c *call) error {
 	case verb == "rm" && c.NArg() == 2:
 		return c.Cluster.RemoveUser(c.Ctx, c.Args().Get(1))
 	case !c.lists():
-		return usagef("user takes %s", c.Command.ArgsUsage)
+		return cli.Usagef("user takes %s", c.Command.ArgsUsage)
 	}
 	accounts, err := c.Cluster.Accounts(c.Ctx)
 	list := newListing(c, []string{"NAME", "ROLE", "ACCOUNT", "GROUPS"}, func(u client.User) []string {
@@ -96,7 +96,7 @@ func group(c *call) error {
 	case len(args) > 2 && args[0] == "rm":
 		return c.Cluster.RemoveFromGroup(c.Ctx, args[1], args[2:]...)
 	case !c.lists():
-		return usagef("group takes %s", c.Command.ArgsUsage)
+		return cli.Usagef("group takes %s", c.Command.ArgsUsage)
 	}
 	accounts, err := c.Cluster.Accounts(c.Ctx)
 	list := newListing(c, []string{"NAME", "MEMBERS"}, func(g client.Group) []string {
@@ -127,7 +127,7 @@ func setQuota(c *call) error {
 	if err := cmp.Or(bytesErr, filesErr); err != nil {
 		return err
 	} else if c.Args().First() != "set" || c.NArg() != 2 || bytes == nil && files == nil {
-		return usagef("set a limit with: quota set NAME --bytes SIZE --files N")
+		return cli.Usagef("set a limit with: quota set NAME --bytes SIZE --files N")
 	}
 	return c.Cluster.SetQuota(c.Ctx, client.Quota{Name: c.Args().Get(1), IsGroup: c.Bool("group"), MaxBytes: bytes, MaxFiles: files})
 }

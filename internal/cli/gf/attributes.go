@@ -25,7 +25,7 @@ func (c *call) eachChanged(visit func(e client.Entry, named bool) error) error {
 func chmod(c *call) error {
 	change, err := cli.ParseMode(c.Args().First())
 	if err != nil {
-		return usagef("%s: %v", names.Quote(c.Args().First()), err)
+		return cli.Usagef("%s: %v", names.Quote(c.Args().First()), err)
 	}
 	return c.Chmod(func(set func(client.Entry, fs.FileMode) error) error {
 		visit := func(e client.Entry) error {
@@ -51,7 +51,7 @@ func chmod(c *call) error {
 func chown(c *call) error {
 	owner, group, colon := strings.Cut(c.Args().First(), ":")
 	if owner == "" && group == "" {
-		return usagef("chown needs a user, a group, or both")
+		return cli.Usagef("chown needs a user, a group, or both")
 	} else if colon && group == "" {
 		group = owner
 	}
@@ -83,7 +83,7 @@ func (c *call) xattrRequest() (xattrRequest, error) {
 	case c.Bool("d") && len(args) >= 2:
 		return xattrRequest{"rm", args[0], "", args[1:]}, nil
 	case c.Bool("w") || c.Bool("p") || c.Bool("d") || isVerb && len(args) != count:
-		return xattrRequest{}, usagef("xattr takes %s", c.Command.ArgsUsage)
+		return xattrRequest{}, cli.Usagef("xattr takes %s", c.Command.ArgsUsage)
 	case isVerb:
 		return xattrRequest{args[0], padded[2], padded[3], args[1:2]}, nil
 	default:

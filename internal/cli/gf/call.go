@@ -25,9 +25,9 @@ const anyNumber = -1
 func action(least, most int, run func(*call) error) urfave.ActionFunc {
 	return func(c *urfave.Context) error {
 		if c.NArg() < least {
-			return usagef("%s needs %s", c.Command.Name, c.Command.ArgsUsage)
+			return cli.Usagef("%s needs %s", c.Command.Name, c.Command.ArgsUsage)
 		} else if most != anyNumber && c.NArg() > most {
-			return usagef("%s does not take the operand %s", c.Command.Name, names.Quote(c.Args().Get(most)))
+			return cli.Usagef("%s does not take the operand %s", c.Command.Name, names.Quote(c.Args().Get(most)))
 		}
 		cluster, err := client.New()
 		if err != nil {
@@ -38,7 +38,7 @@ func action(least, most int, run func(*call) error) urfave.ActionFunc {
 		if err := run(this); err != nil || !this.failed {
 			return err
 		}
-		return exitCode(1)
+		return cli.ExitCode(1)
 	}
 }
 

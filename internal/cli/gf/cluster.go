@@ -69,7 +69,7 @@ func config(c *call) error {
 	if verb == "set" && c.NArg() == 3 {
 		return c.Cluster.Set(c.Ctx, client.Setting{Key: key, Value: c.Args().Get(2)})
 	} else if c.NArg() > 0 && (verb != "get" || c.NArg() != 2) {
-		return usagef("config takes %s", c.Command.ArgsUsage)
+		return cli.Usagef("config takes %s", c.Command.ArgsUsage)
 	}
 	settings, err := c.Cluster.Settings(c.Ctx)
 	if err != nil {

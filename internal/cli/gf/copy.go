@@ -21,7 +21,7 @@ type source struct {
 func (c *call) sources(patterns []string) (all []source, err error) {
 	for i := 0; i < len(patterns) && err == nil; i++ {
 		err = c.eachMatch(patterns[i:i+1], func(e client.Entry) error {
-			all = append(all, source{e, endsInDot(patterns[i])})
+			all = append(all, source{e, names.EndsInDot(patterns[i])})
 			return nil
 		})
 	}
@@ -127,7 +127,7 @@ func ln(c *call) (err error) {
 	}
 	var targets []source
 	for _, text := range c.allButLast() {
-		if strings.HasPrefix(text, "gf:") || strings.HasPrefix(text, "gfarm:") {
+		if names.HasScheme(text) {
 			if text, err = c.Cluster.Abs(text); err != nil {
 				return err
 			}

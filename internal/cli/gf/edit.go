@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"path"
-	"strings"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
@@ -37,12 +35,6 @@ func rmdir(c *call) error {
 	return c.eachNamed(func(b *client.Batch, e client.Entry) error { return b.RemoveDir(c.Ctx, e.Path) })
 }
 
-// endsInDot reports whether an operand is such as DIR/., which stands for what DIR holds and not for its name.
-func endsInDot(operand string) bool {
-	last := path.Base(strings.TrimPrefix(strings.TrimPrefix(operand, "gf:"), "gfarm:"))
-	return last == "." || last == ".."
-}
-
 func nameInFull(p string) error {
 	return fmt.Errorf("%s: to move or remove it, name it in full, not by dots", names.Quote(p))
 }
@@ -51,7 +43,7 @@ func nameInFull(p string) error {
 func (c *call) eachNamed(remove func(*client.Batch, client.Entry) error) error {
 	return c.editEach(func(b *client.Batch, operand string) error {
 		return c.eachMatch([]string{operand}, func(e client.Entry) error {
-			if endsInDot(operand) {
+			if names.EndsInDot(operand) {
 				return nameInFull(e.Path)
 			}
 			return remove(b, e)
@@ -63,7 +55,7 @@ func rm(c *call) error {
 	if c.Bool("force") {
 		c.forgiven = fs.ErrNotExist
 	} else if c.NArg() == 0 {
-		return usagef("rm needs %s", c.Command.ArgsUsage)
+		return cli.Usagef("rm needs %s", c.Command.ArgsUsage)
 	}
 	return c.eachNamed(func(b *client.Batch, e client.Entry) error {
 		switch {

@@ -107,14 +107,14 @@ func compare(value string, measure func(found) int64) (test, error) {
 func (c *call) tests() (tests []test, err error) {
 	for _, operand := range c.Args().Slice() {
 		if operand == "!" || operand == "(" || operand == ")" {
-			return nil, usagef("find has no %s; every test must pass", operand)
+			return nil, cli.Usagef("find has no %s; every test must pass", operand)
 		}
 	}
 	for _, t := range findTests() {
 		for _, value := range c.StringSlice(t.flag) {
 			one, err := t.parse(c, value)
 			if err != nil {
-				return nil, usagef("-%s %s: %v", t.flag, names.Quote(value), err)
+				return nil, cli.Usagef("-%s %s: %v", t.flag, names.Quote(value), err)
 			}
 			tests = append(tests, one)
 		}

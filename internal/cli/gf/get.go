@@ -37,7 +37,7 @@ func (c *call) selection() (selection, error) {
 	offset, offsetErr := parsed(c.Context, "offset", sizeOrZero)
 	length, lengthErr := parsed(c.Context, "length", sizeOrZero)
 	if only != nil && (c.IsSet("offset") || c.IsSet("length") || c.Bool("recursive")) {
-		return selection{}, usagef("-I goes with neither a range of bytes nor -r")
+		return selection{}, cli.Usagef("-I goes with neither a range of bytes nor -r")
 	} else if !c.IsSet("length") {
 		length = math.MaxInt64
 	}

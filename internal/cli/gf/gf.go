@@ -16,16 +16,6 @@ import (
 
 const name = "gf"
 
-// usageError is a command line that makes no sense, whatever the cluster holds.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// exitCode ends the command with nothing more to say.
-type exitCode int
-
-func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
-
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
 	app := &urfave.App{
@@ -42,7 +32,7 @@ func Main(args []string) int {
 			if c.NArg() == 0 {
 				return urfave.ShowAppHelp(c)
 			}
-			return usagef("there is no command %s", names.Quote(c.Args().First()))
+			return cli.Usagef("there is no command %s", names.Quote(c.Args().First()))
 		},
 	}
 	ctx, help := context.Background(), name
@@ -63,16 +53,16 @@ func Main(args []string) int {
 	return exit(ctx, help, app.RunContext(ctx, append([]string{name}, args...)))
 }
 
-func badUsage(_ *urfave.Context, err error, _ bool) error { return usageError{err} }
+func badUsage(_ *urfave.Context, err error, _ bool) error { return cli.Usagef("%w", err) }
 
 func exit(ctx context.Context, command string, err error) int {
 	if interrupt, ok := cli.Interruption(ctx, err); ok {
 		return interrupt.Exit()
 	}
-	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+	if code, ok := errors.AsType[cli.ExitCode](err); ok || err == nil {
 		return int(code)
 	}
-	if _, ok := errors.AsType[usageError](err); ok {
+	if _, ok := errors.AsType[cli.UsageError](err); ok {
 		cli.Complain(name, fmt.Errorf("%w; see: %s --help", err, command))
 		return 2
 	}
@@ -119,7 +109,7 @@ func parsed[T any](c *urfave.Context, flag string, parse func(string) (T, error)
 		return value, nil
 	}
 	if value, err = parse(c.String(flag)); err != nil {
-		err = usagef("%s%s %s: %v", "--"[:min(2, len(flag))], flag, names.Quote(c.String(flag)), err)
+		err = cli.Usagef("%s%s %s: %v", "--"[:min(2, len(flag))], flag, names.Quote(c.String(flag)), err)
 	}
 	return value, err
 }

@@ -38,7 +38,7 @@ func parseJobID(text string) (client.JobID, error) {
 	}
 	id, err := strconv.ParseUint(text, 10, 64)
 	if err != nil || id == 0 {
-		return 0, usagef("%s is not a job's number, or last", names.Quote(text))
+		return 0, cli.Usagef("%s is not a job's number, or last", names.Quote(text))
 	}
 	return client.JobID(id), nil
 }

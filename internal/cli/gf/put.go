@@ -32,7 +32,7 @@ func putOptions(c *call) (client.PutOptions, error) {
 		options.On = strings.Split(c.String("on"), ",")
 	}
 	if err := options.Check(); err != nil {
-		return options, usageError{err}
+		return options, cli.Usagef("%w", err)
 	}
 	return options, cmp.Or(countErr, sizeErr, copiesErr, headerErr)
 }

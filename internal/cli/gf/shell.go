@@ -39,7 +39,7 @@ func MainAs(program string, args []string) int {
 
 func links(c *urfave.Context) error {
 	if c.NArg() != 1 {
-		return usagef("links needs DIR")
+		return cli.Usagef("links needs DIR")
 	}
 	self, err := os.Executable()
 	if err = errors.Join(err, os.MkdirAll(c.Args().First(), 0o755)); err != nil {
@@ -53,7 +53,7 @@ func links(c *urfave.Context) error {
 		}
 		if failure := os.Symlink(self, link); errors.Is(failure, fs.ErrExist) {
 			cli.Complain(name, fmt.Errorf("%s: left alone, since it is not a link to gf", names.Quote(link)))
-			err = exitCode(1)
+			err = cli.ExitCode(1)
 		} else if failure != nil {
 			return failure
 		}
@@ -91,7 +91,7 @@ compdef _gridfield gf gfrun
 func completion(c *urfave.Context) error {
 	script := map[string]string{"bash": bashCompletion, "zsh": zshCompletion}[c.Args().First()]
 	if script == "" || c.NArg() != 1 {
-		return usagef("completion needs bash or zsh")
+		return cli.Usagef("completion needs bash or zsh")
 	}
 	_, err := fmt.Print(script)
 	return err

@@ -26,7 +26,7 @@ import (
 func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) {
 	given, profile := c.String("dir"), os.Getenv(session.ProfileVariable)
 	if c.IsSet("dir") && given == "" {
-		return "", false, usagef("--dir is empty")
+		return "", false, cli.Usagef("--dir is empty")
 	}
 	if given == "" && profile != "" {
 		resolved, _ := filepath.EvalSymlinks(profile)
@@ -51,7 +51,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 	for _, pair := range c.StringSlice("set") {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
-			return options, usagef("--set %s: want KEY=VALUE", names.Quote(pair))
+			return options, cli.Usagef("--set %s: want KEY=VALUE", names.Quote(pair))
 		}
 		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
 	}
@@ -139,10 +139,10 @@ func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error 
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := command.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		cli.Complain(name, fmt.Errorf("%s: command not found", names.Quote(args[0])))
-		return exitCode(wire.ExitNotFound)
+		return cli.ExitCode(wire.ExitNotFound)
 	} else if err != nil {
 		cli.Complain(name, err)
-		return exitCode(wire.ExitNotExecutable)
+		return cli.ExitCode(wire.ExitNotExecutable)
 	}
 	go func() {
 		for signal := range signals {
@@ -158,12 +158,12 @@ func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error 
 	if status := command.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		return cli.Interrupt(status.Signal())
 	}
-	return exitCode(command.ProcessState.ExitCode())
+	return cli.ExitCode(command.ProcessState.ExitCode())
 }
 
 func down(c *urfave.Context) error {
 	if c.NArg() > 0 {
-		return usagef("down takes no operand; name the cluster with --dir")
+		return cli.Usagef("down takes no operand; name the cluster with --dir")
 	}
 	dir, _, err := clusterDir(c)
 	if err != nil {

@@ -46,7 +46,7 @@ func chmod(c *call) error {
 func chown(c *call) error {
 	owner, group, _ := strings.Cut(c.operands[0], ":")
 	if owner == "" && group == "" {
-		return usagef("give a user, a group, or both")
+		return cli.Usagef("give a user, a group, or both")
 	}
 	accounts, err := c.Cluster.Accounts(c.Ctx)
 	if err != nil {
@@ -73,7 +73,7 @@ func xattr(c *call) error {
 	if err := cmp.Or(c.apart("g", "lrs"), c.apart("l", "frs"), c.apart("r", "fs")); err != nil {
 		return err
 	} else if verb == 0 || (verb == 'l') != (len(c.operands) == 1) {
-		return usagef("give %s", c.usage)
+		return cli.Usagef("give %s", c.usage)
 	}
 	target, name, file := remote(c.operands[0]), c.operands[len(c.operands)-1], cmp.Or(c.last("f").value, "-")
 	if verb == 's' {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strings"
 
 	"gridfield/client"
 	"gridfield/internal/names"
@@ -42,8 +41,8 @@ func rm(c *call) error {
 	}
 	return c.Batch(func(b *client.Batch) error {
 		return c.eachMatch(matches, false, func(m match, _ bool) error {
-			switch last := path.Base(strings.TrimPrefix(strings.TrimPrefix(m.shown, "gf:"), "gfarm:")); {
-			case last == "." || last == "..":
+			switch {
+			case names.EndsInDot(m.shown):
 				return fmt.Errorf("%s: to remove %s, name it in full", names.Quote(m.shown), names.Quote(m.Path))
 			case !m.IsDir():
 				return b.Remove(c.Ctx, m.Path)
@@ -65,7 +64,7 @@ func ln(c *call) error {
 		if !c.has("s") {
 			return b.Link(c.Ctx, remote(from), to, client.Refuse)
 		}
-		if isURL(from) {
+		if names.HasScheme(from) {
 			if from, err = c.Cluster.Abs(remote(from)); err != nil {
 				return err
 			}

@@ -2,18 +2,12 @@ package gfarm
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
-
-// usageError is a command line that makes no sense, whatever the cluster holds.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 var errHelp = errors.New("help was asked for")
 
@@ -61,7 +55,7 @@ func (o *options) bundle(spec, letters string, rest []string) ([]string, error) 
 			o.given = append(o.given, flag{letter, letters[i+1:]})
 			return rest, nil
 		case len(rest) == 0:
-			return nil, usagef("-%c needs a value", letter)
+			return nil, cli.Usagef("-%c needs a value", letter)
 		default:
 			o.given = append(o.given, flag{letter, rest[0]})
 			return rest[1:], nil
@@ -70,7 +64,7 @@ func (o *options) bundle(spec, letters string, rest []string) ([]string, error) 
 	return rest, nil
 }
 
-func unsupported(flag string) error { return usagef("%s is not supported", names.Quote(flag)) }
+func unsupported(flag string) error { return cli.Usagef("%s is not supported", names.Quote(flag)) }
 
 // last returns whichever of the flags came last, or the zero flag.
 func (o options) last(letters string) (found flag) {
@@ -88,13 +82,13 @@ func (o options) has(letters string) bool { return o.last(letters).letter != 0 }
 // apart refuses any flag of one set together with any of another.
 func (o options) apart(some, others string) error {
 	if o.has(some) && o.has(others) {
-		return usagef("-%c does not go with -%c", o.last(some).letter, o.last(others).letter)
+		return cli.Usagef("-%c does not go with -%c", o.last(some).letter, o.last(others).letter)
 	}
 	return nil
 }
 
 func (f flag) refuse(why error) error {
-	return usagef("-%c %s: %v", f.letter, names.Quote(f.value), why)
+	return cli.Usagef("-%c %s: %v", f.letter, names.Quote(f.value), why)
 }
 
 // count returns the value of a flag that is a number from least on, or otherwise if it was not given.

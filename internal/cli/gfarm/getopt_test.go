@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"gridfield/internal/cli"
 )
 
 func TestGetopt(t *testing.T) {
@@ -15,7 +17,7 @@ func TestGetopt(t *testing.T) {
 	}
 	for _, bad := range []string{"-z", "-a:", "-ab", "--all", "-é", "-\xff"} {
 		_, err := getopt("ab:c", []string{bad})
-		if _, refused := errors.AsType[usageError](err); !refused {
+		if _, refused := errors.AsType[cli.UsageError](err); !refused {
 			t.Errorf("%q gave %v", bad, err)
 		}
 	}

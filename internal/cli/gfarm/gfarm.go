@@ -101,10 +101,10 @@ func Main(name string, args []string) int {
 	if interrupt, ok := cli.Interruption(c.Ctx, err); ok {
 		return interrupt.Exit()
 	}
-	if code, ok := errors.AsType[exitCode](err); ok {
+	if code, ok := errors.AsType[cli.ExitCode](err); ok {
 		return int(code)
 	}
-	if _, ok := errors.AsType[usageError](err); ok {
+	if _, ok := errors.AsType[cli.UsageError](err); ok {
 		c.bare, err = false, fmt.Errorf("%w; see: %s --help", err, name)
 	}
 	if c.hush = nil; err != nil {
@@ -124,17 +124,12 @@ func (c *call) start(args []string) (err error) {
 	case err != nil:
 		return err
 	case len(c.operands) < c.least:
-		return usagef("an operand is missing")
+		return cli.Usagef("an operand is missing")
 	case c.most != anyNumber && len(c.operands) > c.most:
-		return usagef("%s is an operand too many", names.Quote(c.operands[c.most]))
+		return cli.Usagef("%s is an operand too many", names.Quote(c.operands[c.most]))
 	}
 	if c.Cluster, err = client.New(); err != nil {
 		return err
 	}
 	return c.run(c)
 }
-
-// exitCode ends the command with nothing more to say.
-type exitCode int
-
-func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 )
 
 // The exit codes of grep, since a script must be able to tell no match from a failure.
@@ -57,7 +58,7 @@ func grep(c *call) error {
 	if s.several = len(matches) > 1 || len(c.operands) > 1; err != nil {
 		return err
 	} else if s.several && c.has("o") {
-		return usagef("-o takes one input")
+		return cli.Usagef("-o takes one input")
 	}
 	for i := 0; i < len(matches) && err == nil && (!s.found || !c.has("q")); i++ {
 		err = c.eachFile(matches[i:i+1], false, s.searchFile)
@@ -66,11 +67,11 @@ func grep(c *call) error {
 	case err != nil:
 		return err
 	case s.found && c.has("q"):
-		return exitCode(0)
+		return cli.ExitCode(0)
 	case c.failed || unreadable:
-		return exitCode(grepTrouble)
+		return cli.ExitCode(grepTrouble)
 	case !s.found:
-		return exitCode(grepNothing)
+		return cli.ExitCode(grepNothing)
 	default:
 		return nil
 	}
@@ -87,11 +88,11 @@ func newSearch(c *call) (*search, error) {
 	case err != nil:
 		return nil, err
 	case len(c.operands) == 0:
-		return nil, usagef("an operand is missing")
+		return nil, cli.Usagef("an operand is missing")
 	case patterns == "":
-		return nil, usagef("-f gives no pattern")
+		return nil, cli.Usagef("-f gives no pattern")
 	case len(patterns) > maxPatterns || strings.Contains(patterns, "\x00"):
-		return nil, usagef("the patterns must be text of at most %d KiB", maxPatterns>>10)
+		return nil, cli.Usagef("the patterns must be text of at most %d KiB", maxPatterns>>10)
 	case c.has("Llq"):
 		s.limit = min(s.limit, 1)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 )
 
 var (
@@ -112,7 +113,7 @@ func sched(c *call) error {
 	if len(c.operands) == 1 {
 		return c.schedFragments(c.operands[0])
 	} else if c.has("I") {
-		return usagef("-I needs a file")
+		return cli.Usagef("-I needs a file")
 	}
 	count, err := c.count("nN", 1, 0)
 	if err = cmp.Or(err, c.apart("n", "N")); err != nil {
@@ -165,7 +166,7 @@ func (c *call) schedFragments(name string) error {
 	if err != nil {
 		return err
 	} else if c.has("Nflnw") {
-		return usagef("-%c does not go with the operand FILE", c.last("Nflnw").letter)
+		return cli.Usagef("-%c does not go with the operand FILE", c.last("Nflnw").letter)
 	}
 	job := client.Job{Args: []string{"true"}, Inputs: []string{remote(name)}}
 	if index >= 0 {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -36,7 +37,7 @@ func ps(c *call) error {
 func (c *call) printRunning(operand string) error {
 	id, err := strconv.ParseUint(operand, 10, 64)
 	if err != nil || client.JobID(id) == client.LastJob {
-		return usagef("%s is not a job's ID", names.Quote(operand))
+		return cli.Usagef("%s is not a job's ID", names.Quote(operand))
 	}
 	job, err := c.Cluster.Job(c.Ctx, client.JobID(id))
 	if err != nil {

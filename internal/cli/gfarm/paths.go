@@ -4,11 +4,8 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/names"
 )
-
-func isURL(name string) bool {
-	return strings.HasPrefix(name, "gfarm:") || strings.HasPrefix(name, "gf:")
-}
 
 // remote turns one of Gfarm's paths into one of the library's. A bare relative path starts
 // at the root, as in version 2, and gfarm:name and gfarm:~/name at the home, as in version 1.
@@ -18,7 +15,7 @@ func remote(name string) string {
 		return "gf:." + rest
 	case tilde:
 		return "/home/" + rest
-	case name == "" || name[0] == '/' || isURL(name):
+	case name == "" || name[0] == '/' || names.HasScheme(name):
 		return name
 	default:
 		return "/" + name
@@ -43,7 +40,7 @@ func (c *call) expand(operands []string) (all []match, err error) {
 				}
 			case e.Path == literal:
 				all = append(all, match{e, operand})
-			case operand[0] == '/' || isURL(operand):
+			case operand[0] == '/' || names.HasScheme(operand):
 				all = append(all, match{e, e.Path})
 			default:
 				all = append(all, match{e, e.Path[1:]})

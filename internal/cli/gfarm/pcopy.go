@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/names"
 )
 
 func pcopy(c *call) error {
 	from, to := c.operands[0], c.operands[1]
-	if isURL(from) == isURL(to) {
-		return usagef("exactly one side must be a gfarm: URL (within the cluster, use gf cp -r)")
+	if names.HasScheme(from) == names.HasScheme(to) {
+		return cli.Usagef("exactly one side must be a gfarm: URL (within the cluster, use gf cp -r)")
 	}
 	tree, err := c.treeOptions()
 	if err != nil {
@@ -24,7 +26,7 @@ func pcopy(c *call) error {
 	began := time.Now()
 	var result client.TreeResult
 	var isTree bool
-	if isURL(to) {
+	if names.HasScheme(to) {
 		result, isTree, err = c.copyIn(strings.TrimPrefix(from, "file://"), remote(to), tree)
 	} else {
 		result, isTree, err = c.copyOut(remote(from), strings.TrimPrefix(to, "file://"), tree)

@@ -43,9 +43,9 @@ func (c *call) importAs(split string) error {
 	case err != nil:
 		return err
 	case !c.has("o"):
-		return usagef("-o DST is missing")
+		return cli.Usagef("-o DST is missing")
 	case source == "-" && c.last("H").value == "-":
-		return usagef("stdin cannot hold both the hosts and the data")
+		return cli.Usagef("stdin cannot hold both the hosts and the data")
 	}
 	options := client.PutOptions{Split: split, Fragments: count, Mode: 0o644}
 	if c.has("H") {
