@@ -126,14 +126,14 @@ func (s *setup) issue(role session.Role, name string) (session.Profile, error) {
 	return s.authority.Issue(session.Identity{Role: role, Name: name}, s.meta.Profile.Servers)
 }
 
-// prepareNode writes the config of a node that is about to start. slots is 0 to keep what it had.
-func (s *setup) prepareNode(name string, slots, nodes int) error {
+// prepareNode writes the config of a node that is about to start. A zero site or slots keeps what it had.
+func (s *setup) prepareNode(name, site string, slots, nodes int) error {
 	dir := s.dir.daemon(name)
 	config, err := dir.Config()
 	if errors.Is(err, fs.ErrNotExist) {
 		config = daemondir.Config{
 			Version: daemondir.Version, Listen: net.JoinHostPort(loopback, "0"), GossipKey: s.meta.GossipKey,
-			Site: "local", Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
+			Site: defaultSite, Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
 		}
 		if config.Profile, err = s.issue(session.Node, name); err == nil {
 			*config.TaskProfile, err = s.issue(session.Task, name)
@@ -142,7 +142,7 @@ func (s *setup) prepareNode(name string, slots, nodes int) error {
 	if err != nil {
 		return err
 	}
-	config.Profile.Servers, config.Slots = s.meta.Profile.Servers, cmp.Or(slots, config.Slots)
+	config.Profile.Servers, config.Site, config.Slots = s.meta.Profile.Servers, cmp.Or(site, config.Site), cmp.Or(slots, config.Slots)
 	// Nodes that share a machine would otherwise each keep threads spinning on all of its CPUs.
 	config.Threads = max(1, runtime.NumCPU()/nodes)
 	return dir.SetConfig(config)

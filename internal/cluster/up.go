@@ -31,7 +31,9 @@ const (
 // Options say what cluster is wanted. A zero keeps what an existing one has, or takes the default.
 type Options struct {
 	Nodes, Slots int
-	Settings     []client.Setting
+	// Sites has the site of each node, n1 first.
+	Sites    []string
+	Settings []client.Setting
 	// Tethered daemons stop when this process ends, however it ends.
 	Tethered bool
 }
@@ -122,7 +124,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	var starts errgroup.Group
 	starts.SetLimit(2 * runtime.NumCPU())
 	for number := 1; number <= c.Nodes; number++ {
-		starts.Go(func() error { return c.startNode(s, nodeName(number), options.Slots) })
+		starts.Go(func() error { return c.startNode(s, nodeName(number), options.siteOf(number), options.Slots) })
 	}
 	if err := starts.Wait(); err != nil {
 		return err
@@ -162,15 +164,17 @@ func (c *Cluster) countNodes(options Options, known []client.Node) error {
 	return nil
 }
 
-func (c *Cluster) startNode(s *setup, name string, slots int) error {
+func (c *Cluster) startNode(s *setup, name, site string, slots int) error {
 	if dir := c.Dir.daemon(name); dir.PID() != 0 {
 		config, err := dir.Config()
 		if err == nil && slots != 0 && config.Slots != slots {
 			return fmt.Errorf("node %s is running with %d slots; to change that, first run: gf down", name, config.Slots)
+		} else if err == nil && site != "" && config.Site != site {
+			return fmt.Errorf("node %s is running in site %s; to change that, first run: gf down", name, config.Site)
 		}
 		return err
 	}
-	if err := s.prepareNode(name, slots, c.Nodes); err != nil {
+	if err := s.prepareNode(name, site, slots, c.Nodes); err != nil {
 		return err
 	}
 	return c.spawn(name)

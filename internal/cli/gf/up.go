@@ -47,7 +47,11 @@ func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) 
 func upOptions(c *urfave.Context) (cluster.Options, error) {
 	nodes, nodesErr := parsed(c, "nodes", positive)
 	slots, slotsErr := parsed(c, "slots", positive)
-	options := cluster.Options{Nodes: nodes, Slots: slots, Tethered: c.NArg() > 0}
+	sites, sitesErr := parsed(c, "sites", cluster.ParseSites)
+	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Slots: slots, Sites: sites, Tethered: c.NArg() > 0}
+	if sites != nil && options.Nodes != len(sites) {
+		return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
+	}
 	for _, pair := range c.StringSlice("set") {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
@@ -55,7 +59,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 		}
 		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
 	}
-	return options, cmp.Or(nodesErr, slotsErr)
+	return options, cmp.Or(nodesErr, slotsErr, sitesErr)
 }
 
 func up(c *urfave.Context) error {
