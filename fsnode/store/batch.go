@@ -6,8 +6,6 @@ import (
 	"os"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"gridfield/internal/blocks"
 	"gridfield/internal/wire"
 )
@@ -72,7 +70,7 @@ func (b *Batch) Commit() error {
 	if len(b.left) > 0 {
 		return wire.Faultf(wire.Fault_INVALID, "the batch was cut short")
 	}
-	return unix.Syncfs(int(b.dir.Fd()))
+	return b.store.sync.filesystem(b.dir)
 }
 
 // Close frees the batch's descriptors.

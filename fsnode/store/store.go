@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"gridfield/internal/wire"
@@ -29,13 +28,16 @@ type Store struct {
 
 	fragments, sums, incoming string
 	used                      atomic.Int64
+	sync                      syncer
 }
 
 // Open opens the store under dir, or makes an empty one.
-func Open(dir string) (*Store, error) {
+func Open(dir string) (*Store, error) { return openOn(kernel{}, dir) }
+
+func openOn(sync syncer, dir string) (*Store, error) {
 	s := &Store{
 		fragments: filepath.Join(dir, "fragments"), sums: filepath.Join(dir, "sums"), incoming: filepath.Join(dir, "incoming"),
-		Stored: func([]byte) {}, Damaged: func(*wire.Fragment) {},
+		Stored: func([]byte) {}, Damaged: func(*wire.Fragment) {}, sync: sync,
 	}
 	err := errors.Join(os.RemoveAll(s.incoming),
 		os.MkdirAll(s.fragments, 0o700), os.MkdirAll(s.sums, 0o700), os.MkdirAll(s.incoming, 0o700))
@@ -46,9 +48,13 @@ func Open(dir string) (*Store, error) {
 	disk, err := os.ReadFile(marker)
 	if errors.Is(err, fs.ErrNotExist) {
 		disk = []byte(rand.Text())
-		err = errors.Join(renameio.WriteFile(marker, disk, 0o400, renameio.WithTempDir(s.incoming)), syncDir(s.fragments), syncDir(dir))
+		err = s.writeMarker(marker, disk)
 	}
 	if err != nil {
+		return nil, err
+	}
+	// Even if the marker was there: whoever made it may have died before syncing it.
+	if err := errors.Join(s.sync.dir(s.fragments), s.syncAncestors(s.fragments)); err != nil {
 		return nil, err
 	}
 	s.Disk = string(disk)
@@ -57,6 +63,19 @@ func Open(dir string) (*Store, error) {
 		s.used.Add(s.size(id))
 	}
 	return s, err
+}
+
+// writeMarker names the marker only once its bytes are durable, so that it is whole or absent.
+func (s *Store) writeMarker(path string, disk []byte) error {
+	file, err := os.CreateTemp(s.incoming, "")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(disk)
+	if err := errors.Join(err, file.Chmod(0o400), s.sync.file(file), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }
 
 // Path returns where a replica is, if it is here.
@@ -123,12 +142,4 @@ func (s *Store) Room(size int64) error {
 		return wire.Faultf(wire.Fault_NO_SPACE, "its disk is full")
 	}
 	return nil
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

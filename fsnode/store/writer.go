@@ -74,7 +74,7 @@ func (w *Writer) Replace(fragment *wire.Fragment) error {
 
 func (w *Writer) finish(name func(from, to string) error) error {
 	s := w.store
-	if err := errors.Join(w.file.Chmod(0o400), w.file.Sync()); err != nil {
+	if err := errors.Join(w.file.Chmod(0o400), s.sync.file(w.file)); err != nil {
 		return err
 	}
 	replaced := s.size(w.id)
@@ -84,7 +84,7 @@ func (w *Writer) finish(name func(from, to string) error) error {
 	s.used.Add(w.size - replaced)
 	s.saveSums(w.id, w.sums)
 	s.Stored(w.id)
-	return syncDir(s.fragments)
+	return s.sync.dir(s.fragments)
 }
 
 // Close discards whatever was not committed.
