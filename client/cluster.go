@@ -38,6 +38,9 @@ type NodeState string
 const (
 	NodeUp   NodeState = "up"
 	NodeDown NodeState = "down"
+	// A node that is draining takes no new replica or task. It is drained once it has none.
+	NodeDraining NodeState = "draining"
+	NodeDrained  NodeState = "drained"
 )
 
 // Node is a daemon that stores fragments and runs tasks.
@@ -49,9 +52,11 @@ type Node struct {
 	SlotsUsed int       `json:"slots_used"`
 	BytesUsed int64     `json:"bytes_used"`
 	BytesFree int64     `json:"bytes_free"`
-	Host      string    `json:"host"`
-	Address   string    `json:"address"`
-	PID       int       `json:"pid"`
+	// BytesSetAside are in replicas that the metadata did not know after a restore.
+	BytesSetAside int64  `json:"bytes_set_aside"`
+	Host          string `json:"host"`
+	Address       string `json:"address"`
+	PID           int    `json:"pid"`
 	// Arch is as Go names it. Load is the host's, over 1, 5 and 15 minutes, as it was up to 30 s ago.
 	Arch string    `json:"arch"`
 	CPUs int       `json:"cpus"`
@@ -67,12 +72,17 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	return convert(list.GetNodes(), func(s *wire.NodeStatus) Node {
 		n := Node{
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
-			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(),
+			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(), BytesSetAside: s.Usage.GetBytesSetAside(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
 			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Load: s.Usage.GetLoad(),
 		}
-		if s.Node.Down {
+		switch {
+		case s.Node.Down:
 			n.State = NodeDown
+		case s.Drained():
+			n.State = NodeDrained
+		case s.Draining:
+			n.State = NodeDraining
 		}
 		return n
 	}), c.meta.Explain(err)

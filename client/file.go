@@ -159,6 +159,8 @@ type Fragment struct {
 	Copies int      `json:"copies"`
 	// ID is the name of each replica's file.
 	ID string `json:"id"`
+
+	anchor []byte
 }
 
 // Locations yields the file's fragments, in order.
@@ -174,6 +176,7 @@ func (f *File) Locations(ctx context.Context) iter.Seq2[Fragment, error] {
 			fragment := Fragment{
 				Index: index, Offset: offset, Size: stored.Size - stored.Skip, Header: stored.Skip, Records: stored.Records,
 				SHA256: hex.EncodeToString(stored.Sha256), ID: hex.EncodeToString(stored.Id), Nodes: []string{}, Copies: len(stored.Nodes),
+				anchor: stored.Anchor(),
 			}
 			for _, node := range transfer.Holders(page, stored) {
 				fragment.Nodes = append(fragment.Nodes, node.Name)

@@ -33,6 +33,8 @@ type Entry struct {
 	// Format says what a file's records are. Its first Header records start every fragment.
 	Format record.Format
 	Header int
+	// Rule is a file's, or a directory's own. From Stat, a directory without one has that of the nearest above it.
+	Rule Rule
 
 	recipe uint64
 }
@@ -78,6 +80,7 @@ func entryOf(e *wire.Entry) Entry {
 		// Numbers start at 2, the root's on Unix.
 		Inode: e.Number + 2, Links: int(inode.Links), Target: string(inode.Target),
 		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()), recipe: inode.Records.GetRecipe(),
+		Rule: ruleOf(inode),
 	}
 	switch {
 	case inode.Dir:

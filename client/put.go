@@ -101,7 +101,7 @@ func (o PutOptions) newPut(destination string, s *source, like *pattern) *put {
 		named, o.SourceName = innerName(named), innerName(o.SourceName)
 	}
 	p := &put{cutting: o.cutting(named, like), recipe: o.recipe(like), publish: &wire.Publish{
-		Path: []byte(destination), Mode: uint32(cmp.Or(o.Mode.Perm(), 0o644)), Exclusive: o.Exclusive, ReplaceLink: o.replaceLink,
+		Path: []byte(destination), Mode: uint32(cmp.Or(o.Mode.Perm(), 0o644)), Exclusive: o.Exclusive, ReplaceLink: o.replaceLink, Copies: uint32(o.Copies),
 	}}
 	if !o.Modified.IsZero() {
 		p.publish.ModifiedNanos = new(o.Modified.UnixNano())

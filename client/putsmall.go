@@ -21,6 +21,7 @@ type smallFile struct {
 // putSmall stores files with one write and one commit. It returns those that need more than that.
 func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 	var ready []smallFile
+	var sources []localFile
 	var fragments []*wire.Fragment
 	for _, f := range files {
 		small, ok := u.prepare(f)
@@ -28,12 +29,12 @@ func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 			left = append(left, f)
 			continue
 		}
-		if ready = append(ready, small); small.publish.Only != nil {
+		if ready, sources = append(ready, small), append(sources, f); small.publish.Only != nil {
 			fragments = append(fragments, small.publish.Only)
 		}
 	}
 	if fragments != nil {
-		w, err := u.writer()
+		w, err := u.writer(ready[0].publish.Path)
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +47,9 @@ func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 	}
 	faults, err := u.client.change(u.ctx, convert(ready, func(f smallFile) *wire.Op { return publishOp(f.publication()) })...)
 	for i, f := range ready {
-		if fault := faults[uint32(i)]; fault != nil {
+		if fault := faults[uint32(i)]; fault.GetKind() == wire.Fault_MISPLACED {
+			left = append(left, sources[i])
+		} else if fault != nil {
 			err = cmp.Or(err, u.tolerate(fault))
 		} else if err == nil {
 			u.advance(int64(len(f.data)))
@@ -54,6 +57,16 @@ func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 		}
 	}
 	return left, err
+}
+
+// writer places every batch by the rule of the first file. One whose own rule asks for more is refused, and put alone.
+func (u *upload) writer(typical []byte) (*writer, error) {
+	u.smallOnce.Do(func() {
+		request := u.options.placeRequest(u.lease, nil)
+		request.Typical = typical
+		u.small, u.smallErr = u.client.newWriter(u.ctx, request)
+	})
+	return u.small, u.smallErr
 }
 
 func sendAll(files []smallFile) func(blocks.Sink) error {

@@ -27,7 +27,6 @@ func (c *Client) PutFiles(ctx context.Context, transfers []Transfer, tree TreeOp
 	u := &upload{options: options, recipe: options.recipe(like)}
 	result, err := c.copyAll(ctx, tree, func(t *copying) error {
 		u.copying, u.edits, u.files.send = t, c.NewBatch(t.fail), u.dispatch
-		u.writer = sync.OnceValues(func() (*writer, error) { return c.newWriter(t.ctx, options.placeRequest(t.lease, nil)) })
 		taken := map[string]string{}
 		for _, transfer := range transfers {
 			if err := t.tolerate(u.addTop(transfer, taken)); err != nil {
@@ -46,10 +45,13 @@ type upload struct {
 	*copying
 	options PutOptions
 	// edits makes directories and links, ahead of the files in them.
-	edits   *Batch
-	files   gatherer[localFile]
-	writer  func() (*writer, error)
-	batches atomic.Int64
+	edits *Batch
+	files gatherer[localFile]
+	// small writes the batches of small files.
+	small     *writer
+	smallErr  error
+	smallOnce sync.Once
+	batches   atomic.Int64
 	// recipe is that of the options.
 	recipe uint64
 }

@@ -54,7 +54,7 @@ func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, siz
 		}
 		from := max(0, fragment.Skip+offset)
 		failure = f.client.fragments.Copy(ctx, out, page, fragment, from+out.written, from+min(size, fragment.Size-from))
-		if out.err != nil || !wire.IsKind(failure, wire.Fault_UNAVAILABLE) {
+		if out.err != nil || !wire.IsKind(failure, wire.Fault_UNAVAILABLE) && !wire.IsKind(failure, wire.Fault_CORRUPT) {
 			break
 		}
 	}

@@ -59,10 +59,10 @@ func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte
 		return nil, err
 	}
 	// One copy is enough to run, and a second lets the job outlive a node. Sent from here, it costs the nodes no handshake.
-	spare := replica.Place(w.placement.Targets, 0, 1, func(node *wire.Peer) bool { return node.Id != fragment.Nodes[0] && w.failed[node.Name] == nil })
+	spare := replica.Place(w.placement.Targets, 0, &wire.Rule{Copies: 1}, func(node *wire.Peer) bool { return node.Id != fragment.Nodes[0] && w.failed[node.Name] == nil }, nil)
 	if spare != nil {
 		if second, err := w.send(ctx, fragment.Id, spare, w.placement, open()); err == nil && bytes.Equal(second.Sha256, fragment.Sha256) {
-			fragment.Nodes = append(fragment.Nodes, spare[0].Id)
+			fragment.Nodes, fragment.Rule = append(fragment.Nodes, spare[0].Id), &wire.Rule{Copies: 2}
 		}
 	}
 	return w.commit(ctx, []*wire.Fragment{fragment}, nil)

@@ -119,6 +119,14 @@ type pattern struct {
 	fragments []Fragment
 }
 
+// at returns the fragment beside which one at that index goes, which is zero if there is none.
+func (p *pattern) at(index int) Fragment {
+	if p == nil || index >= len(p.fragments) {
+		return Fragment{}
+	}
+	return p.fragments[index]
+}
+
 func (c *Client) pattern(ctx context.Context, name string) (*pattern, error) {
 	if name == "" {
 		return nil, nil

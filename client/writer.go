@@ -56,15 +56,14 @@ func (w *writer) place(ctx context.Context, index int) ([]*wire.Peer, *wire.Plac
 	}
 	p := w.placement
 	usable := func(node *wire.Peer) bool { return w.failed[node.Name] == nil }
-	chain := replica.Place(p.Targets, index, int(p.Copies), usable)
-	if w.like != nil && index < len(w.like.fragments) {
-		chain = replica.Prefer(w.like.fragments[index].Nodes, p.Targets, chain, usable)
-	}
+	chain := replica.Place(p.Targets, index, p.Rule, usable, w.like.at(index).Nodes)
 	if len(w.first) > 0 {
 		node := w.first[index%len(w.first)]
-		if chain = replica.Prefer([]string{node}, p.Targets, chain, usable); len(chain) == 0 || chain[0].Name != node {
+		i := slices.IndexFunc(p.Targets, func(p *wire.Peer) bool { return p.Name == node && usable(p) })
+		if i < 0 {
 			return nil, nil, cmp.Or(w.failed[node], wire.Faultf(wire.Fault_UNAVAILABLE, "node %s cannot take a copy", names.Quote(node)))
 		}
+		chain = slices.Insert(replica.Beside(p.Targets[i], p.Targets, index, p.Rule, usable), 0, p.Targets[i])
 	}
 	if len(chain) >= int(p.FewestCopies) {
 		return chain, p, nil
@@ -102,7 +101,9 @@ func (w *writer) store(ctx context.Context, index int, open opener) (fragment *w
 			return err
 		}
 		// Each try has a fresh ID, since one that failed may have left replicas.
-		fragment, err = w.send(ctx, wire.NewID(w.request.Lease), chain, placement, source)
+		if fragment, err = w.send(ctx, wire.NewID(w.request.Lease), chain, placement, source); err == nil {
+			fragment.Bond = w.like.at(index).anchor
+		}
 		return err
 	})
 	return fragment, err
@@ -121,7 +122,7 @@ func (w *writer) send(ctx context.Context, id []byte, chain []*wire.Peer, placem
 		w.report(-fragment.Size)
 		return nil, err
 	}
-	fragment.Copies, fragment.Nodes = placement.Copies, convert(chain, (*wire.Peer).GetId)
+	fragment.Rule, fragment.Nodes = placement.Rule, convert(chain, (*wire.Peer).GetId)
 	return fragment, nil
 }
 
@@ -136,7 +137,7 @@ func (w *writer) storeBatch(ctx context.Context, index int, fragments []*wire.Fr
 	return w.try(ctx, index, func(chain []*wire.Peer, placement *wire.Placement, _ error) error {
 		nodes := convert(chain, (*wire.Peer).GetId)
 		for _, f := range fragments {
-			f.Id, f.Copies, f.Nodes = wire.NewID(w.request.Lease), placement.Copies, nodes
+			f.Id, f.Rule, f.Nodes = wire.NewID(w.request.Lease), placement.Rule, nodes
 		}
 		return w.client.fragments.Relay(ctx, chain, &wire.FragmentRequest{Grant: placement.Grant, Batch: transfer.Outline(fragments)}, source)
 	})

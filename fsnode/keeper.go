@@ -2,10 +2,8 @@ package fsnode
 
 import (
 	"context"
-	"encoding/hex"
-	"log/slog"
-	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gridfield/fsnode/store"
@@ -17,36 +15,42 @@ import (
 const (
 	// askAgain paces questions about replicas whose writer is still at work.
 	askAgain     = time.Second
-	healAgain    = 30 * time.Second
 	stocktaking  = time.Hour
 	maxInventory = 4096
-	maxHeals     = 2
 )
 
-// Keeper asks the leader about replicas, and acts on the answers. It deletes nothing on its own.
+// Keeper asks the leader about replicas, and does as it says, in the order that it says it. It deletes nothing on its own.
 type Keeper struct {
-	store    *store.Store
-	peers    *transfer.Client
-	news     mailbox.Bell
-	verdicts *mailbox.Box[*wire.Verdict]
-	heals    chan struct{}
+	store   *store.Store
+	news    mailbox.Bell
+	errands *errands
+	aside   atomic.Int64
+	// inbox has the leader's orders, and a nil for the start of each session.
+	inbox *mailbox.Box[*wire.Orders]
+
+	// These belong to Run. The leader is not trusted to delete until it has said whether it is a stranger.
+	// inherited are the replicas from before a stranger came, until it has judged them.
+	introduced bool
+	inherited  map[string]bool
 
 	mu sync.Mutex
 	// The next inventory.
-	held, healed map[string]bool
-	damaged      map[string]*wire.Fragment
-	due          bool
-	reminder     *time.Timer
+	opening  *wire.Inventory
+	held     map[string]bool
+	damaged  map[string]*wire.Fragment
+	due      bool
+	reminder *time.Timer
 	// asked is the one inventory that awaits its answer.
-	asked   *wire.Inventory
-	healing map[string]bool
+	asked *wire.Inventory
+	// beginning counts the sessions that Run has yet to hear of.
+	beginning int
 }
 
-// NewKeeper returns the keeper of a store. It rings news when Inventory has something to say.
+// NewKeeper returns the keeper of a store. It rings news when Report has something to say.
 func NewKeeper(s *store.Store, peers *transfer.Client, news mailbox.Bell) *Keeper {
 	k := &Keeper{
-		store: s, peers: peers, news: news, verdicts: mailbox.New[*wire.Verdict](), heals: make(chan struct{}, maxHeals),
-		held: map[string]bool{}, healed: map[string]bool{}, damaged: map[string]*wire.Fragment{}, healing: map[string]bool{},
+		store: s, news: news, errands: newErrands(s, peers, news), inbox: mailbox.New[*wire.Orders](),
+		held: map[string]bool{}, damaged: map[string]*wire.Fragment{},
 	}
 	s.Stored = func(id []byte) {
 		k.askLater(id)
@@ -77,48 +81,44 @@ func (k *Keeper) askLater(ids ...[]byte) {
 	}
 }
 
-// Restock asks about every replica. A new session needs that, since verdicts may have been lost with the last.
-func (k *Keeper) Restock() {
-	ids, err := k.store.List()
-	if err != nil {
-		slog.Error("cannot list the replicas", "error", err)
-	}
-	k.askNow(func() {
-		for _, id := range ids {
-			k.held[string(id)] = true
-		}
-		for _, id := range k.asked.GetHealed() {
-			k.healed[string(id)] = true
-		}
-		for _, fragment := range k.asked.GetDamaged() {
-			k.damaged[string(fragment.Id)] = fragment
-		}
-		k.asked = nil
-	})
+// Begin comes before the first orders of a session, and after the last of the one before.
+func (k *Keeper) Begin() {
+	k.askNow(func() { k.beginning++ })
+	k.inbox.Put(nil)
 }
 
-// Inventory returns the next question for the leader, or nil.
-func (k *Keeper) Inventory() *wire.Inventory {
+// AsideBytes returns the size of what has been set aside, as it was up to an hour ago.
+func (k *Keeper) AsideBytes() int64 { return k.aside.Load() }
+
+// Obey takes orders. It does not block.
+func (k *Keeper) Obey(orders *wire.Orders) {
+	if orders.GetVerdict() != nil || orders.GetErrand() != nil {
+		k.inbox.Put(orders)
+	}
+}
+
+// Report adds the results of errands, and the next question for the leader.
+func (k *Keeper) Report(report *wire.Report) {
+	report.Errands = k.errands.results.Take()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.due || k.asked != nil {
-		return nil
+	if !k.due || k.asked != nil || k.beginning > 0 {
+		return
+	}
+	if k.opening != nil {
+		report.Inventory, k.asked, k.opening = k.opening, k.opening, nil
+		return
 	}
 	inventory := &wire.Inventory{}
 	for id := range drain(k.held) {
 		inventory.Held = append(inventory.Held, []byte(id))
 	}
-	for id := range drain(k.healed) {
-		inventory.Healed = append(inventory.Healed, []byte(id))
-	}
 	for _, fragment := range drain(k.damaged) {
 		inventory.Damaged = append(inventory.Damaged, fragment)
 	}
-	k.due = len(k.held)+len(k.healed)+len(k.damaged) > 0
-	if len(inventory.Held)+len(inventory.Healed)+len(inventory.Damaged) > 0 {
-		k.asked = inventory
+	if k.due = len(k.held)+len(k.damaged) > 0; len(inventory.Held)+len(inventory.Damaged) > 0 {
+		report.Inventory, k.asked = inventory, inventory
 	}
-	return k.asked
 }
 
 // drain moves up to maxInventory entries out of m.
@@ -134,10 +134,7 @@ func drain[V any](m map[string]V) map[string]V {
 	return taken
 }
 
-// Obey takes a verdict. It does not block.
-func (k *Keeper) Obey(verdict *wire.Verdict) { k.verdicts.Put(verdict) }
-
-// Run acts on verdicts until ctx ends.
+// Run acts on orders until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	periodic := time.NewTicker(stocktaking)
 	defer periodic.Stop()
@@ -146,69 +143,47 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-periodic.C:
-			k.Restock()
-		case <-k.verdicts.Bell:
+			k.takeStock()
+		case <-k.inbox.Bell:
 		}
-		for _, verdict := range k.verdicts.Take() {
-			k.act(ctx, verdict)
+		for _, orders := range k.inbox.Take() {
+			switch {
+			case orders == nil:
+				k.begin(ctx)
+			case orders.Errand != nil:
+				k.errands.start(orders.Errand)
+			default:
+				k.act(orders.Verdict)
+			}
 		}
 		k.news.Ring()
 	}
 }
 
-func (k *Keeper) act(ctx context.Context, verdict *wire.Verdict) {
-	for _, id := range verdict.Delete {
-		if err := k.store.Remove(id); err != nil {
-			slog.Error("cannot delete a replica", "error", err)
-		}
+func (k *Keeper) takeStock() {
+	opening := &wire.Inventory{Stock: &wire.Stock{}, Mark: k.store.Mark()}
+	// A failure makes the stock differ, and is met again then.
+	ids, _ := k.store.List()
+	k.aside.Store(k.store.AsideBytes())
+	for _, id := range ids {
+		opening.Stock.Add(id)
 	}
-	k.askLater(verdict.Undecided...)
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if verdict.Answer {
+	k.askNow(func() { k.opening = opening })
+}
+
+// begin asks afresh, since verdicts may have been lost with the last session.
+func (k *Keeper) begin(ctx context.Context) {
+	k.introduced, k.inherited = false, nil
+	k.errands.begin(ctx)
+	k.takeStock()
+	k.askNow(func() {
+		for _, id := range k.asked.GetHeld() {
+			k.held[string(id)] = true
+		}
+		for _, fragment := range k.asked.GetDamaged() {
+			k.damaged[string(fragment.Id)] = fragment
+		}
 		k.asked = nil
-	}
-	for _, page := range verdict.Heal {
-		if id := string(page.Fragments[0].Id); !k.healing[id] {
-			k.healing[id] = true
-			go k.heal(ctx, page)
-		}
-	}
-}
-
-func (k *Keeper) heal(ctx context.Context, page *wire.Page) {
-	fragment := page.Fragments[0]
-	k.heals <- struct{}{}
-	err := k.replace(ctx, page, fragment)
-	<-k.heals
-	next, pause := k.healed, time.Duration(0)
-	if err != nil {
-		next, pause = k.held, healAgain
-	}
-	slog.Warn("tried to replace a damaged replica", "fragment", hex.EncodeToString(fragment.Id), "error", err)
-	time.AfterFunc(pause, func() {
-		k.askNow(func() {
-			delete(k.healing, string(fragment.Id))
-			next[string(fragment.Id)] = true
-		})
+		k.beginning--
 	})
-}
-
-func (k *Keeper) replace(ctx context.Context, page *wire.Page, fragment *wire.Fragment) error {
-	// An operator may have put a good copy back.
-	if file, err := os.Open(k.store.Path(fragment.Id)); err == nil {
-		defer file.Close()
-		if store.Check(file, fragment) == nil {
-			return nil
-		}
-	}
-	w, err := k.store.Create(fragment.Id)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	if err := k.peers.Read(ctx, page, fragment, w.Add); err != nil {
-		return err
-	}
-	return w.Replace(fragment)
 }

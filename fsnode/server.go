@@ -111,7 +111,7 @@ func (s *Server) write(conn *session.Conn, request *wire.FragmentRequest) (uint3
 		return err
 	}
 	if len(request.Chain) == 0 {
-		err = receive(func([]byte, uint32) error { return nil })
+		err = receive(blocks.Discard)
 	} else {
 		err = s.Peers.Relay(context.Background(), request.Chain, request, receive)
 	}

@@ -155,6 +155,11 @@ func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
 	switch current := c.detach(a); {
 	case !current:
 		c.forget(a.node, a.key)
+	case outcome.Unstarted && t.setbacks < maxSetbacks && !j.over:
+		// Nothing has run, so any job can try again. Its files' replicas may have moved since its launch named them.
+		j.launch = nil
+		t.setbacks++
+		c.retry(j, t, outcome.Setback)
 	case outcome.Setback != nil:
 		c.setback(j, t, outcome.Setback)
 	case !j.over && outcome.ExitCode != 0 && t.record.Failures < j.plan.Spec.Retries:
@@ -240,6 +245,10 @@ func (c *Coordinator) setback(j *job, t *task, fault *wire.Fault) {
 		c.abort(j, t.failure(fault))
 		return
 	}
+	c.retry(j, t, fault)
+}
+
+func (c *Coordinator) retry(j *job, t *task, fault *wire.Fault) {
 	t.avoid, t.copyInput = t.record.Node, t.copyInput || fault.Kind == wire.Fault_CORRUPT
 	c.rerun(j, t, setbackPause<<min(t.setbacks-1, maxSetbacks))
 }

@@ -97,7 +97,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	}
 	var err error
 	if l.Outputs != nil {
-		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, int(j.plan.Copies), nil)
+		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil)
 	}
 	return launch, err
 }

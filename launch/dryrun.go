@@ -19,7 +19,7 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 	idle := &sched.Scheduler{LocalityWait: time.Hour}
 	nodeNames := map[uint32]string{}
 	for _, n := range c.roster.Nodes() {
-		if !n.Node.Down {
+		if !n.Node.Down && !n.Draining {
 			idle.SetNode(n.Node.Id, int(n.Node.Slots), true)
 			idle.SetName(n.Node.Id, n.Node.Name)
 			nodeNames[n.Node.Id] = n.Node.Name

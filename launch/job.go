@@ -81,6 +81,9 @@ func (c *Coordinator) gang(j *job) error {
 		if err != nil {
 			return err
 		}
+		if j.record.State == wire.Job_QUEUED && c.roster.Draining(name) {
+			return wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is being drained", name)
+		}
 		j.hosts = append(j.hosts, host.Id)
 	}
 	// One rank alone is an ordinary task, so that it can go to its data.
@@ -97,7 +100,7 @@ func fits(s *sched.Scheduler, j *job) error {
 	case s.Fits(j.queue):
 		return nil
 	case total == 0:
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up; see: gf nodes")
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
 	case j.queue.CPUs > most:
 		return wire.Faultf(wire.Fault_LIMIT, "a task needs %d slots, and the largest node has %d", j.queue.CPUs, most)
 	case int(j.plan.Spec.RanksPerNode)*j.queue.CPUs > most:

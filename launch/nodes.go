@@ -12,6 +12,7 @@ type node struct {
 	record *wire.Node
 	// session is 0 while the node is away.
 	session  uint64
+	down     bool
 	attempts map[wire.AttemptKey]*attempt
 	// Waiting for the next flush. Only urgent orders are worth waking the node for.
 	orders      *wire.Orders
@@ -22,28 +23,41 @@ type node struct {
 func (c *Coordinator) node(record *wire.Node) *node {
 	if c.nodes[record.Id] == nil {
 		c.sched.SetName(record.Id, record.Name)
-		c.nodes[record.Id] = &node{record: record, attempts: map[wire.AttemptKey]*attempt{}}
+		c.nodes[record.Id] = &node{record: record, down: record.Down, attempts: map[wire.AttemptKey]*attempt{}}
 	}
 	return c.nodes[record.Id]
+}
+
+// offer tells the scheduler what a node has for new tasks.
+func (c *Coordinator) offer(n *node) {
+	if n.down || c.roster.Draining(n.record.Name) {
+		c.sched.SetNode(n.record.Id, 0, false)
+	} else {
+		c.sched.SetNode(n.record.Id, int(n.record.Slots), n.session != 0)
+	}
 }
 
 func (c *Coordinator) hear(event roster.Event) {
 	n := c.node(event.Node)
 	switch {
 	case event.Change == roster.Ready:
-		n.record, n.session = event.Node, event.Session
-		c.sched.SetNode(n.record.Id, int(n.record.Slots), true)
+		n.record, n.session, n.down = event.Node, event.Session, false
+		c.offer(n)
 		c.reconcile(n, event.Report)
 		c.refreshLaunches()
 	case event.Change == roster.Lost:
-		n.session = 0
-		c.sched.SetNode(n.record.Id, 0, false)
+		n.session, n.down = 0, true
+		c.offer(n)
 		c.lose(n)
+		c.refreshLaunches()
+	case event.Change == roster.Drained:
+		c.offer(n)
+		c.abortUnfit(n, "it is being drained")
 		c.refreshLaunches()
 	case event.Session != n.session:
 	case event.Change == roster.Away:
 		n.session = 0
-		c.sched.SetNode(n.record.Id, int(n.record.Slots), false)
+		c.offer(n)
 	default:
 		c.reports(n, event.Report.Tasks)
 	}
@@ -98,13 +112,21 @@ func (c *Coordinator) lose(n *node) {
 	for _, a := range n.attempts {
 		c.lost(a, "it went down")
 	}
+	c.abortUnfit(n, "it went down")
+}
+
+// abortUnfit ends the jobs whose waiting tasks cannot start without a node.
+func (c *Coordinator) abortUnfit(n *node, how string) {
 	for _, j := range c.jobs {
+		if j.cursor.next == j.layout.Tasks() && j.unfinished == len(j.attempts) && j.toPull == 0 {
+			continue
+		}
 		if err := fits(&c.sched, j); err != nil {
 			c.abort(j, err)
 		}
 		for index, host := range j.hosts {
-			if t := j.tasks[index]; host == n.record.Id && t != nil && t.record.Outcome == nil {
-				c.abort(j, t.failure(wire.Blame(n.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down"))))
+			if t := j.tasks[index]; host == n.record.Id && t != nil && t.record.Outcome == nil && t.attempt == nil {
+				c.abort(j, t.failure(wire.Blame(n.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "%s", how))))
 			}
 		}
 	}

@@ -36,6 +36,7 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	case j.layout.Tasks() == 1:
 		wish.Near = c.nearWholes(tx, j)
 	}
+	wish.Near = slices.DeleteFunc(wish.Near, func(id uint32) bool { return c.nodes[id] != nil && c.roster.Draining(c.nodes[id].record.Name) })
 	if t.avoid == 0 {
 		return wish, nil
 	}

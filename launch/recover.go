@@ -19,8 +19,7 @@ func (c *Coordinator) recover(tx *state.Tx) error {
 	c.sched.LocalityWait = settings.LocalityWait
 	for record := range tx.Nodes() {
 		if !record.Down {
-			c.node(record)
-			c.sched.SetNode(record.Id, int(record.Slots), false)
+			c.offer(c.node(record))
 		}
 	}
 	held := slices.DeleteFunc(slices.Collect(tx.Leases()), func(lease *wire.Lease) bool { return lease.Job == 0 })

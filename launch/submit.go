@@ -195,12 +195,12 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 		} else if err != nil {
 			return err
 		}
+		plan.Rule = plan.Rule.And(tx.As(r.User).RuleFor(string(output.Path), 0))
 	}
-	settings, err := tx.Settings()
-	if err == nil {
-		plan.Copies = uint32(settings.Copies)
-		_, err = c.roster.Place(session.AnyNode, r.Lease, settings.Copies, nil)
+	if !plan.Rule.Valid() {
+		return wire.ErrTooManyCopies
 	}
+	_, err := c.roster.Place(session.AnyNode, r.Lease, plan.Rule, nil)
 	return err
 }
 

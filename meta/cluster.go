@@ -2,10 +2,12 @@ package meta
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 
 	"gridfield/internal/wire"
+	"gridfield/meta/roster"
 	"gridfield/meta/state"
 )
 
@@ -14,10 +16,10 @@ const maxSlots = 1 << 16
 // Join implements wire.MetaServer.
 func (s *Server) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, error) {
 	c := callerOf(ctx)
-	if _, _, err := net.SplitHostPort(claim.Address); err != nil || claim.Disk == "" || claim.Slots > maxSlots {
+	if _, _, err := net.SplitHostPort(claim.Address); err != nil || claim.Disk == "" || claim.Slots > maxSlots || len(claim.Site) > wire.MaxSiteName {
 		return nil, wire.Faultf(wire.Fault_INVALID, "a node needs an address, a disk and at most %d slots", maxSlots)
 	}
-	claim.Name = c.id.Name
+	claim.Name, claim.Serial = c.id.Name, c.id.Serial
 	welcome, err := c.roster.Join(ctx, claim)
 	if err == nil {
 		welcome.Revoked, err = s.revoked()
@@ -30,31 +32,44 @@ func (s *Server) Status(ctx context.Context, _ *wire.Empty) (*wire.ClusterStatus
 	c := callerOf(ctx)
 	status := &wire.ClusterStatus{Handshakes: s.Handshakes() + c.roster.Handshakes()}
 	status.Leader, status.Metas = s.Group.Members()
-	up := map[uint32]bool{}
 	for _, n := range c.roster.Nodes() {
 		if status.Nodes++; !n.Node.Down {
-			up[n.Node.Id] = true
+			status.NodesUp++
 		}
 	}
-	status.NodesUp = uint32(len(up))
-	return status, s.Group.State.View(func(tx *state.Tx) error {
-		for set := range tx.ReplicaSets() {
-			switch good := len(slices.DeleteFunc(set.Nodes, func(id uint32) bool { return !up[id] })); {
-			case good == 0:
-				status.Missing += set.Fragments
-			case good < int(min(set.Copies, status.Nodes)):
-				status.UnderReplicated += set.Fragments
-			}
-		}
-		return nil
-	})
+	var err error
+	status.UnderReplicated, status.Missing, err = c.repairs.Health()
+	return status, err
 }
 
 // Nodes implements wire.MetaServer.
 func (s *Server) Nodes(ctx context.Context, _ *wire.Empty) (*wire.NodeList, error) {
 	c := callerOf(ctx)
-	nodes := c.roster.Nodes()
-	return &wire.NodeList{Nodes: nodes}, c.jobs.CountSlots(nodes)
+	list := &wire.NodeList{Nodes: c.roster.Nodes()}
+	if slices.ContainsFunc(list.Nodes, (*wire.NodeStatus).GetDraining) {
+		stocks, err := c.repairs.Stocks()
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range list.Nodes {
+			n.Replicas = stocks[n.Node.Id].GetReplicas()
+		}
+	}
+	return list, errors.Join(c.jobs.CountSlots(list.Nodes), s.Group.State.View(func(tx *state.Tx) error {
+		list.Removed = slices.Collect(tx.RemovedNodes())
+		return nil
+	}))
+}
+
+func (s *Server) nodeStatus(ctx context.Context, name string) (*wire.NodeStatus, error) {
+	list, err := s.Nodes(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(list.Nodes, func(n *wire.NodeStatus) bool { return n.Node.Name == name }); i >= 0 {
+		return list.Nodes[i], nil
+	}
+	return nil, roster.NoNode(name)
 }
 
 // Settings implements wire.MetaServer.
@@ -74,6 +89,7 @@ func (s *Server) Set(ctx context.Context, setting *wire.Setting) (*wire.Empty, e
 	if err != nil {
 		return nil, err
 	}
+	c.repairs.Stir()
 	c.jobs.SetLocalityWait(settings.LocalityWait)
 	if c.roster.Tree.SetFanout(settings.Fanout) {
 		err = c.roster.Settled(ctx)

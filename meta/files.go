@@ -138,7 +138,7 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 		return nil, err
 	}
 	if request.Copies > wire.MaxCopies {
-		return nil, wire.Faultf(wire.Fault_LIMIT, "a file can have at most %d copies", wire.MaxCopies)
+		return nil, wire.ErrTooManyCopies
 	}
 	for _, name := range request.On {
 		if _, err := c.roster.Named(name); err != nil {
@@ -146,18 +146,15 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 		}
 	}
 	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Placement, error) {
-		settings, err := tx.Settings()
-		room := int64(math.MaxInt64)
-		if err == nil && request.Path != nil {
-			room, err = tx.As(c.user).CanPublish(string(request.Path), false)
+		a, room := tx.As(c.user), int64(math.MaxInt64)
+		if request.Path != nil {
+			var err error
+			if room, err = a.CanPublish(string(request.Path), false); err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		if request.Copies > 0 {
-			settings.Copies = int(request.Copies)
-		}
-		placement, err := c.roster.Place(c.id, request.Lease, settings.Copies, request.On)
+		rule := a.RuleFor(cmp.Or(string(request.Path), string(request.Typical), "/"), request.Copies)
+		placement, err := c.roster.Place(c.id, request.Lease, rule, request.On)
 		if err == nil {
 			placement.Room = room
 		}

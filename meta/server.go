@@ -16,6 +16,7 @@ import (
 	"gridfield/internal/wire"
 	"gridfield/launch"
 	"gridfield/meta/consensus"
+	"gridfield/meta/repair"
 	"gridfield/meta/roster"
 )
 
@@ -45,11 +46,12 @@ type Server struct {
 
 // term is what exists only while this server leads.
 type term struct {
-	ctx    context.Context
-	roster *roster.Roster
-	jobs   *launch.Coordinator
-	leases *leases
-	calls  openCalls
+	ctx     context.Context
+	roster  *roster.Roster
+	jobs    *launch.Coordinator
+	repairs *repair.Repairer
+	leases  *leases
+	calls   openCalls
 }
 
 // New returns a server that does not lead yet.
@@ -90,6 +92,9 @@ func (s *Server) lead(ctx context.Context) error {
 	if err := s.addOwner(); err != nil {
 		return err
 	}
+	if t.repairs, err = repair.New(s.Group, t.roster); err != nil {
+		return err
+	}
 	if t.jobs, err = launch.New(s.Group, t.roster, s.Authority); err != nil {
 		return err
 	}
@@ -98,7 +103,7 @@ func (s *Server) lead(ctx context.Context) error {
 	}
 	work.Go(func() error { return t.jobs.Run(ctx) })
 	work.Go(func() error { return s.collect(t) })
-	work.Go(func() error { return s.judgeInventories(t) })
+	work.Go(func() error { return t.repairs.Run(ctx) })
 	s.setTerm(t)
 	defer s.setTerm(nil)
 	slog.Info("leading")

@@ -58,6 +58,9 @@ func (s *Server) revoked() (*wire.Revoked, error) {
 		for user := range tx.Revoked() {
 			revoked.Identities = append(revoked.Identities, identityOf(user).String())
 		}
+		for node := range tx.RemovedNodes() {
+			revoked.Identities = append(revoked.Identities, session.Identity{Role: session.Node, Name: node.Name, Serial: node.Serial}.String())
+		}
 		return revoked, nil
 	})
 }

@@ -11,55 +11,81 @@ import (
 // With nodes down it may settle for two, but never for one unless one is all that was asked for or can exist.
 func Fewest(copies, nodesInCluster int) int { return max(1, min(copies, 2, nodesInCluster)) }
 
-// Place returns up to copies nodes for the fragment at index, the first copy first.
+// Place returns the nodes for the fragment at index, the first copy first, and as many of those named in near as it can.
 // First copies are dealt round the ring, so that a job over the file spreads evenly. Later copies shift
 // with every lap, so that a node's fragments have their other copies on all the other nodes.
-// Nodes that fail usable are passed over, and no host is used twice while another is free.
-func Place(ring []*wire.Peer, index, copies int, usable func(*wire.Peer) bool) []*wire.Peer {
-	n := len(ring)
-	if n == 0 {
+func Place(ring []*wire.Peer, index int, rule *wire.Rule, usable func(*wire.Peer) bool, near []string) []*wire.Peer {
+	if len(ring) == 0 {
 		return nil
 	}
-	return fill(nil, copies, usable, func(step int) *wire.Peer {
-		if step == 0 {
-			return ring[index%n]
-		}
-		return ring[(index+1+(index/n+step-1)%(n-1))%n]
-	}, n)
-}
-
-// Beside returns up to copies-1 nodes for a fragment whose first copy is on first.
-func Beside(first *wire.Peer, ring []*wire.Peer, index, copies int, usable func(*wire.Peer) bool) []*wire.Peer {
-	others := slices.DeleteFunc(slices.Clone(ring), func(p *wire.Peer) bool { return p.Id == first.Id })
-	after := max(0, slices.IndexFunc(ring, func(p *wire.Peer) bool { return p.Id == first.Id }))
-	lap := index / max(1, len(ring))
-	return fill([]*wire.Peer{first}, copies, usable, func(step int) *wire.Peer {
-		return others[(after+lap+step)%len(others)]
-	}, len(others))[1:]
-}
-
-// Prefer returns as many nodes as chosen has: first those of the ring that are named, in that order, and then chosen's.
-func Prefer(named []string, ring, chosen []*wire.Peer, usable func(*wire.Peer) bool) []*wire.Peer {
-	var preferred []*wire.Peer
-	for _, name := range named {
-		if i := slices.IndexFunc(ring, func(p *wire.Peer) bool { return p.Name == name && usable(p) }); i >= 0 && len(preferred) < len(chosen) {
-			preferred = append(preferred, ring[i])
+	var named []*wire.Peer
+	for _, name := range near {
+		if i := slices.IndexFunc(ring, func(p *wire.Peer) bool { return p.Name == name }); i >= 0 {
+			named = append(named, ring[i])
 		}
 	}
-	return fill(preferred, len(chosen), usable, func(step int) *wire.Peer { return chosen[step] }, len(chosen))
+	first := ring[index%len(ring)]
+	return fill(nil, rule, usable, named, slices.Insert(others(first, ring, index), 0, first))
 }
 
-func fill(chosen []*wire.Peer, copies int, usable func(*wire.Peer) bool, candidate func(step int) *wire.Peer, steps int) []*wire.Peer {
-	for _, shareHosts := range []bool{false, true} {
-		for step := 0; step < steps && len(chosen) < copies; step++ {
-			node := candidate(step)
-			taken := slices.ContainsFunc(chosen, func(p *wire.Peer) bool {
-				return p.Id == node.Id || !shareHosts && p.Host == node.Host
-			})
-			if !taken && usable(node) {
-				chosen = append(chosen, node)
+// Beside returns the further nodes for a fragment whose first copy is on first.
+func Beside(first *wire.Peer, ring []*wire.Peer, index int, rule *wire.Rule, usable func(*wire.Peer) bool) []*wire.Peer {
+	return fill([]*wire.Peer{first}, rule, usable, others(first, ring, index))[1:]
+}
+
+// Narrow returns the first size nodes of a ring, and any more that a rule's sites need to have a choice.
+func Narrow(ring []*wire.Peer, rule *wire.Rule, size int) []*wire.Peer {
+	narrow := slices.Clone(ring[:size])
+	for _, node := range ring[size:] {
+		if rule.In(node.Site) > 0 && countIn(node.Site, narrow) < size/len(rule.Sites) {
+			narrow = append(narrow, node)
+		}
+	}
+	return narrow
+}
+
+func others(first *wire.Peer, ring []*wire.Peer, index int) []*wire.Peer {
+	at := slices.IndexFunc(ring, func(p *wire.Peer) bool { return p.Id == first.Id })
+	rest := slices.Concat(ring[at+1:], ring[:max(0, at)])
+	if len(rest) == 0 {
+		return nil
+	}
+	lap := index / len(ring) % len(rest)
+	return slices.Concat(rest[lap:], rest[:lap])
+}
+
+// fill adds usable nodes to chosen until the rule is met: first for its sites, and then for its total.
+// It uses up each tier before the next. Within one, no host is used twice while another is free.
+func fill(chosen []*wire.Peer, rule *wire.Rule, usable func(*wire.Peer) bool, tiers ...[]*wire.Peer) []*wire.Peer {
+	take := func(missing int, suits func(*wire.Peer) bool) {
+		for pass := 0; pass < 2*len(tiers); pass++ {
+			for _, node := range tiers[pass/2] {
+				if missing <= 0 {
+					return
+				}
+				taken := slices.ContainsFunc(chosen, func(p *wire.Peer) bool { return p.Id == node.Id || pass%2 == 0 && p.Host == node.Host })
+				if !taken && suits(node) && usable(node) {
+					chosen, missing = append(chosen, node), missing-1
+				}
 			}
 		}
 	}
+	for _, s := range rule.Sites {
+		take(int(s.Copies)-countIn(s.Site, chosen), func(p *wire.Peer) bool { return p.Site == s.Site })
+	}
+	take(int(rule.Copies)-len(chosen), func(*wire.Peer) bool { return true })
 	return chosen
+}
+
+func countIn(site string, nodes []*wire.Peer) (count int) {
+	for _, node := range nodes {
+		if node.Site == site {
+			count++
+		}
+	}
+	return count
+}
+
+func meets(rule *wire.Rule, nodes []*wire.Peer) bool {
+	return len(nodes) >= int(rule.Copies) && !slices.ContainsFunc(rule.Sites, func(s *wire.SiteCopies) bool { return countIn(s.Site, nodes) < int(s.Copies) })
 }

@@ -18,6 +18,8 @@ func ringOf(hosts ...int) (ring []*wire.Peer) {
 	return ring
 }
 
+func total(copies int) *wire.Rule { return &wire.Rule{Copies: uint32(copies)} }
+
 func distinct(peers []*wire.Peer) (nodes, hosts int) {
 	ids, names := map[uint32]bool{}, map[string]bool{}
 	for _, p := range peers {
@@ -41,9 +43,9 @@ func TestCopiesGoToDifferentNodesAndHosts(t *testing.T) {
 		unusable := func(p *wire.Peer) bool { return down>>p.Id&1 == 1 }
 		usable := func(p *wire.Peer) bool { return !unusable(p) }
 		up := slices.DeleteFunc(slices.Clone(ring), unusable)
-		choices := [][]*wire.Peer{Place(ring, index, copies, usable)}
+		choices := [][]*wire.Peer{Place(ring, index, total(copies), usable, nil)}
 		for _, first := range up {
-			choices = append(choices, append(Beside(first, ring, index, copies, usable), first))
+			choices = append(choices, append(Beside(first, ring, index, total(copies), usable), first))
 		}
 		upNodes, upHosts := distinct(up)
 		for _, chosen := range choices {
@@ -60,12 +62,12 @@ func TestEveryPairOfNodesIsUsedAlike(t *testing.T) {
 	ring, all := ringOf(0, 1, 2, 3, 4), func(*wire.Peer) bool { return true }
 	placed, beside := map[[2]uint32]bool{}, map[[2]uint32]bool{}
 	for index := range 5 * 4 {
-		first, chosen := ring[index%5], Place(ring, index, 2, all)
+		first, chosen := ring[index%5], Place(ring, index, total(2), all, nil)
 		if chosen[0] != first {
 			t.Errorf("fragment %d starts on %v", index, chosen[0])
 		}
 		placed[[2]uint32{first.Id, chosen[1].Id}] = true
-		beside[[2]uint32{first.Id, Beside(first, ring, index, 2, all)[0].Id}] = true
+		beside[[2]uint32{first.Id, Beside(first, ring, index, total(2), all)[0].Id}] = true
 	}
 	if len(placed) != 5*4 || !maps.Equal(placed, beside) {
 		t.Errorf("Place used the pairs %v, and Beside %v", placed, beside)

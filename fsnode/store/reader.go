@@ -75,16 +75,21 @@ func (s *Store) readSmall(file *os.File, fragment *wire.Fragment, sink blocks.Si
 
 // Suspect reports a replica as damaged if err shows that it is, and then returns a fault that says so.
 func (s *Store) Suspect(fragment *wire.Fragment, err error) error {
+	if err = asDamage(err); wire.IsKind(err, wire.Fault_CORRUPT) {
+		s.Damaged(fragment)
+	}
+	return err
+}
+
+func asDamage(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = wire.Faultf(wire.Fault_CORRUPT, "its replica is missing")
+		return wire.Faultf(wire.Fault_CORRUPT, "its replica is missing")
 	case errors.Is(err, syscall.EIO):
-		err = wire.Faultf(wire.Fault_CORRUPT, "its replica cannot be read from the disk")
-	case !wire.IsKind(err, wire.Fault_CORRUPT):
+		return wire.Faultf(wire.Fault_CORRUPT, "its replica cannot be read from the disk")
+	default:
 		return err
 	}
-	s.Damaged(fragment)
-	return err
 }
 
 // The file of sums only saves reading a replica twice. It can always be made again, so it is never synced.
@@ -100,7 +105,7 @@ func (s *Store) loadSums(file *os.File, fragment *wire.Fragment) (blocks.Sums, e
 			return sums, nil
 		}
 	}
-	sums, err := check(file, fragment)
+	sums, err := check(file, fragment, blocks.Discard)
 	if err == nil {
 		s.saveSums(fragment.Id, sums)
 	}
@@ -109,22 +114,26 @@ func (s *Store) loadSums(file *os.File, fragment *wire.Fragment) (blocks.Sums, e
 
 // Check reads a whole file, and fails unless it has the fragment's size and checksum.
 func Check(file *os.File, fragment *wire.Fragment) error {
-	_, err := check(file, fragment)
+	_, err := check(file, fragment, blocks.Discard)
+	return err
+}
+
+func checkSize(file *os.File, fragment *wire.Fragment) error {
+	info, err := file.Stat()
+	if err == nil && info.Size() != fragment.Size {
+		return wire.Faultf(wire.Fault_CORRUPT, "its replica has %d bytes, not %d", info.Size(), fragment.Size)
+	}
 	return err
 }
 
 // check reads through a buffer, which stays in the CPU's cache. Mapping the file was measured, and is slower.
-func check(file *os.File, fragment *wire.Fragment) (sums blocks.Sums, err error) {
-	info, err := file.Stat()
-	if err != nil {
+func check(file *os.File, fragment *wire.Fragment, through blocks.Sink) (sums blocks.Sums, err error) {
+	if err := checkSize(file, fragment); err != nil {
 		return nil, err
 	}
-	if info.Size() != fragment.Size {
-		return nil, wire.Faultf(wire.Fault_CORRUPT, "its replica has %d bytes, not %d", info.Size(), fragment.Size)
-	}
-	err = blocks.Each(io.NewSectionReader(file, 0, fragment.Size), func(_ []byte, crc uint32) error {
+	err = blocks.Each(io.NewSectionReader(file, 0, fragment.Size), func(block []byte, crc uint32) error {
 		sums.Add(crc)
-		return nil
+		return through(block, crc)
 	})
 	if err == nil && !sums.Describes(fragment.Size, fragment.Checksum) {
 		err = errMismatch

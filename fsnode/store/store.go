@@ -29,6 +29,8 @@ type Store struct {
 	fragments, sums, incoming string
 	used                      atomic.Int64
 	sync                      syncer
+	// blank is set if it had no replica when it was opened.
+	blank bool
 }
 
 // Open opens the store under dir, or makes an empty one.
@@ -59,6 +61,7 @@ func openOn(sync syncer, dir string) (*Store, error) {
 	}
 	s.Disk = string(disk)
 	ids, err := s.List()
+	s.blank = len(ids) == 0
 	for _, id := range ids {
 		s.used.Add(s.size(id))
 	}
@@ -98,8 +101,10 @@ func (s *Store) Holds(id []byte, file *os.File) bool {
 }
 
 // List returns the IDs of all replicas.
-func (s *Store) List() ([][]byte, error) {
-	entries, err := os.ReadDir(s.fragments)
+func (s *Store) List() ([][]byte, error) { return listIDs(s.fragments) }
+
+func listIDs(dir string) ([][]byte, error) {
+	entries, err := os.ReadDir(dir)
 	var ids [][]byte
 	for _, entry := range entries {
 		if id, err := hex.DecodeString(entry.Name()); err == nil && len(id) == wire.IDSize {

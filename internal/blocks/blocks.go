@@ -52,6 +52,9 @@ func (s Sums) Describes(size int64, checksum uint32) bool {
 // Sink takes a block and its CRC. It must not keep the block.
 type Sink func(block []byte, crc uint32) error
 
+// Discard is the sink that keeps nothing.
+func Discard([]byte, uint32) error { return nil }
+
 // To returns a sink that writes to w.
 func To(w io.Writer) Sink {
 	return func(block []byte, _ uint32) error {

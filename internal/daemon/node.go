@@ -137,6 +137,7 @@ func (n *node) join(ctx context.Context) error {
 			slog.Warn("cannot join the gossip", "error", err)
 		}
 	}()
+	n.keeper.Begin()
 	ended := make(chan error, 1)
 	go func() { ended <- branch.Run(n.obey) }()
 	if err := n.report(branch); err != nil {
@@ -152,9 +153,7 @@ func (n *node) obey(orders *wire.Orders, launches []*wire.Launch) {
 		n.revoked.Add(revoked.Identities)
 		n.news.Ring()
 	}
-	if verdict := orders.GetVerdict(); verdict != nil {
-		n.keeper.Obey(verdict)
-	}
+	n.keeper.Obey(orders)
 }
 
 // report sends whatever is new, until the session ends.
@@ -166,20 +165,17 @@ func (n *node) report(branch *tree.Branch) error {
 		report := &wire.Report{}
 		n.agent.Report(report, first)
 		if !first {
-			report.Inventory = n.keeper.Inventory()
+			n.keeper.Report(report)
 		}
-		used, handshakes, revoked := n.store.Used(), n.server.Handshakes(), uint32(n.revoked.Count())
-		if told == nil || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked {
-			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages()}
+		used, aside, handshakes, revoked := n.store.Used(), n.keeper.AsideBytes(), n.server.Handshakes(), uint32(n.revoked.Count())
+		if told == nil || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
+			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages(), BytesSetAside: aside}
 			report.Usage = told
 		}
 		if proto.Size(report) > 0 || first {
 			if err := branch.Report(report); err != nil {
 				return err
 			}
-		}
-		if first {
-			n.keeper.Restock()
 		}
 		select {
 		case <-branch.Done():

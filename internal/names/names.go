@@ -71,3 +71,11 @@ func Word(name string) string {
 
 // CompareNodes orders nodes' names so that n2 comes before n10.
 func CompareNodes(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+
+// Copies words a count of copies.
+func Copies(count int) string {
+	if count == 1 {
+		return "1 copy"
+	}
+	return strconv.Itoa(count) + " copies"
+}

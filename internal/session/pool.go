@@ -50,7 +50,7 @@ func (p *Pool) Use(ctx context.Context, node *wire.Peer, exchange func(*Conn) er
 func (p *Pool) get(ctx context.Context, node *wire.Peer) (*Conn, error) {
 	want := Identity{Role: Node, Name: node.Name}
 	for {
-		conn := p.take(func(c *idleConn) bool { return c.address == node.Address && c.Peer == want })
+		conn := p.take(func(c *idleConn) bool { return c.address == node.Address && c.Peer.Name == node.Name })
 		if conn == nil {
 			return p.creds.Dial(ctx, node.Address, want, p.protocol)
 		}

@@ -52,7 +52,7 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 		replied := make(chan error, 1)
 		go func() {
 			var err error
-			if reply, err = receive(&impatient{conn: conn}, func([]byte, uint32) error { return nil }); err != nil {
+			if reply, err = receive(&impatient{conn: conn}, blocks.Discard); err != nil {
 				conn.Close()
 			}
 			replied <- err

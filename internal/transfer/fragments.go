@@ -99,7 +99,7 @@ func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire
 // NoReplica says why a fragment has no holder to read from.
 func NoReplica(fragment *wire.Fragment) *wire.Fault {
 	if len(fragment.Nodes) == 0 {
-		return wire.Faultf(wire.Fault_CORRUPT, "no good replica: every copy is damaged")
+		return wire.Faultf(wire.Fault_CORRUPT, "no good replica: every copy is damaged or lost")
 	}
 	return wire.Faultf(wire.Fault_UNAVAILABLE, "no good replica is on a node that is up; see: gf nodes")
 }

@@ -41,6 +41,8 @@ const (
 	Fault_NOT_EMPTY   Fault_Kind = 12
 	Fault_LOOP        Fault_Kind = 13
 	Fault_QUOTA       Fault_Kind = 14
+	// A small file was written with fewer copies than its path's rule asks.
+	Fault_MISPLACED Fault_Kind = 15
 )
 
 // Enum value maps for Fault_Kind.
@@ -61,6 +63,7 @@ var (
 		12: "NOT_EMPTY",
 		13: "LOOP",
 		14: "QUOTA",
+		15: "MISPLACED",
 	}
 	Fault_Kind_value = map[string]int32{
 		"INTERNAL":    0,
@@ -78,6 +81,7 @@ var (
 		"NOT_EMPTY":   12,
 		"LOOP":        13,
 		"QUOTA":       14,
+		"MISPLACED":   15,
 	}
 )
 
@@ -177,6 +181,7 @@ type Peer struct {
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Address       string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Host          string                 `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
+	Site          string                 `protobuf:"bytes,5,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +244,119 @@ func (x *Peer) GetHost() string {
 	return ""
 }
 
+func (x *Peer) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+// Rule says how many replicas there should be, and how many of those in which sites.
+type Rule struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Copies uint32                 `protobuf:"varint,1,opt,name=copies,proto3" json:"copies,omitempty"`
+	// In name order.
+	Sites         []*SiteCopies `protobuf:"bytes,2,rep,name=sites,proto3" json:"sites,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_files_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Rule) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
+func (x *Rule) GetSites() []*SiteCopies {
+	if x != nil {
+		return x.Sites
+	}
+	return nil
+}
+
+type SiteCopies struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Copies        uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SiteCopies) Reset() {
+	*x = SiteCopies{}
+	mi := &file_files_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SiteCopies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SiteCopies) ProtoMessage() {}
+
+func (x *SiteCopies) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SiteCopies.ProtoReflect.Descriptor instead.
+func (*SiteCopies) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SiteCopies) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *SiteCopies) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
 // Fragment describes immutable bytes and where they are.
 type Fragment struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -252,20 +370,21 @@ type Fragment struct {
 	Nodes []uint32 `protobuf:"varint,6,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	// Nodes whose replica failed a check and is yet to be replaced.
 	Damaged []uint32 `protobuf:"varint,7,rep,packed,name=damaged,proto3" json:"damaged,omitempty"`
-	// How many replicas there should be.
-	Copies uint32 `protobuf:"varint,8,opt,name=copies,proto3" json:"copies,omitempty"`
-	Refs   uint32 `protobuf:"varint,9,opt,name=refs,proto3" json:"refs,omitempty"`
+	Rule    *Rule    `protobuf:"bytes,8,opt,name=rule,proto3" json:"rule,omitempty"`
+	Refs    uint32   `protobuf:"varint,9,opt,name=refs,proto3" json:"refs,omitempty"`
 	// The bytes at its start that repeat the file's header, and are left out when fragments are joined.
 	Skip int64 `protobuf:"varint,10,opt,name=skip,proto3" json:"skip,omitempty"`
 	// Of those bytes. A task's output has it until it is staged, so that headers which differ are refused.
-	HeaderSha256  []byte `protobuf:"bytes,11,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
+	HeaderSha256 []byte `protobuf:"bytes,11,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
+	// The fragment beside which it was put. Their copies stay on the same nodes.
+	Bond          []byte `protobuf:"bytes,12,opt,name=bond,proto3" json:"bond,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_files_proto_msgTypes[2]
+	mi := &file_files_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +396,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[2]
+	mi := &file_files_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +409,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{2}
+	return file_files_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Fragment) GetId() []byte {
@@ -342,11 +461,11 @@ func (x *Fragment) GetDamaged() []uint32 {
 	return nil
 }
 
-func (x *Fragment) GetCopies() uint32 {
+func (x *Fragment) GetRule() *Rule {
 	if x != nil {
-		return x.Copies
+		return x.Rule
 	}
-	return 0
+	return nil
 }
 
 func (x *Fragment) GetRefs() uint32 {
@@ -370,6 +489,13 @@ func (x *Fragment) GetHeaderSha256() []byte {
 	return nil
 }
 
+func (x *Fragment) GetBond() []byte {
+	if x != nil {
+		return x.Bond
+	}
+	return nil
+}
+
 // Content is one version of a file's bytes: an ordered list of fragments.
 type Content struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -380,14 +506,17 @@ type Content struct {
 	Slots     uint32 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
 	Published bool   `protobuf:"varint,5,opt,name=published,proto3" json:"published,omitempty"`
 	// Set while every header is still skipped, because it is not known which fragment has the first.
-	HeaderSha256  []byte `protobuf:"bytes,6,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
+	HeaderSha256 []byte `protobuf:"bytes,6,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
+	// The rule that its fragments have or are being given. It meets the rules of all the files that share the content.
+	Rule          *Rule      `protobuf:"bytes,7,opt,name=rule,proto3" json:"rule,omitempty"`
+	Uses          []*RuleUse `protobuf:"bytes,8,rep,name=uses,proto3" json:"uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_files_proto_msgTypes[3]
+	mi := &file_files_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +528,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[3]
+	mi := &file_files_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +541,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{3}
+	return file_files_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Content) GetRefs() uint32 {
@@ -457,6 +586,72 @@ func (x *Content) GetHeaderSha256() []byte {
 	return nil
 }
 
+func (x *Content) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *Content) GetUses() []*RuleUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
+type RuleUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rule          *Rule                  `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Files         uint32                 `protobuf:"varint,2,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleUse) Reset() {
+	*x = RuleUse{}
+	mi := &file_files_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleUse) ProtoMessage() {}
+
+func (x *RuleUse) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleUse.ProtoReflect.Descriptor instead.
+func (*RuleUse) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RuleUse) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *RuleUse) GetFiles() uint32 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
 // Inode is a directory, a symbolic link if it has a target, or else a file. An empty file has no content.
 type Inode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -471,18 +666,22 @@ type Inode struct {
 	Children      uint64 `protobuf:"varint,8,opt,name=children,proto3" json:"children,omitempty"`
 	Group         string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
 	// The names of a file, or the directories in a directory.
-	Links         uint32   `protobuf:"varint,10,opt,name=links,proto3" json:"links,omitempty"`
-	Target        []byte   `protobuf:"bytes,11,opt,name=target,proto3" json:"target,omitempty"`
-	ChangedNanos  int64    `protobuf:"varint,12,opt,name=changed_nanos,json=changedNanos,proto3" json:"changed_nanos,omitempty"`
-	Records       *Records `protobuf:"bytes,13,opt,name=records,proto3" json:"records,omitempty"`
-	HasXattrs     bool     `protobuf:"varint,14,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
+	Links        uint32   `protobuf:"varint,10,opt,name=links,proto3" json:"links,omitempty"`
+	Target       []byte   `protobuf:"bytes,11,opt,name=target,proto3" json:"target,omitempty"`
+	ChangedNanos int64    `protobuf:"varint,12,opt,name=changed_nanos,json=changedNanos,proto3" json:"changed_nanos,omitempty"`
+	Records      *Records `protobuf:"bytes,13,opt,name=records,proto3" json:"records,omitempty"`
+	HasXattrs    bool     `protobuf:"varint,14,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
+	// A directory's is for the files that are made beneath it.
+	Rule *Rule `protobuf:"bytes,15,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The copies that were asked for. It is 0 if the rule is only the cluster's default.
+	AskedCopies   uint32 `protobuf:"varint,16,opt,name=asked_copies,json=askedCopies,proto3" json:"asked_copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Inode) Reset() {
 	*x = Inode{}
-	mi := &file_files_proto_msgTypes[4]
+	mi := &file_files_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +693,7 @@ func (x *Inode) String() string {
 func (*Inode) ProtoMessage() {}
 
 func (x *Inode) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[4]
+	mi := &file_files_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +706,7 @@ func (x *Inode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inode.ProtoReflect.Descriptor instead.
 func (*Inode) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{4}
+	return file_files_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Inode) GetDir() bool {
@@ -608,6 +807,20 @@ func (x *Inode) GetHasXattrs() bool {
 	return false
 }
 
+func (x *Inode) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *Inode) GetAskedCopies() uint32 {
+	if x != nil {
+		return x.AskedCopies
+	}
+	return 0
+}
+
 // Records says what a file's records are.
 type Records struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -622,7 +835,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_files_proto_msgTypes[5]
+	mi := &file_files_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +847,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[5]
+	mi := &file_files_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +860,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{5}
+	return file_files_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Records) GetFormat() []byte {
@@ -681,7 +894,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_files_proto_msgTypes[6]
+	mi := &file_files_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +906,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[6]
+	mi := &file_files_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +919,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{6}
+	return file_files_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -733,7 +946,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_files_proto_msgTypes[7]
+	mi := &file_files_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +958,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[7]
+	mi := &file_files_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -758,7 +971,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{7}
+	return file_files_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Xattrs) GetXattrs() []*Xattr {
@@ -781,7 +994,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +1006,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +1019,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{8}
+	return file_files_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Entry) GetPath() []byte {
@@ -849,7 +1062,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1074,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1087,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{9}
+	return file_files_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Page) GetFragments() []*Fragment {
@@ -902,7 +1115,7 @@ func (x *Page) GetGrant() *SignedGrant {
 type Placement struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Targets      []*Peer                `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
-	Copies       uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
+	Rule         *Rule                  `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	FewestCopies uint32                 `protobuf:"varint,3,opt,name=fewest_copies,json=fewestCopies,proto3" json:"fewest_copies,omitempty"`
 	Grant        *SignedGrant           `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The largest file that the quotas would let the writer publish now.
@@ -913,7 +1126,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1138,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1151,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{10}
+	return file_files_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Placement) GetTargets() []*Peer {
@@ -948,11 +1161,11 @@ func (x *Placement) GetTargets() []*Peer {
 	return nil
 }
 
-func (x *Placement) GetCopies() uint32 {
+func (x *Placement) GetRule() *Rule {
 	if x != nil {
-		return x.Copies
+		return x.Rule
 	}
-	return 0
+	return nil
 }
 
 func (x *Placement) GetFewestCopies() uint32 {
@@ -994,7 +1207,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1219,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1232,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{11}
+	return file_files_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Grant) GetHolder() string {
@@ -1067,7 +1280,7 @@ type SignedGrant struct {
 
 func (x *SignedGrant) Reset() {
 	*x = SignedGrant{}
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1292,7 @@ func (x *SignedGrant) String() string {
 func (*SignedGrant) ProtoMessage() {}
 
 func (x *SignedGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1305,7 @@ func (x *SignedGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedGrant.ProtoReflect.Descriptor instead.
 func (*SignedGrant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{12}
+	return file_files_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SignedGrant) GetGrant() []byte {
@@ -1128,7 +1341,7 @@ type FragmentRequest struct {
 
 func (x *FragmentRequest) Reset() {
 	*x = FragmentRequest{}
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1353,7 @@ func (x *FragmentRequest) String() string {
 func (*FragmentRequest) ProtoMessage() {}
 
 func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1366,7 @@ func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentRequest.ProtoReflect.Descriptor instead.
 func (*FragmentRequest) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{13}
+	return file_files_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FragmentRequest) GetGrant() *SignedGrant {
@@ -1216,7 +1429,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1441,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1454,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{14}
+	return file_files_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reply) GetFault() *Fault {
@@ -1270,18 +1483,20 @@ type Node struct {
 	Slots         uint32                 `protobuf:"varint,7,opt,name=slots,proto3" json:"slots,omitempty"`
 	Disk          string                 `protobuf:"bytes,8,opt,name=disk,proto3" json:"disk,omitempty"`
 	// Changes each time the daemon starts.
-	Incarnation   uint64 `protobuf:"fixed64,9,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	Pid           uint32 `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
-	Down          bool   `protobuf:"varint,11,opt,name=down,proto3" json:"down,omitempty"`
-	Arch          string `protobuf:"bytes,12,opt,name=arch,proto3" json:"arch,omitempty"`
-	Cpus          uint32 `protobuf:"varint,13,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Incarnation uint64 `protobuf:"fixed64,9,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Pid         uint32 `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
+	Down        bool   `protobuf:"varint,11,opt,name=down,proto3" json:"down,omitempty"`
+	Arch        string `protobuf:"bytes,12,opt,name=arch,proto3" json:"arch,omitempty"`
+	Cpus        uint32 `protobuf:"varint,13,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// That of its certificate.
+	Serial        string `protobuf:"bytes,14,opt,name=serial,proto3" json:"serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_files_proto_msgTypes[15]
+	mi := &file_files_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1508,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[15]
+	mi := &file_files_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1521,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{15}
+	return file_files_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1400,6 +1615,13 @@ func (x *Node) GetCpus() uint32 {
 	return 0
 }
 
+func (x *Node) GetSerial() string {
+	if x != nil {
+		return x.Serial
+	}
+	return ""
+}
+
 // Usage is what a node says of itself. It stays out of raft.
 type Usage struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1410,13 +1632,14 @@ type Usage struct {
 	Revoked uint32 `protobuf:"varint,4,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// Over 1, 5 and 15 minutes.
 	Load          []float32 `protobuf:"fixed32,5,rep,packed,name=load,proto3" json:"load,omitempty"`
+	BytesSetAside int64     `protobuf:"varint,6,opt,name=bytes_set_aside,json=bytesSetAside,proto3" json:"bytes_set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_files_proto_msgTypes[16]
+	mi := &file_files_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1651,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[16]
+	mi := &file_files_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1664,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{16}
+	return file_files_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Usage) GetBytesUsed() int64 {
@@ -1479,6 +1702,13 @@ func (x *Usage) GetLoad() []float32 {
 	return nil
 }
 
+func (x *Usage) GetBytesSetAside() int64 {
+	if x != nil {
+		return x.BytesSetAside
+	}
+	return 0
+}
+
 type Setting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1489,7 +1719,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_files_proto_msgTypes[17]
+	mi := &file_files_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1731,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[17]
+	mi := &file_files_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1744,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{17}
+	return file_files_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Setting) GetKey() string {
@@ -1549,7 +1779,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1791,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1804,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{18}
+	return file_files_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *User) GetName() string {
@@ -1636,7 +1866,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1878,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1891,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{19}
+	return file_files_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Group) GetName() string {
@@ -1693,7 +1923,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1935,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1948,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{20}
+	return file_files_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Quota) GetName() string {
@@ -1767,11 +1997,11 @@ var File_files_proto protoreflect.FileDescriptor
 
 const file_files_proto_rawDesc = "" +
 	"\n" +
-	"\vfiles.proto\x12\fgridfield.v1\"\xae\x02\n" +
+	"\vfiles.proto\x12\fgridfield.v1\"\xbd\x02\n" +
 	"\x05Fault\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.gridfield.v1.Fault.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\"\xc8\x01\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\"\xd7\x01\n" +
 	"\x04Kind\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\n" +
@@ -1792,12 +2022,21 @@ const file_files_proto_rawDesc = "" +
 	"\x06LAPSED\x10\v\x12\r\n" +
 	"\tNOT_EMPTY\x10\f\x12\b\n" +
 	"\x04LOOP\x10\r\x12\t\n" +
-	"\x05QUOTA\x10\x0e\"X\n" +
+	"\x05QUOTA\x10\x0e\x12\r\n" +
+	"\tMISPLACED\x10\x0f\"l\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04host\x18\x04 \x01(\tR\x04host\"\x91\x02\n" +
+	"\x04host\x18\x04 \x01(\tR\x04host\x12\x12\n" +
+	"\x04site\x18\x05 \x01(\tR\x04site\"N\n" +
+	"\x04Rule\x12\x16\n" +
+	"\x06copies\x18\x01 \x01(\rR\x06copies\x12.\n" +
+	"\x05sites\x18\x02 \x03(\v2\x18.gridfield.v1.SiteCopiesR\x05sites\"8\n" +
+	"\n" +
+	"SiteCopies\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x16\n" +
+	"\x06copies\x18\x02 \x01(\rR\x06copies\"\xb5\x02\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -1805,19 +2044,25 @@ const file_files_proto_rawDesc = "" +
 	"\bchecksum\x18\x04 \x01(\aR\bchecksum\x12\x18\n" +
 	"\arecords\x18\x05 \x01(\x03R\arecords\x12\x14\n" +
 	"\x05nodes\x18\x06 \x03(\rR\x05nodes\x12\x18\n" +
-	"\adamaged\x18\a \x03(\rR\adamaged\x12\x16\n" +
-	"\x06copies\x18\b \x01(\rR\x06copies\x12\x12\n" +
+	"\adamaged\x18\a \x03(\rR\adamaged\x12&\n" +
+	"\x04rule\x18\b \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12\x12\n" +
 	"\x04refs\x18\t \x01(\rR\x04refs\x12\x12\n" +
 	"\x04skip\x18\n" +
 	" \x01(\x03R\x04skip\x12#\n" +
-	"\rheader_sha256\x18\v \x01(\fR\fheaderSha256\"\xa8\x01\n" +
+	"\rheader_sha256\x18\v \x01(\fR\fheaderSha256\x12\x12\n" +
+	"\x04bond\x18\f \x01(\fR\x04bond\"\xfb\x01\n" +
 	"\aContent\x12\x12\n" +
 	"\x04refs\x18\x01 \x01(\rR\x04refs\x12\x1c\n" +
 	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x14\n" +
 	"\x05slots\x18\x04 \x01(\rR\x05slots\x12\x1c\n" +
 	"\tpublished\x18\x05 \x01(\bR\tpublished\x12#\n" +
-	"\rheader_sha256\x18\x06 \x01(\fR\fheaderSha256\"\x8b\x03\n" +
+	"\rheader_sha256\x18\x06 \x01(\fR\fheaderSha256\x12&\n" +
+	"\x04rule\x18\a \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12)\n" +
+	"\x04uses\x18\b \x03(\v2\x15.gridfield.v1.RuleUseR\x04uses\"G\n" +
+	"\aRuleUse\x12&\n" +
+	"\x04rule\x18\x01 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12\x14\n" +
+	"\x05files\x18\x02 \x01(\rR\x05files\"\xd6\x03\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\bR\x03dir\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -1834,7 +2079,9 @@ const file_files_proto_rawDesc = "" +
 	"\rchanged_nanos\x18\f \x01(\x03R\fchangedNanos\x12/\n" +
 	"\arecords\x18\r \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12\x1d\n" +
 	"\n" +
-	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\"Q\n" +
+	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\x12&\n" +
+	"\x04rule\x18\x0f \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12!\n" +
+	"\fasked_copies\x18\x10 \x01(\rR\vaskedCopies\"Q\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
 	"\x06header\x18\x02 \x01(\rR\x06header\x12\x16\n" +
@@ -1852,10 +2099,10 @@ const file_files_proto_rawDesc = "" +
 	"\x04Page\x124\n" +
 	"\tfragments\x18\x01 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\x12(\n" +
 	"\x05peers\x18\x02 \x03(\v2\x12.gridfield.v1.PeerR\x05peers\x12/\n" +
-	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\xbb\x01\n" +
+	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\xcb\x01\n" +
 	"\tPlacement\x12,\n" +
-	"\atargets\x18\x01 \x03(\v2\x12.gridfield.v1.PeerR\atargets\x12\x16\n" +
-	"\x06copies\x18\x02 \x01(\rR\x06copies\x12#\n" +
+	"\atargets\x18\x01 \x03(\v2\x12.gridfield.v1.PeerR\atargets\x12&\n" +
+	"\x04rule\x18\x02 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12#\n" +
 	"\rfewest_copies\x18\x03 \x01(\rR\ffewestCopies\x12/\n" +
 	"\x05grant\x18\x04 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x12\x12\n" +
 	"\x04room\x18\x05 \x01(\x03R\x04room\"\x88\x01\n" +
@@ -1878,7 +2125,7 @@ const file_files_proto_rawDesc = "" +
 	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xad\x02\n" +
+	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xc5\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1893,7 +2140,8 @@ const file_files_proto_rawDesc = "" +
 	" \x01(\rR\x03pid\x12\x12\n" +
 	"\x04down\x18\v \x01(\bR\x04down\x12\x12\n" +
 	"\x04arch\x18\f \x01(\tR\x04arch\x12\x12\n" +
-	"\x04cpus\x18\r \x01(\rR\x04cpus\"\x93\x01\n" +
+	"\x04cpus\x18\r \x01(\rR\x04cpus\x12\x16\n" +
+	"\x06serial\x18\x0e \x01(\tR\x06serial\"\xbb\x01\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +
@@ -1903,7 +2151,8 @@ const file_files_proto_rawDesc = "" +
 	"handshakes\x18\x03 \x01(\x04R\n" +
 	"handshakes\x12\x18\n" +
 	"\arevoked\x18\x04 \x01(\rR\arevoked\x12\x12\n" +
-	"\x04load\x18\x05 \x03(\x02R\x04load\"1\n" +
+	"\x04load\x18\x05 \x03(\x02R\x04load\x12&\n" +
+	"\x0fbytes_set_aside\x18\x06 \x01(\x03R\rbytesSetAside\"1\n" +
 	"\aSetting\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xaa\x01\n" +
@@ -1943,52 +2192,62 @@ func file_files_proto_rawDescGZIP() []byte {
 }
 
 var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_files_proto_goTypes = []any{
 	(Fault_Kind)(0),         // 0: gridfield.v1.Fault.Kind
 	(*Fault)(nil),           // 1: gridfield.v1.Fault
 	(*Peer)(nil),            // 2: gridfield.v1.Peer
-	(*Fragment)(nil),        // 3: gridfield.v1.Fragment
-	(*Content)(nil),         // 4: gridfield.v1.Content
-	(*Inode)(nil),           // 5: gridfield.v1.Inode
-	(*Records)(nil),         // 6: gridfield.v1.Records
-	(*Xattr)(nil),           // 7: gridfield.v1.Xattr
-	(*Xattrs)(nil),          // 8: gridfield.v1.Xattrs
-	(*Entry)(nil),           // 9: gridfield.v1.Entry
-	(*Page)(nil),            // 10: gridfield.v1.Page
-	(*Placement)(nil),       // 11: gridfield.v1.Placement
-	(*Grant)(nil),           // 12: gridfield.v1.Grant
-	(*SignedGrant)(nil),     // 13: gridfield.v1.SignedGrant
-	(*FragmentRequest)(nil), // 14: gridfield.v1.FragmentRequest
-	(*Reply)(nil),           // 15: gridfield.v1.Reply
-	(*Node)(nil),            // 16: gridfield.v1.Node
-	(*Usage)(nil),           // 17: gridfield.v1.Usage
-	(*Setting)(nil),         // 18: gridfield.v1.Setting
-	(*User)(nil),            // 19: gridfield.v1.User
-	(*Group)(nil),           // 20: gridfield.v1.Group
-	(*Quota)(nil),           // 21: gridfield.v1.Quota
+	(*Rule)(nil),            // 3: gridfield.v1.Rule
+	(*SiteCopies)(nil),      // 4: gridfield.v1.SiteCopies
+	(*Fragment)(nil),        // 5: gridfield.v1.Fragment
+	(*Content)(nil),         // 6: gridfield.v1.Content
+	(*RuleUse)(nil),         // 7: gridfield.v1.RuleUse
+	(*Inode)(nil),           // 8: gridfield.v1.Inode
+	(*Records)(nil),         // 9: gridfield.v1.Records
+	(*Xattr)(nil),           // 10: gridfield.v1.Xattr
+	(*Xattrs)(nil),          // 11: gridfield.v1.Xattrs
+	(*Entry)(nil),           // 12: gridfield.v1.Entry
+	(*Page)(nil),            // 13: gridfield.v1.Page
+	(*Placement)(nil),       // 14: gridfield.v1.Placement
+	(*Grant)(nil),           // 15: gridfield.v1.Grant
+	(*SignedGrant)(nil),     // 16: gridfield.v1.SignedGrant
+	(*FragmentRequest)(nil), // 17: gridfield.v1.FragmentRequest
+	(*Reply)(nil),           // 18: gridfield.v1.Reply
+	(*Node)(nil),            // 19: gridfield.v1.Node
+	(*Usage)(nil),           // 20: gridfield.v1.Usage
+	(*Setting)(nil),         // 21: gridfield.v1.Setting
+	(*User)(nil),            // 22: gridfield.v1.User
+	(*Group)(nil),           // 23: gridfield.v1.Group
+	(*Quota)(nil),           // 24: gridfield.v1.Quota
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
-	6,  // 1: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
-	7,  // 2: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
-	5,  // 3: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
-	1,  // 4: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	3,  // 5: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
-	2,  // 6: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
-	13, // 7: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	2,  // 8: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	13, // 9: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	13, // 10: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	3,  // 11: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	2,  // 12: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	3,  // 13: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
-	1,  // 14: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	4,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
+	3,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
+	3,  // 3: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
+	7,  // 4: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
+	3,  // 5: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
+	9,  // 6: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
+	3,  // 7: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
+	10, // 8: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
+	8,  // 9: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
+	1,  // 10: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
+	5,  // 11: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
+	2,  // 12: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
+	16, // 13: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
+	2,  // 14: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	3,  // 15: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
+	16, // 16: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	16, // 17: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	5,  // 18: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	2,  // 19: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	5,  // 20: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	1,  // 21: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -1996,14 +2255,14 @@ func file_files_proto_init() {
 	if File_files_proto != nil {
 		return
 	}
-	file_files_proto_msgTypes[20].OneofWrappers = []any{}
+	file_files_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_files_proto_rawDesc), len(file_files_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -604,7 +604,8 @@ type JobPlan struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Spec    *JobSpec               `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	Sources []*Source              `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
-	Copies  uint32                 `protobuf:"varint,3,opt,name=copies,proto3" json:"copies,omitempty"`
+	// For the outputs.
+	Rule *Rule `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
 	// The task that started this job, if any.
 	Parent *AttemptID `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	// The local account that the tasks must run as. Empty for the owner, whose daemons they are.
@@ -657,11 +658,11 @@ func (x *JobPlan) GetSources() []*Source {
 	return nil
 }
 
-func (x *JobPlan) GetCopies() uint32 {
+func (x *JobPlan) GetRule() *Rule {
 	if x != nil {
-		return x.Copies
+		return x.Rule
 	}
-	return 0
+	return nil
 }
 
 func (x *JobPlan) GetParent() *AttemptID {
@@ -889,12 +890,14 @@ type Outcome struct {
 	// The attempt does not count: the cluster failed, not the program.
 	Setback *Fault `protobuf:"bytes,3,opt,name=setback,proto3" json:"setback,omitempty"`
 	// It was ended on the leader's word.
-	Stopped       bool  `protobuf:"varint,4,opt,name=stopped,proto3" json:"stopped,omitempty"`
-	Local         bool  `protobuf:"varint,5,opt,name=local,proto3" json:"local,omitempty"`
-	LocalBytes    int64 `protobuf:"varint,6,opt,name=local_bytes,json=localBytes,proto3" json:"local_bytes,omitempty"`
-	RemoteBytes   int64 `protobuf:"varint,7,opt,name=remote_bytes,json=remoteBytes,proto3" json:"remote_bytes,omitempty"`
-	StdoutBytes   int64 `protobuf:"varint,8,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
-	StderrBytes   int64 `protobuf:"varint,9,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
+	Stopped     bool  `protobuf:"varint,4,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Local       bool  `protobuf:"varint,5,opt,name=local,proto3" json:"local,omitempty"`
+	LocalBytes  int64 `protobuf:"varint,6,opt,name=local_bytes,json=localBytes,proto3" json:"local_bytes,omitempty"`
+	RemoteBytes int64 `protobuf:"varint,7,opt,name=remote_bytes,json=remoteBytes,proto3" json:"remote_bytes,omitempty"`
+	StdoutBytes int64 `protobuf:"varint,8,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
+	StderrBytes int64 `protobuf:"varint,9,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
+	// The setback came before the program was started.
+	Unstarted     bool `protobuf:"varint,10,opt,name=unstarted,proto3" json:"unstarted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -990,6 +993,13 @@ func (x *Outcome) GetStderrBytes() int64 {
 		return x.StderrBytes
 	}
 	return 0
+}
+
+func (x *Outcome) GetUnstarted() bool {
+	if x != nil {
+		return x.Unstarted
+	}
+	return false
 }
 
 // Task is the ledger's record of a task's latest attempt.
@@ -1307,11 +1317,11 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05Shape\x12\t\n" +
 	"\x05EXACT\x10\x00\x12\b\n" +
 	"\x04GLOB\x10\x01\x12\t\n" +
-	"\x05INDEX\x10\x02\"\xc7\x01\n" +
+	"\x05INDEX\x10\x02\"\xd7\x01\n" +
 	"\aJobPlan\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12.\n" +
-	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12\x16\n" +
-	"\x06copies\x18\x03 \x01(\rR\x06copies\x12/\n" +
+	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12&\n" +
+	"\x04rule\x18\x03 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12/\n" +
 	"\x06parent\x18\x04 \x01(\v2\x17.gridfield.v1.AttemptIDR\x06parent\x12\x18\n" +
 	"\aaccount\x18\x05 \x01(\tR\aaccount\"\xe2\x03\n" +
 	"\x03Job\x12\x0e\n" +
@@ -1342,7 +1352,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\tAttemptID\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xa7\x02\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xc5\x02\n" +
 	"\aOutcome\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -1353,7 +1363,9 @@ const file_jobs_proto_rawDesc = "" +
 	"localBytes\x12!\n" +
 	"\fremote_bytes\x18\a \x01(\x03R\vremoteBytes\x12!\n" +
 	"\fstdout_bytes\x18\b \x01(\x03R\vstdoutBytes\x12!\n" +
-	"\fstderr_bytes\x18\t \x01(\x03R\vstderrBytes\"\xcc\x02\n" +
+	"\fstderr_bytes\x18\t \x01(\x03R\vstderrBytes\x12\x1c\n" +
+	"\tunstarted\x18\n" +
+	" \x01(\bR\tunstarted\"\xcc\x02\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -1408,8 +1420,9 @@ var file_jobs_proto_goTypes = []any{
 	(*Task)(nil),         // 11: gridfield.v1.Task
 	(*Stream)(nil),       // 12: gridfield.v1.Stream
 	(*StdioRequest)(nil), // 13: gridfield.v1.StdioRequest
-	(*Fault)(nil),        // 14: gridfield.v1.Fault
-	(*SignedGrant)(nil),  // 15: gridfield.v1.SignedGrant
+	(*Rule)(nil),         // 14: gridfield.v1.Rule
+	(*Fault)(nil),        // 15: gridfield.v1.Fault
+	(*SignedGrant)(nil),  // 16: gridfield.v1.SignedGrant
 }
 var file_jobs_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Arg.kind:type_name -> gridfield.v1.Arg.Kind
@@ -1419,18 +1432,19 @@ var file_jobs_proto_depIdxs = []int32{
 	1,  // 4: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
 	5,  // 5: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
 	6,  // 6: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
-	9,  // 7: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
-	2,  // 8: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
-	14, // 9: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
-	14, // 10: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
-	10, // 11: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
-	15, // 12: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
-	9,  // 13: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	14, // 7: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
+	9,  // 8: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
+	2,  // 9: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
+	15, // 10: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
+	15, // 11: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
+	10, // 12: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
+	16, // 13: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
+	9,  // 14: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }

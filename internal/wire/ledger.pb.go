@@ -265,7 +265,7 @@ type Op struct {
 	//	*Op_Set
 	//	*Op_JoinNode
 	//	*Op_NodeDown
-	//	*Op_MarkReplica
+	//	*Op_Upkeep
 	//	*Op_Submit
 	//	*Op_SaveTask
 	//	*Op_EndJob
@@ -277,6 +277,7 @@ type Op struct {
 	//	*Op_RemoveUser
 	//	*Op_EditGroup
 	//	*Op_SetQuota
+	//	*Op_SetRule
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -418,10 +419,10 @@ func (x *Op) GetNodeDown() string {
 	return ""
 }
 
-func (x *Op) GetMarkReplica() *MarkReplica {
+func (x *Op) GetUpkeep() *Upkeep {
 	if x != nil {
-		if x, ok := x.Op.(*Op_MarkReplica); ok {
-			return x.MarkReplica
+		if x, ok := x.Op.(*Op_Upkeep); ok {
+			return x.Upkeep
 		}
 	}
 	return nil
@@ -526,6 +527,15 @@ func (x *Op) GetSetQuota() *Quota {
 	return nil
 }
 
+func (x *Op) GetSetRule() *SetRule {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetRule); ok {
+			return x.SetRule
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -575,8 +585,8 @@ type Op_NodeDown struct {
 	NodeDown string `protobuf:"bytes,11,opt,name=node_down,json=nodeDown,proto3,oneof"`
 }
 
-type Op_MarkReplica struct {
-	MarkReplica *MarkReplica `protobuf:"bytes,12,opt,name=mark_replica,json=markReplica,proto3,oneof"`
+type Op_Upkeep struct {
+	Upkeep *Upkeep `protobuf:"bytes,12,opt,name=upkeep,proto3,oneof"`
 }
 
 type Op_Submit struct {
@@ -623,6 +633,10 @@ type Op_SetQuota struct {
 	SetQuota *Quota `protobuf:"bytes,23,opt,name=set_quota,json=setQuota,proto3,oneof"`
 }
 
+type Op_SetRule struct {
+	SetRule *SetRule `protobuf:"bytes,24,opt,name=set_rule,json=setRule,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -645,7 +659,7 @@ func (*Op_JoinNode) isOp_Op() {}
 
 func (*Op_NodeDown) isOp_Op() {}
 
-func (*Op_MarkReplica) isOp_Op() {}
+func (*Op_Upkeep) isOp_Op() {}
 
 func (*Op_Submit) isOp_Op() {}
 
@@ -668,6 +682,8 @@ func (*Op_RemoveUser) isOp_Op() {}
 func (*Op_EditGroup) isOp_Op() {}
 
 func (*Op_SetQuota) isOp_Op() {}
+
+func (*Op_SetRule) isOp_Op() {}
 
 type Mkdir struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1276,6 +1292,8 @@ type Publish struct {
 	Records       *Records               `protobuf:"bytes,7,opt,name=records,proto3" json:"records,omitempty"`
 	ModifiedNanos *int64                 `protobuf:"varint,8,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
 	ReplaceLink   bool                   `protobuf:"varint,9,opt,name=replace_link,json=replaceLink,proto3" json:"replace_link,omitempty"`
+	// In place of the path's rule, unless it is 0.
+	Copies        uint32 `protobuf:"varint,10,opt,name=copies,proto3" json:"copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1373,64 +1391,11 @@ func (x *Publish) GetReplaceLink() bool {
 	return false
 }
 
-type MarkReplica struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Fragment      []byte                 `protobuf:"bytes,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
-	Node          uint32                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
-	Damaged       bool                   `protobuf:"varint,3,opt,name=damaged,proto3" json:"damaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MarkReplica) Reset() {
-	*x = MarkReplica{}
-	mi := &file_ledger_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MarkReplica) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MarkReplica) ProtoMessage() {}
-
-func (x *MarkReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+func (x *Publish) GetCopies() uint32 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MarkReplica.ProtoReflect.Descriptor instead.
-func (*MarkReplica) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *MarkReplica) GetFragment() []byte {
-	if x != nil {
-		return x.Fragment
-	}
-	return nil
-}
-
-func (x *MarkReplica) GetNode() uint32 {
-	if x != nil {
-		return x.Node
+		return x.Copies
 	}
 	return 0
-}
-
-func (x *MarkReplica) GetDamaged() bool {
-	if x != nil {
-		return x.Damaged
-	}
-	return false
 }
 
 type Submit struct {
@@ -1443,7 +1408,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1420,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1433,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -1495,7 +1460,7 @@ type SaveTask struct {
 
 func (x *SaveTask) Reset() {
 	*x = SaveTask{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1472,7 @@ func (x *SaveTask) String() string {
 func (*SaveTask) ProtoMessage() {}
 
 func (x *SaveTask) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +1485,7 @@ func (x *SaveTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTask.ProtoReflect.Descriptor instead.
 func (*SaveTask) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SaveTask) GetJob() uint64 {
@@ -1551,7 +1516,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1528,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1541,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -1623,13 +1588,14 @@ type Counters struct {
 	LastNode      uint32                 `protobuf:"varint,5,opt,name=last_node,json=lastNode,proto3" json:"last_node,omitempty"`
 	GarbageHead   uint64                 `protobuf:"varint,6,opt,name=garbage_head,json=garbageHead,proto3" json:"garbage_head,omitempty"`
 	GarbageTail   uint64                 `protobuf:"varint,7,opt,name=garbage_tail,json=garbageTail,proto3" json:"garbage_tail,omitempty"`
+	Reign         []byte                 `protobuf:"bytes,8,opt,name=reign,proto3" json:"reign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1641,7 +1607,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,7 +1620,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -1706,6 +1672,13 @@ func (x *Counters) GetGarbageTail() uint64 {
 	return 0
 }
 
+func (x *Counters) GetReign() []byte {
+	if x != nil {
+		return x.Reign
+	}
+	return nil
+}
+
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1718,7 +1691,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1703,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1716,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lease) GetId() []byte {
@@ -1774,7 +1747,7 @@ func (x *Lease) GetJob() uint64 {
 	return 0
 }
 
-// Garbage is something unreachable that is freed in bounded steps.
+// Garbage is something unreachable that is freed in bounded steps, or a content whose fragments have an old rule.
 type Garbage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to What:
@@ -1783,6 +1756,7 @@ type Garbage struct {
 	//	*Garbage_Lease
 	//	*Garbage_Directory
 	//	*Garbage_Job
+	//	*Garbage_OldRule
 	What          isGarbage_What `protobuf_oneof:"what"`
 	Remaining     uint32         `protobuf:"varint,5,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	After         []byte         `protobuf:"bytes,6,opt,name=after,proto3" json:"after,omitempty"`
@@ -1792,7 +1766,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +1778,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +1791,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -1863,6 +1837,15 @@ func (x *Garbage) GetJob() uint64 {
 	return 0
 }
 
+func (x *Garbage) GetOldRule() []byte {
+	if x != nil {
+		if x, ok := x.What.(*Garbage_OldRule); ok {
+			return x.OldRule
+		}
+	}
+	return nil
+}
+
 func (x *Garbage) GetRemaining() uint32 {
 	if x != nil {
 		return x.Remaining
@@ -1897,6 +1880,10 @@ type Garbage_Job struct {
 	Job uint64 `protobuf:"varint,4,opt,name=job,proto3,oneof"`
 }
 
+type Garbage_OldRule struct {
+	OldRule []byte `protobuf:"bytes,7,opt,name=old_rule,json=oldRule,proto3,oneof"`
+}
+
 func (*Garbage_Content) isGarbage_What() {}
 
 func (*Garbage_Lease) isGarbage_What() {}
@@ -1904,6 +1891,8 @@ func (*Garbage_Lease) isGarbage_What() {}
 func (*Garbage_Directory) isGarbage_What() {}
 
 func (*Garbage_Job) isGarbage_What() {}
+
+func (*Garbage_OldRule) isGarbage_What() {}
 
 // Record is one key of a snapshot.
 type Record struct {
@@ -1916,7 +1905,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +1917,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +1930,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Record) GetKey() []byte {
@@ -1958,80 +1947,19 @@ func (x *Record) GetValue() []byte {
 	return nil
 }
 
-// ReplicaSet counts the fragments that have the same good replicas and rule.
-type ReplicaSet struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nodes         []uint32               `protobuf:"varint,1,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
-	Copies        uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
-	Fragments     int64                  `protobuf:"varint,3,opt,name=fragments,proto3" json:"fragments,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReplicaSet) Reset() {
-	*x = ReplicaSet{}
-	mi := &file_ledger_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReplicaSet) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReplicaSet) ProtoMessage() {}
-
-func (x *ReplicaSet) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReplicaSet.ProtoReflect.Descriptor instead.
-func (*ReplicaSet) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *ReplicaSet) GetNodes() []uint32 {
-	if x != nil {
-		return x.Nodes
-	}
-	return nil
-}
-
-func (x *ReplicaSet) GetCopies() uint32 {
-	if x != nil {
-		return x.Copies
-	}
-	return 0
-}
-
-func (x *ReplicaSet) GetFragments() int64 {
-	if x != nil {
-		return x.Fragments
-	}
-	return 0
-}
-
 var File_ledger_proto protoreflect.FileDescriptor
 
 const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\"\x9c\x01\n" +
+	"jobs.proto\x1a\x0ereplicas.proto\"\x9c\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
 	"\n" +
 	"time_nanos\x18\x02 \x01(\x03R\ttimeNanos\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
-	"\vindependent\x18\x05 \x01(\bR\vindependent\"\xc0\b\n" +
+	"\vindependent\x18\x05 \x01(\bR\vindependent\"\xe4\b\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2045,8 +1973,8 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03set\x18\t \x01(\v2\x15.gridfield.v1.SettingH\x00R\x03set\x121\n" +
 	"\tjoin_node\x18\n" +
 	" \x01(\v2\x12.gridfield.v1.NodeH\x00R\bjoinNode\x12\x1d\n" +
-	"\tnode_down\x18\v \x01(\tH\x00R\bnodeDown\x12>\n" +
-	"\fmark_replica\x18\f \x01(\v2\x19.gridfield.v1.MarkReplicaH\x00R\vmarkReplica\x12.\n" +
+	"\tnode_down\x18\v \x01(\tH\x00R\bnodeDown\x12.\n" +
+	"\x06upkeep\x18\f \x01(\v2\x14.gridfield.v1.UpkeepH\x00R\x06upkeep\x12.\n" +
 	"\x06submit\x18\r \x01(\v2\x14.gridfield.v1.SubmitH\x00R\x06submit\x125\n" +
 	"\tsave_task\x18\x0e \x01(\v2\x16.gridfield.v1.SaveTaskH\x00R\bsaveTask\x12/\n" +
 	"\aend_job\x18\x0f \x01(\v2\x14.gridfield.v1.EndJobH\x00R\x06endJob\x12.\n" +
@@ -2059,7 +1987,8 @@ const file_ledger_proto_rawDesc = "" +
 	"removeUser\x128\n" +
 	"\n" +
 	"edit_group\x18\x16 \x01(\v2\x17.gridfield.v1.EditGroupH\x00R\teditGroup\x122\n" +
-	"\tset_quota\x18\x17 \x01(\v2\x13.gridfield.v1.QuotaH\x00R\bsetQuotaB\x04\n" +
+	"\tset_quota\x18\x17 \x01(\v2\x13.gridfield.v1.QuotaH\x00R\bsetQuota\x122\n" +
+	"\bset_rule\x18\x18 \x01(\v2\x15.gridfield.v1.SetRuleH\x00R\asetRuleB\x04\n" +
 	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
@@ -2117,7 +2046,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x05Stage\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x124\n" +
-	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xc6\x02\n" +
+	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xde\x02\n" +
 	"\aPublish\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x12\n" +
@@ -2127,12 +2056,10 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04only\x18\x06 \x01(\v2\x16.gridfield.v1.FragmentR\x04only\x12/\n" +
 	"\arecords\x18\a \x01(\v2\x15.gridfield.v1.RecordsR\arecords\x12*\n" +
 	"\x0emodified_nanos\x18\b \x01(\x03H\x00R\rmodifiedNanos\x88\x01\x01\x12!\n" +
-	"\freplace_link\x18\t \x01(\bR\vreplaceLinkB\x11\n" +
-	"\x0f_modified_nanos\"W\n" +
-	"\vMarkReplica\x12\x1a\n" +
-	"\bfragment\x18\x01 \x01(\fR\bfragment\x12\x12\n" +
-	"\x04node\x18\x02 \x01(\rR\x04node\x12\x18\n" +
-	"\adamaged\x18\x03 \x01(\bR\adamaged\"X\n" +
+	"\freplace_link\x18\t \x01(\bR\vreplaceLink\x12\x16\n" +
+	"\x06copies\x18\n" +
+	" \x01(\rR\x06copiesB\x11\n" +
+	"\x0f_modified_nanos\"X\n" +
 	"\x06Submit\x12#\n" +
 	"\x03job\x18\x01 \x01(\v2\x11.gridfield.v1.JobR\x03job\x12)\n" +
 	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\"D\n" +
@@ -2144,7 +2071,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.gridfield.v1.Job.StateR\x05state\x12\x1b\n" +
 	"\texit_code\x18\x03 \x01(\x05R\bexitCode\x12)\n" +
 	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12/\n" +
-	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\"\xd9\x01\n" +
+	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\"\xef\x01\n" +
 	"\bCounters\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x1d\n" +
@@ -2153,28 +2080,25 @@ const file_ledger_proto_rawDesc = "" +
 	"\blast_job\x18\x04 \x01(\x04R\alastJob\x12\x1b\n" +
 	"\tlast_node\x18\x05 \x01(\rR\blastNode\x12!\n" +
 	"\fgarbage_head\x18\x06 \x01(\x04R\vgarbageHead\x12!\n" +
-	"\fgarbage_tail\x18\a \x01(\x04R\vgarbageTail\"Q\n" +
+	"\fgarbage_tail\x18\a \x01(\x04R\vgarbageTail\x12\x14\n" +
+	"\x05reign\x18\b \x01(\fR\x05reign\"Q\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04pins\x18\x03 \x01(\rR\x04pins\x12\x10\n" +
-	"\x03job\x18\x04 \x01(\x04R\x03job\"\xad\x01\n" +
+	"\x03job\x18\x04 \x01(\x04R\x03job\"\xca\x01\n" +
 	"\aGarbage\x12\x1a\n" +
 	"\acontent\x18\x01 \x01(\fH\x00R\acontent\x12\x16\n" +
 	"\x05lease\x18\x02 \x01(\fH\x00R\x05lease\x12\x1e\n" +
 	"\tdirectory\x18\x03 \x01(\x04H\x00R\tdirectory\x12\x12\n" +
-	"\x03job\x18\x04 \x01(\x04H\x00R\x03job\x12\x1c\n" +
+	"\x03job\x18\x04 \x01(\x04H\x00R\x03job\x12\x1b\n" +
+	"\bold_rule\x18\a \x01(\fH\x00R\aoldRule\x12\x1c\n" +
 	"\tremaining\x18\x05 \x01(\rR\tremaining\x12\x14\n" +
 	"\x05after\x18\x06 \x01(\fR\x05afterB\x06\n" +
 	"\x04what\"0\n" +
 	"\x06Record\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"X\n" +
-	"\n" +
-	"ReplicaSet\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\rR\x05nodes\x12\x16\n" +
-	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x1c\n" +
-	"\tfragments\x18\x03 \x01(\x03R\tfragmentsB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\x05value\x18\x02 \x01(\fR\x05valueB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_ledger_proto_rawDescOnce sync.Once
@@ -2189,7 +2113,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -2206,19 +2130,19 @@ var file_ledger_proto_goTypes = []any{
 	(*Pin)(nil),           // 12: gridfield.v1.Pin
 	(*Stage)(nil),         // 13: gridfield.v1.Stage
 	(*Publish)(nil),       // 14: gridfield.v1.Publish
-	(*MarkReplica)(nil),   // 15: gridfield.v1.MarkReplica
-	(*Submit)(nil),        // 16: gridfield.v1.Submit
-	(*SaveTask)(nil),      // 17: gridfield.v1.SaveTask
-	(*EndJob)(nil),        // 18: gridfield.v1.EndJob
-	(*Counters)(nil),      // 19: gridfield.v1.Counters
-	(*Lease)(nil),         // 20: gridfield.v1.Lease
-	(*Garbage)(nil),       // 21: gridfield.v1.Garbage
-	(*Record)(nil),        // 22: gridfield.v1.Record
-	(*ReplicaSet)(nil),    // 23: gridfield.v1.ReplicaSet
-	(*Setting)(nil),       // 24: gridfield.v1.Setting
-	(*Node)(nil),          // 25: gridfield.v1.Node
-	(*User)(nil),          // 26: gridfield.v1.User
-	(*Quota)(nil),         // 27: gridfield.v1.Quota
+	(*Submit)(nil),        // 15: gridfield.v1.Submit
+	(*SaveTask)(nil),      // 16: gridfield.v1.SaveTask
+	(*EndJob)(nil),        // 17: gridfield.v1.EndJob
+	(*Counters)(nil),      // 18: gridfield.v1.Counters
+	(*Lease)(nil),         // 19: gridfield.v1.Lease
+	(*Garbage)(nil),       // 20: gridfield.v1.Garbage
+	(*Record)(nil),        // 21: gridfield.v1.Record
+	(*Setting)(nil),       // 22: gridfield.v1.Setting
+	(*Node)(nil),          // 23: gridfield.v1.Node
+	(*Upkeep)(nil),        // 24: gridfield.v1.Upkeep
+	(*User)(nil),          // 25: gridfield.v1.User
+	(*Quota)(nil),         // 26: gridfield.v1.Quota
+	(*SetRule)(nil),       // 27: gridfield.v1.SetRule
 	(*Xattr)(nil),         // 28: gridfield.v1.Xattr
 	(*Group)(nil),         // 29: gridfield.v1.Group
 	(*Fragment)(nil),      // 30: gridfield.v1.Fragment
@@ -2236,38 +2160,39 @@ var file_ledger_proto_depIdxs = []int32{
 	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
 	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
 	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	24, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	25, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	15, // 8: gridfield.v1.Op.mark_replica:type_name -> gridfield.v1.MarkReplica
-	16, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	17, // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
-	18, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	22, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	23, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	24, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	15, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	16, // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
+	17, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
 	7,  // 12: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
 	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
 	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
 	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	26, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	25, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
 	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	27, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	0,  // 19: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 20: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	28, // 21: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 22: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	29, // 23: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	30, // 24: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	30, // 25: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	31, // 26: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	32, // 27: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	33, // 28: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	34, // 29: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
-	35, // 30: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	36, // 31: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 32: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	26, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	27, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	0,  // 20: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 21: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	28, // 22: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 23: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	29, // 24: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	30, // 25: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	30, // 26: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	31, // 27: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	32, // 28: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	33, // 29: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	34, // 30: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
+	35, // 31: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	36, // 32: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 33: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -2277,6 +2202,7 @@ func file_ledger_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
+	file_replicas_proto_init()
 	file_ledger_proto_msgTypes[1].OneofWrappers = []any{
 		(*Op_Mkdir)(nil),
 		(*Op_Remove)(nil),
@@ -2289,7 +2215,7 @@ func file_ledger_proto_init() {
 		(*Op_Set)(nil),
 		(*Op_JoinNode)(nil),
 		(*Op_NodeDown)(nil),
-		(*Op_MarkReplica)(nil),
+		(*Op_Upkeep)(nil),
 		(*Op_Submit)(nil),
 		(*Op_SaveTask)(nil),
 		(*Op_EndJob)(nil),
@@ -2301,14 +2227,16 @@ func file_ledger_proto_init() {
 		(*Op_RemoveUser)(nil),
 		(*Op_EditGroup)(nil),
 		(*Op_SetQuota)(nil),
+		(*Op_SetRule)(nil),
 	}
 	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[18].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[17].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
 		(*Garbage_Job)(nil),
+		(*Garbage_OldRule)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2316,7 +2244,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -216,9 +216,12 @@ type NodeStatus struct {
 	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Usage *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Its session is open.
-	Ready         bool   `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
-	SlotsUsed     uint32 `protobuf:"varint,4,opt,name=slots_used,json=slotsUsed,proto3" json:"slots_used,omitempty"`
-	Parent        string `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	Ready     bool   `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	SlotsUsed uint32 `protobuf:"varint,4,opt,name=slots_used,json=slotsUsed,proto3" json:"slots_used,omitempty"`
+	Parent    string `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	Draining  bool   `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
+	// The replicas that the catalogue lists on it, if it is draining.
+	Replicas      int64 `protobuf:"varint,7,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,9 +291,25 @@ func (x *NodeStatus) GetParent() string {
 	return ""
 }
 
+func (x *NodeStatus) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *NodeStatus) GetReplicas() int64 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
 type NodeList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nodes         []*NodeStatus          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Nodes []*NodeStatus          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Each with the serial that its certificate had.
+	Removed       []*Node `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +347,13 @@ func (*NodeList) Descriptor() ([]byte, []int) {
 func (x *NodeList) GetNodes() []*NodeStatus {
 	if x != nil {
 		return x.Nodes
+	}
+	return nil
+}
+
+func (x *NodeList) GetRemoved() []*Node {
+	if x != nil {
+		return x.Removed
 	}
 	return nil
 }
@@ -703,9 +729,11 @@ type PlaceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lease []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	// Checked now, so that a write that cannot be published fails before it sends bytes.
-	Path          []byte   `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Copies        uint32   `protobuf:"varint,3,opt,name=copies,proto3" json:"copies,omitempty"`
-	On            []string `protobuf:"bytes,4,rep,name=on,proto3" json:"on,omitempty"`
+	Path   []byte   `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Copies uint32   `protobuf:"varint,3,opt,name=copies,proto3" json:"copies,omitempty"`
+	On     []string `protobuf:"bytes,4,rep,name=on,proto3" json:"on,omitempty"`
+	// In place of path, for a writer of many files: one whose rule they are likely to have.
+	Typical       []byte `protobuf:"bytes,5,opt,name=typical,proto3" json:"typical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -764,6 +792,13 @@ func (x *PlaceRequest) GetCopies() uint32 {
 func (x *PlaceRequest) GetOn() []string {
 	if x != nil {
 		return x.On
+	}
+	return nil
+}
+
+func (x *PlaceRequest) GetTypical() []byte {
+	if x != nil {
+		return x.Typical
 	}
 	return nil
 }
@@ -1569,7 +1604,7 @@ const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"meta.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\x1a\fledger.proto\x1a\n" +
+	"jobs.proto\x1a\fledger.proto\x1a\x0ereplicas.proto\x1a\n" +
 	"tree.proto\"\a\n" +
 	"\x05Empty\"\x8f\x01\n" +
 	"\aWelcome\x12,\n" +
@@ -1585,7 +1620,7 @@ const file_meta_proto_rawDesc = "" +
 	"\amissing\x18\x06 \x01(\x03R\amissing\x12\x1e\n" +
 	"\n" +
 	"handshakes\x18\a \x01(\x04R\n" +
-	"handshakes\"\xac\x01\n" +
+	"handshakes\"\xe4\x01\n" +
 	"\n" +
 	"NodeStatus\x12&\n" +
 	"\x04node\x18\x01 \x01(\v2\x12.gridfield.v1.NodeR\x04node\x12)\n" +
@@ -1593,9 +1628,12 @@ const file_meta_proto_rawDesc = "" +
 	"\x05ready\x18\x03 \x01(\bR\x05ready\x12\x1d\n" +
 	"\n" +
 	"slots_used\x18\x04 \x01(\rR\tslotsUsed\x12\x16\n" +
-	"\x06parent\x18\x05 \x01(\tR\x06parent\":\n" +
+	"\x06parent\x18\x05 \x01(\tR\x06parent\x12\x1a\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x1a\n" +
+	"\breplicas\x18\a \x01(\x03R\breplicas\"h\n" +
 	"\bNodeList\x12.\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x18.gridfield.v1.NodeStatusR\x05nodes\"@\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x18.gridfield.v1.NodeStatusR\x05nodes\x12,\n" +
+	"\aremoved\x18\x02 \x03(\v2\x12.gridfield.v1.NodeR\aremoved\"@\n" +
 	"\vSettingList\x121\n" +
 	"\bsettings\x18\x01 \x03(\v2\x15.gridfield.v1.SettingR\bsettings\">\n" +
 	"\vPathRequest\x12\x12\n" +
@@ -1616,12 +1654,13 @@ const file_meta_proto_rawDesc = "" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\rR\x03pin\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\rR\x05first\"`\n" +
+	"\x05first\x18\x03 \x01(\rR\x05first\"z\n" +
 	"\fPlaceRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x16\n" +
 	"\x06copies\x18\x03 \x01(\rR\x06copies\x12\x0e\n" +
-	"\x02on\x18\x04 \x03(\tR\x02on\"-\n" +
+	"\x02on\x18\x04 \x03(\tR\x02on\x12\x18\n" +
+	"\atypical\x18\x05 \x01(\fR\atypical\"-\n" +
 	"\aChanges\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.gridfield.v1.OpR\x03ops\"\x96\x01\n" +
 	"\bRefusals\x12:\n" +
@@ -1677,8 +1716,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xe4\n" +
-	"\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\x96\r\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1698,7 +1736,13 @@ const file_meta_proto_rawDesc = "" +
 	"\x04Hold\x12\x15.gridfield.v1.LeaseID\x1a\x15.gridfield.v1.LeaseID(\x010\x01\x127\n" +
 	"\x04Open\x12\x19.gridfield.v1.OpenRequest\x1a\x14.gridfield.v1.Opened\x129\n" +
 	"\x06Locate\x12\x1b.gridfield.v1.LocateRequest\x1a\x12.gridfield.v1.Page\x12<\n" +
-	"\x05Place\x12\x1a.gridfield.v1.PlaceRequest\x1a\x17.gridfield.v1.Placement\x12;\n" +
+	"\x05Place\x12\x1a.gridfield.v1.PlaceRequest\x1a\x17.gridfield.v1.Placement\x12=\n" +
+	"\x05Check\x12\x1a.gridfield.v1.CheckRequest\x1a\x16.gridfield.v1.Progress0\x01\x12;\n" +
+	"\x04Mend\x12\x19.gridfield.v1.MendRequest\x1a\x16.gridfield.v1.Progress0\x01\x12:\n" +
+	"\tRebalance\x12\x13.gridfield.v1.Empty\x1a\x16.gridfield.v1.Progress0\x01\x12:\n" +
+	"\tDrainNode\x12\x13.gridfield.v1.Drain\x1a\x16.gridfield.v1.Progress0\x01\x12<\n" +
+	"\n" +
+	"RemoveNode\x12\x19.gridfield.v1.NodeRemoval\x1a\x13.gridfield.v1.Empty\x12;\n" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
 	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12:\n" +
 	"\x04Jobs\x12\x19.gridfield.v1.JobsRequest\x1a\x15.gridfield.v1.JobList0\x01\x120\n" +
@@ -1766,8 +1810,13 @@ var file_meta_proto_goTypes = []any{
 	(*SignedGrant)(nil),   // 43: gridfield.v1.SignedGrant
 	(*Task)(nil),          // 44: gridfield.v1.Task
 	(*Stream)(nil),        // 45: gridfield.v1.Stream
-	(*Xattrs)(nil),        // 46: gridfield.v1.Xattrs
-	(*Placement)(nil),     // 47: gridfield.v1.Placement
+	(*CheckRequest)(nil),  // 46: gridfield.v1.CheckRequest
+	(*MendRequest)(nil),   // 47: gridfield.v1.MendRequest
+	(*Drain)(nil),         // 48: gridfield.v1.Drain
+	(*NodeRemoval)(nil),   // 49: gridfield.v1.NodeRemoval
+	(*Xattrs)(nil),        // 50: gridfield.v1.Xattrs
+	(*Placement)(nil),     // 51: gridfield.v1.Placement
+	(*Progress)(nil),      // 52: gridfield.v1.Progress
 }
 var file_meta_proto_depIdxs = []int32{
 	28, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -1775,84 +1824,95 @@ var file_meta_proto_depIdxs = []int32{
 	30, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
 	31, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
 	3,  // 4: gridfield.v1.NodeList.nodes:type_name -> gridfield.v1.NodeStatus
-	32, // 5: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
-	33, // 6: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
-	33, // 7: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
-	34, // 8: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
-	35, // 9: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
-	27, // 10: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
-	36, // 11: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
-	37, // 12: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
-	38, // 13: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
-	39, // 14: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	18, // 15: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	19, // 16: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	40, // 17: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	41, // 18: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	41, // 19: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	21, // 20: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	22, // 21: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	42, // 22: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	43, // 23: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	44, // 24: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	45, // 25: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	45, // 26: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	42, // 27: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	44, // 28: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	41, // 29: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	30, // 30: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
-	0,  // 31: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
-	0,  // 32: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 33: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	32, // 34: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 35: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 36: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	6,  // 37: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	6,  // 38: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
-	6,  // 39: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
-	13, // 40: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
-	0,  // 41: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
-	36, // 42: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
-	36, // 43: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
-	8,  // 44: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	9,  // 45: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	11, // 46: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	12, // 47: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	17, // 48: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	17, // 49: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	23, // 50: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	24, // 51: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	24, // 52: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.JobID
-	24, // 53: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	1,  // 54: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 55: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 56: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	5,  // 57: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 58: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	33, // 59: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 60: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 61: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 62: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	46, // 63: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 64: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 65: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	16, // 66: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 67: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	8,  // 68: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 69: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	34, // 70: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	47, // 71: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	20, // 72: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	20, // 73: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	25, // 74: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	42, // 75: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	26, // 76: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	42, // 77: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	54, // [54:78] is the sub-list for method output_type
-	30, // [30:54] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	30, // 5: gridfield.v1.NodeList.removed:type_name -> gridfield.v1.Node
+	32, // 6: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
+	33, // 7: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
+	33, // 8: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
+	34, // 9: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
+	35, // 10: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
+	27, // 11: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
+	36, // 12: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	37, // 13: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	38, // 14: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	39, // 15: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	18, // 16: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	19, // 17: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	40, // 18: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	41, // 19: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	41, // 20: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	21, // 21: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	22, // 22: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	42, // 23: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	43, // 24: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	44, // 25: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	45, // 26: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	45, // 27: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	42, // 28: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	44, // 29: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	41, // 30: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	30, // 31: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	0,  // 32: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
+	0,  // 33: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
+	0,  // 34: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	32, // 35: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 36: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 37: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	6,  // 38: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 39: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 40: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	13, // 41: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 42: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	36, // 43: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	36, // 44: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	8,  // 45: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	9,  // 46: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	11, // 47: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	12, // 48: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	46, // 49: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
+	47, // 50: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
+	0,  // 51: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
+	48, // 52: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
+	49, // 53: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
+	17, // 54: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	17, // 55: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	23, // 56: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	24, // 57: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	24, // 58: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.JobID
+	24, // 59: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	1,  // 60: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 61: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 62: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	5,  // 63: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 64: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	33, // 65: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 66: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 67: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 68: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	50, // 69: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 70: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 71: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	16, // 72: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 73: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	8,  // 74: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 75: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	34, // 76: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	51, // 77: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	52, // 78: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	52, // 79: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	52, // 80: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	52, // 81: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 82: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	20, // 83: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	20, // 84: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	25, // 85: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	42, // 86: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	26, // 87: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	42, // 88: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	60, // [60:89] is the sub-list for method output_type
+	31, // [31:60] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_meta_proto_init() }
@@ -1863,6 +1923,7 @@ func file_meta_proto_init() {
 	file_files_proto_init()
 	file_jobs_proto_init()
 	file_ledger_proto_init()
+	file_replicas_proto_init()
 	file_tree_proto_init()
 	file_meta_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}

@@ -39,6 +39,11 @@ const (
 	Meta_Open_FullMethodName       = "/gridfield.v1.Meta/Open"
 	Meta_Locate_FullMethodName     = "/gridfield.v1.Meta/Locate"
 	Meta_Place_FullMethodName      = "/gridfield.v1.Meta/Place"
+	Meta_Check_FullMethodName      = "/gridfield.v1.Meta/Check"
+	Meta_Mend_FullMethodName       = "/gridfield.v1.Meta/Mend"
+	Meta_Rebalance_FullMethodName  = "/gridfield.v1.Meta/Rebalance"
+	Meta_DrainNode_FullMethodName  = "/gridfield.v1.Meta/DrainNode"
+	Meta_RemoveNode_FullMethodName = "/gridfield.v1.Meta/RemoveNode"
 	Meta_Run_FullMethodName        = "/gridfield.v1.Meta/Run"
 	Meta_DryRun_FullMethodName     = "/gridfield.v1.Meta/DryRun"
 	Meta_Jobs_FullMethodName       = "/gridfield.v1.Meta/Jobs"
@@ -73,6 +78,12 @@ type MetaClient interface {
 	Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (*Opened, error)
 	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*Page, error)
 	Place(ctx context.Context, in *PlaceRequest, opts ...grpc.CallOption) (*Placement, error)
+	// Each of these can be made again, from its start, with the same end.
+	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	Mend(ctx context.Context, in *MendRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	Rebalance(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	DrainNode(ctx context.Context, in *Drain, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	RemoveNode(ctx context.Context, in *NodeRemoval, opts ...grpc.CallOption) (*Empty, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error)
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
@@ -300,9 +311,95 @@ func (c *metaClient) Place(ctx context.Context, in *PlaceRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *metaClient) Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[4], Meta_Check_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CheckRequest, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_CheckClient = grpc.ServerStreamingClient[Progress]
+
+func (c *metaClient) Mend(ctx context.Context, in *MendRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[5], Meta_Mend_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[MendRequest, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_MendClient = grpc.ServerStreamingClient[Progress]
+
+func (c *metaClient) Rebalance(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[6], Meta_Rebalance_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Empty, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_RebalanceClient = grpc.ServerStreamingClient[Progress]
+
+func (c *metaClient) DrainNode(ctx context.Context, in *Drain, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[7], Meta_DrainNode_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Drain, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_DrainNodeClient = grpc.ServerStreamingClient[Progress]
+
+func (c *metaClient) RemoveNode(ctx context.Context, in *NodeRemoval, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Meta_RemoveNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *metaClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[4], Meta_Run_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[8], Meta_Run_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -315,7 +412,7 @@ type Meta_RunClient = grpc.BidiStreamingClient[RunRequest, RunEvent]
 
 func (c *metaClient) DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[5], Meta_DryRun_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[9], Meta_DryRun_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -334,7 +431,7 @@ type Meta_DryRunClient = grpc.ServerStreamingClient[RunEvent]
 
 func (c *metaClient) Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[6], Meta_Jobs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[10], Meta_Jobs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -363,7 +460,7 @@ func (c *metaClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 
 func (c *metaClient) Tasks(ctx context.Context, in *JobID, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[7], Meta_Tasks_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_Tasks_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -416,6 +513,12 @@ type MetaServer interface {
 	Open(context.Context, *OpenRequest) (*Opened, error)
 	Locate(context.Context, *LocateRequest) (*Page, error)
 	Place(context.Context, *PlaceRequest) (*Placement, error)
+	// Each of these can be made again, from its start, with the same end.
+	Check(*CheckRequest, grpc.ServerStreamingServer[Progress]) error
+	Mend(*MendRequest, grpc.ServerStreamingServer[Progress]) error
+	Rebalance(*Empty, grpc.ServerStreamingServer[Progress]) error
+	DrainNode(*Drain, grpc.ServerStreamingServer[Progress]) error
+	RemoveNode(context.Context, *NodeRemoval) (*Empty, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
@@ -486,6 +589,21 @@ func (UnimplementedMetaServer) Locate(context.Context, *LocateRequest) (*Page, e
 }
 func (UnimplementedMetaServer) Place(context.Context, *PlaceRequest) (*Placement, error) {
 	return nil, status.Error(codes.Unimplemented, "method Place not implemented")
+}
+func (UnimplementedMetaServer) Check(*CheckRequest, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method Check not implemented")
+}
+func (UnimplementedMetaServer) Mend(*MendRequest, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method Mend not implemented")
+}
+func (UnimplementedMetaServer) Rebalance(*Empty, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method Rebalance not implemented")
+}
+func (UnimplementedMetaServer) DrainNode(*Drain, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method DrainNode not implemented")
+}
+func (UnimplementedMetaServer) RemoveNode(context.Context, *NodeRemoval) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveNode not implemented")
 }
 func (UnimplementedMetaServer) Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
@@ -818,6 +936,68 @@ func _Meta_Place_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Meta_Check_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CheckRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Check(m, &grpc.GenericServerStream[CheckRequest, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_CheckServer = grpc.ServerStreamingServer[Progress]
+
+func _Meta_Mend_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(MendRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Mend(m, &grpc.GenericServerStream[MendRequest, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_MendServer = grpc.ServerStreamingServer[Progress]
+
+func _Meta_Rebalance_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Rebalance(m, &grpc.GenericServerStream[Empty, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_RebalanceServer = grpc.ServerStreamingServer[Progress]
+
+func _Meta_DrainNode_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Drain)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).DrainNode(m, &grpc.GenericServerStream[Drain, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_DrainNodeServer = grpc.ServerStreamingServer[Progress]
+
+func _Meta_RemoveNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NodeRemoval)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).RemoveNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_RemoveNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).RemoveNode(ctx, req.(*NodeRemoval))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Meta_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(MetaServer).Run(&grpc.GenericServerStream[RunRequest, RunEvent]{ServerStream: stream})
 }
@@ -958,6 +1138,10 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Meta_Place_Handler,
 		},
 		{
+			MethodName: "RemoveNode",
+			Handler:    _Meta_RemoveNode_Handler,
+		},
+		{
 			MethodName: "GetJob",
 			Handler:    _Meta_GetJob_Handler,
 		},
@@ -987,6 +1171,26 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _Meta_Hold_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Check",
+			Handler:       _Meta_Check_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Mend",
+			Handler:       _Meta_Mend_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Rebalance",
+			Handler:       _Meta_Rebalance_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "DrainNode",
+			Handler:       _Meta_DrainNode_Handler,
+			ServerStreams: true,
 		},
 		{
 			StreamName:    "Run",

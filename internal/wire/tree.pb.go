@@ -348,6 +348,7 @@ type Orders struct {
 	EndedJobs     []uint64     `protobuf:"varint,4,rep,packed,name=ended_jobs,json=endedJobs,proto3" json:"ended_jobs,omitempty"`
 	Verdict       *Verdict     `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	Revoked       *Revoked     `protobuf:"bytes,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Errand        *Errand      `protobuf:"bytes,7,opt,name=errand,proto3" json:"errand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,6 +421,13 @@ func (x *Orders) GetVerdict() *Verdict {
 func (x *Orders) GetRevoked() *Revoked {
 	if x != nil {
 		return x.Revoked
+	}
+	return nil
+}
+
+func (x *Orders) GetErrand() *Errand {
+	if x != nil {
+		return x.Errand
 	}
 	return nil
 }
@@ -1067,10 +1075,11 @@ func (x *Start) GetNode() *Peer {
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first report of a session, tasks and jobs are all that the node has.
-	Tasks         []*TaskReport `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	Jobs          []uint64      `protobuf:"varint,2,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
-	Usage         *Usage        `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
-	Inventory     *Inventory    `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	Tasks         []*TaskReport   `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Jobs          []uint64        `protobuf:"varint,2,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
+	Usage         *Usage          `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	Inventory     *Inventory      `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	Errands       []*ErrandResult `protobuf:"bytes,5,rep,name=errands,proto3" json:"errands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1129,6 +1138,13 @@ func (x *Report) GetUsage() *Usage {
 func (x *Report) GetInventory() *Inventory {
 	if x != nil {
 		return x.Inventory
+	}
+	return nil
+}
+
+func (x *Report) GetErrands() []*ErrandResult {
+	if x != nil {
+		return x.Errands
 	}
 	return nil
 }
@@ -1220,10 +1236,12 @@ func (x *TaskReport) GetOutputs() []*Fragment {
 
 // Inventory asks the leader what to do with replicas.
 type Inventory struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Held          [][]byte               `protobuf:"bytes,1,rep,name=held,proto3" json:"held,omitempty"`
-	Damaged       []*Fragment            `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty"`
-	Healed        [][]byte               `protobuf:"bytes,3,rep,name=healed,proto3" json:"healed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Held    [][]byte               `protobuf:"bytes,1,rep,name=held,proto3" json:"held,omitempty"`
+	Damaged []*Fragment            `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty"`
+	// The first question of a session has these two, and nothing else.
+	Stock         *Stock `protobuf:"bytes,3,opt,name=stock,proto3" json:"stock,omitempty"`
+	Mark          *Mark  `protobuf:"bytes,4,opt,name=mark,proto3" json:"mark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1272,28 +1290,146 @@ func (x *Inventory) GetDamaged() []*Fragment {
 	return nil
 }
 
-func (x *Inventory) GetHealed() [][]byte {
+func (x *Inventory) GetStock() *Stock {
 	if x != nil {
-		return x.Healed
+		return x.Stock
 	}
 	return nil
 }
 
-// Verdict answers an inventory, or tells of freed fragments unasked.
+func (x *Inventory) GetMark() *Mark {
+	if x != nil {
+		return x.Mark
+	}
+	return nil
+}
+
+// Stock sums up a node's replicas, so that a node which agrees with the catalogue need not list them.
+type Stock struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Replicas int64                  `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// The exclusive or of the IDs' random parts.
+	Digest        uint64 `protobuf:"fixed64,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stock) Reset() {
+	*x = Stock{}
+	mi := &file_tree_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stock) ProtoMessage() {}
+
+func (x *Stock) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stock.ProtoReflect.Descriptor instead.
+func (*Stock) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Stock) GetReplicas() int64 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Stock) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+// Mark is a point in the metadata's history. A reign is one leader's term, named at random.
+type Mark struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reign         []byte                 `protobuf:"bytes,1,opt,name=reign,proto3" json:"reign,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_tree_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Mark) GetReign() []byte {
+	if x != nil {
+		return x.Reign
+	}
+	return nil
+}
+
+func (x *Mark) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// Verdict answers an inventory, or tells of dropped replicas unasked.
 type Verdict struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Answer bool                   `protobuf:"varint,1,opt,name=answer,proto3" json:"answer,omitempty"`
-	Delete [][]byte               `protobuf:"bytes,2,rep,name=delete,proto3" json:"delete,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set in an answer: where the history stands.
+	Mark   *Mark    `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
+	Delete [][]byte `protobuf:"bytes,2,rep,name=delete,proto3" json:"delete,omitempty"`
 	// Ask again later.
-	Undecided     [][]byte `protobuf:"bytes,3,rep,name=undecided,proto3" json:"undecided,omitempty"`
-	Heal          []*Page  `protobuf:"bytes,4,rep,name=heal,proto3" json:"heal,omitempty"`
+	Undecided [][]byte `protobuf:"bytes,3,rep,name=undecided,proto3" json:"undecided,omitempty"`
+	// The stock is not the catalogue's.
+	Differs bool `protobuf:"varint,4,opt,name=differs,proto3" json:"differs,omitempty"`
+	// The node's mark is not in this history, so the leader may not know all that was stored.
+	Stranger      bool `protobuf:"varint,5,opt,name=stranger,proto3" json:"stranger,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1441,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,14 +1454,14 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *Verdict) GetAnswer() bool {
+func (x *Verdict) GetMark() *Mark {
 	if x != nil {
-		return x.Answer
+		return x.Mark
 	}
-	return false
+	return nil
 }
 
 func (x *Verdict) GetDelete() [][]byte {
@@ -1342,9 +1478,140 @@ func (x *Verdict) GetUndecided() [][]byte {
 	return nil
 }
 
-func (x *Verdict) GetHeal() []*Page {
+func (x *Verdict) GetDiffers() bool {
 	if x != nil {
-		return x.Heal
+		return x.Differs
+	}
+	return false
+}
+
+func (x *Verdict) GetStranger() bool {
+	if x != nil {
+		return x.Stranger
+	}
+	return false
+}
+
+// Errand has a node look at replicas or, if the page has a grant, make good ones.
+type Errand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Page  *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	// Read each through. Otherwise only its size is looked at.
+	Deep bool `protobuf:"varint,3,opt,name=deep,proto3" json:"deep,omitempty"`
+	// For all of the node's errands together.
+	BytesPerSecond int64 `protobuf:"varint,4,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Errand) Reset() {
+	*x = Errand{}
+	mi := &file_tree_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Errand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Errand) ProtoMessage() {}
+
+func (x *Errand) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Errand.ProtoReflect.Descriptor instead.
+func (*Errand) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Errand) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Errand) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *Errand) GetDeep() bool {
+	if x != nil {
+		return x.Deep
+	}
+	return false
+}
+
+func (x *Errand) GetBytesPerSecond() int64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
+}
+
+type ErrandResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// By the fragment's place in the page. The other replicas are good.
+	Faults        map[uint32]*Fault `protobuf:"bytes,2,rep,name=faults,proto3" json:"faults,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErrandResult) Reset() {
+	*x = ErrandResult{}
+	mi := &file_tree_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErrandResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErrandResult) ProtoMessage() {}
+
+func (x *ErrandResult) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
+func (*ErrandResult) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ErrandResult) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ErrandResult) GetFaults() map[uint32]*Fault {
+	if x != nil {
+		return x.Faults
 	}
 	return nil
 }
@@ -1376,7 +1643,7 @@ const file_tree_proto_rawDesc = "" +
 	"\x04keys\x18\x02 \x03(\v2\x1b.gridfield.v1.AttachmentKeyR\x04keys\"9\n" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x96\x02\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xc4\x02\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -1384,7 +1651,8 @@ const file_tree_proto_rawDesc = "" +
 	"\n" +
 	"ended_jobs\x18\x04 \x03(\x04R\tendedJobs\x12/\n" +
 	"\averdict\x18\x05 \x01(\v2\x15.gridfield.v1.VerdictR\averdict\x12/\n" +
-	"\arevoked\x18\x06 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\")\n" +
+	"\arevoked\x18\x06 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\x12,\n" +
+	"\x06errand\x18\a \x01(\v2\x14.gridfield.v1.ErrandR\x06errand\")\n" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
@@ -1444,12 +1712,13 @@ const file_tree_proto_rawDesc = "" +
 	"\x05stdin\x18\t \x01(\bR\x05stdin\x12\x14\n" +
 	"\x05token\x18\n" +
 	" \x01(\tR\x05token\x12&\n" +
-	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\"\xae\x01\n" +
+	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\"\xe4\x01\n" +
 	"\x06Report\x12.\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x18.gridfield.v1.TaskReportR\x05tasks\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.gridfield.v1.UsageR\x05usage\x125\n" +
-	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\"\x8e\x02\n" +
+	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\x124\n" +
+	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\"\x8e\x02\n" +
 	"\n" +
 	"TaskReport\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12,\n" +
@@ -1457,16 +1726,35 @@ const file_tree_proto_rawDesc = "" +
 	"\x06stderr\x18\x03 \x01(\v2\x14.gridfield.v1.StreamR\x06stderr\x12\x18\n" +
 	"\astalled\x18\x04 \x01(\bR\astalled\x12/\n" +
 	"\aoutcome\x18\x05 \x01(\v2\x15.gridfield.v1.OutcomeR\aoutcome\x120\n" +
-	"\aoutputs\x18\x06 \x03(\v2\x16.gridfield.v1.FragmentR\aoutputs\"i\n" +
+	"\aoutputs\x18\x06 \x03(\v2\x16.gridfield.v1.FragmentR\aoutputs\"\xa4\x01\n" +
 	"\tInventory\x12\x12\n" +
 	"\x04held\x18\x01 \x03(\fR\x04held\x120\n" +
-	"\adamaged\x18\x02 \x03(\v2\x16.gridfield.v1.FragmentR\adamaged\x12\x16\n" +
-	"\x06healed\x18\x03 \x03(\fR\x06healed\"\x7f\n" +
-	"\aVerdict\x12\x16\n" +
-	"\x06answer\x18\x01 \x01(\bR\x06answer\x12\x16\n" +
+	"\adamaged\x18\x02 \x03(\v2\x16.gridfield.v1.FragmentR\adamaged\x12)\n" +
+	"\x05stock\x18\x03 \x01(\v2\x13.gridfield.v1.StockR\x05stock\x12&\n" +
+	"\x04mark\x18\x04 \x01(\v2\x12.gridfield.v1.MarkR\x04mark\";\n" +
+	"\x05Stock\x12\x1a\n" +
+	"\breplicas\x18\x01 \x01(\x03R\breplicas\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\x06R\x06digest\"2\n" +
+	"\x04Mark\x12\x14\n" +
+	"\x05reign\x18\x01 \x01(\fR\x05reign\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"\x9d\x01\n" +
+	"\aVerdict\x12&\n" +
+	"\x04mark\x18\x01 \x01(\v2\x12.gridfield.v1.MarkR\x04mark\x12\x16\n" +
 	"\x06delete\x18\x02 \x03(\fR\x06delete\x12\x1c\n" +
-	"\tundecided\x18\x03 \x03(\fR\tundecided\x12&\n" +
-	"\x04heal\x18\x04 \x03(\v2\x12.gridfield.v1.PageR\x04healB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\tundecided\x18\x03 \x03(\fR\tundecided\x12\x18\n" +
+	"\adiffers\x18\x04 \x01(\bR\adiffers\x12\x1a\n" +
+	"\bstranger\x18\x05 \x01(\bR\bstranger\"~\n" +
+	"\x06Errand\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
+	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\x12\x12\n" +
+	"\x04deep\x18\x03 \x01(\bR\x04deep\x12(\n" +
+	"\x10bytes_per_second\x18\x04 \x01(\x03R\x0ebytesPerSecond\"\xae\x01\n" +
+	"\fErrandResult\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12>\n" +
+	"\x06faults\x18\x02 \x03(\v2&.gridfield.v1.ErrandResult.FaultsEntryR\x06faults\x1aN\n" +
+	"\vFaultsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01B\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_tree_proto_rawDescOnce sync.Once
@@ -1480,7 +1768,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -1498,55 +1786,68 @@ var file_tree_proto_goTypes = []any{
 	(*Report)(nil),        // 13: gridfield.v1.Report
 	(*TaskReport)(nil),    // 14: gridfield.v1.TaskReport
 	(*Inventory)(nil),     // 15: gridfield.v1.Inventory
-	(*Verdict)(nil),       // 16: gridfield.v1.Verdict
-	(*Peer)(nil),          // 17: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 18: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 19: gridfield.v1.JobSpec
-	(*Page)(nil),          // 20: gridfield.v1.Page
-	(*Placement)(nil),     // 21: gridfield.v1.Placement
-	(*Usage)(nil),         // 22: gridfield.v1.Usage
-	(*Stream)(nil),        // 23: gridfield.v1.Stream
-	(*Outcome)(nil),       // 24: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 25: gridfield.v1.Fragment
+	(*Stock)(nil),         // 16: gridfield.v1.Stock
+	(*Mark)(nil),          // 17: gridfield.v1.Mark
+	(*Verdict)(nil),       // 18: gridfield.v1.Verdict
+	(*Errand)(nil),        // 19: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 20: gridfield.v1.ErrandResult
+	nil,                   // 21: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 22: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 23: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 24: gridfield.v1.JobSpec
+	(*Page)(nil),          // 25: gridfield.v1.Page
+	(*Placement)(nil),     // 26: gridfield.v1.Placement
+	(*Usage)(nil),         // 27: gridfield.v1.Usage
+	(*Stream)(nil),        // 28: gridfield.v1.Stream
+	(*Outcome)(nil),       // 29: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 30: gridfield.v1.Fragment
+	(*Fault)(nil),         // 31: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	17, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	22, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
 	12, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	18, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	18, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	16, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	23, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	23, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	18, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
 	6,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	19, // 10: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	8,  // 11: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	9,  // 12: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	9,  // 13: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	9,  // 14: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	20, // 15: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	10, // 16: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	21, // 17: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	20, // 18: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	18, // 19: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	11, // 20: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	17, // 21: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	14, // 22: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	22, // 23: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	15, // 24: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	18, // 25: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	23, // 26: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	23, // 27: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	24, // 28: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	25, // 29: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	25, // 30: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	20, // 31: gridfield.v1.Verdict.heal:type_name -> gridfield.v1.Page
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	19, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	24, // 11: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	8,  // 12: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	9,  // 13: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	9,  // 14: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	9,  // 15: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	25, // 16: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	10, // 17: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	26, // 18: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	25, // 19: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	23, // 20: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	11, // 21: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	22, // 22: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	14, // 23: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	27, // 24: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	15, // 25: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	20, // 26: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	23, // 27: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	28, // 28: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	28, // 29: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	29, // 30: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	30, // 31: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	30, // 32: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	16, // 33: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	17, // 34: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	17, // 35: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	25, // 36: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	21, // 37: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	31, // 38: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -1568,7 +1869,7 @@ func file_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

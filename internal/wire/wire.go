@@ -4,6 +4,7 @@ package wire
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/binary"
 	"slices"
 )
 
@@ -31,6 +32,8 @@ const (
 	MaxFragmentSize = 1 << 42
 	// MaxCopies bounds the replicas of a fragment.
 	MaxCopies = 16
+	// MaxSiteName bounds the name of a site.
+	MaxSiteName = 255
 	// HeadSize is how much of each stream of a task may ride up the tree.
 	HeadSize = 64 << 10
 )
@@ -64,6 +67,15 @@ func LeaseOf(id []byte) []byte {
 	return id[:LeaseIDSize]
 }
 
+// Add counts a replica in.
+func (s *Stock) Add(id []byte) {
+	s.Replicas++
+	s.Digest ^= DigestOf(id)
+}
+
+// DigestOf returns the random part of an ID.
+func DigestOf(id []byte) uint64 { return binary.BigEndian.Uint64(id[LeaseIDSize:]) }
+
 // UnderLease reports whether id was made under lease.
 func UnderLease(id, lease []byte) bool {
 	return len(lease) == LeaseIDSize && bytes.Equal(LeaseOf(id), lease)
@@ -85,9 +97,12 @@ func (f *Fragment) Absent() bool { return f.Id == nil }
 // Over reports whether the job has reached its final state.
 func (j *Job) Over() bool { return j.GetState() > Job_RUNNING }
 
+// Drained reports whether a draining node holds nothing and runs nothing.
+func (n *NodeStatus) Drained() bool { return n.Draining && n.Replicas == 0 && n.SlotsUsed == 0 }
+
 // Peer returns how to reach the node.
 func (n *Node) Peer() *Peer {
-	return &Peer{Id: n.Id, Name: n.Name, Address: n.Address, Host: n.Host}
+	return &Peer{Id: n.Id, Name: n.Name, Address: n.Address, Host: n.Host, Site: n.Site}
 }
 
 // AttemptKey is an AttemptID that can key a map.

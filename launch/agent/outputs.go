@@ -121,10 +121,10 @@ func (r *run) replicate(fragment *wire.Fragment) error {
 	// The latest launch knows best which nodes are up.
 	placement := r.job.launch.Load().Placement
 	self := r.Node
-	fragment.Copies, fragment.Nodes = placement.Copies, []uint32{self.Id}
+	fragment.Rule, fragment.Nodes = placement.Rule, []uint32{self.Id}
 	var failed, causes []string
-	for len(fragment.Nodes) < int(placement.Copies) {
-		choice := replica.Beside(self, placement.Targets, int(r.Id.Index), int(placement.Copies), func(p *wire.Peer) bool {
+	for len(fragment.Nodes) <= wire.MaxCopies {
+		choice := replica.Beside(self, placement.Targets, int(r.Id.Index), placement.Rule, func(p *wire.Peer) bool {
 			return !slices.Contains(failed, p.Name)
 		})
 		i := slices.IndexFunc(choice, func(p *wire.Peer) bool { return !slices.Contains(fragment.Nodes, p.Id) })

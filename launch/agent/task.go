@@ -109,7 +109,7 @@ func (t *task) run() {
 			outcome.ExitCode = wire.ExitSignal + int32(syscall.SIGTERM)
 		}
 	case err != nil:
-		outcome.Setback = wire.Blame(r.agent.Name, err)
+		outcome.Setback, outcome.Unstarted = wire.Blame(r.agent.Name, err), !r.started
 	}
 	if outcome.ExitCode != 0 && r.errorTail != nil {
 		_, _ = t.spools[1].Write(r.errorTail.bytes)
@@ -138,6 +138,7 @@ type run struct {
 	slot       *slot
 	staged     *staged
 	inputs     []*input
+	started    bool
 	inputSound bool
 	outputs    []*output
 	stored     []*wire.Fragment
@@ -176,6 +177,7 @@ func (r *run) execute() (err error) {
 	if err != nil {
 		return err
 	}
+	r.started = true
 	streams.started()
 	if err := r.supervise(process, streams); err != nil || r.outcome.ExitCode != 0 {
 		return err

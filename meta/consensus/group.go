@@ -41,16 +41,16 @@ type Config struct {
 type Group struct {
 	// State is for reading. Call Verify first if the answer must be current.
 	State *state.Store
-	// Garbage rings when a command leaves something to collect.
-	Garbage  mailbox.Bell
-	raft     *raft.Raft
-	gatherer gatherer
-	log      *raftboltdb.BoltStore
+	// Garbage rings when a command leaves something to collect, and Replicas when it may leave something to repair.
+	Garbage, Replicas mailbox.Bell
+	raft              *raft.Raft
+	gatherer          gatherer
+	log               *raftboltdb.BoltStore
 }
 
 // Open starts the member. The caller must exit if it fails.
 func Open(config Config) (*Group, error) {
-	g := &Group{Garbage: mailbox.NewBell(), gatherer: gatherer{growing: map[string]*gathered{}}}
+	g := &Group{Garbage: mailbox.NewBell(), Replicas: mailbox.NewBell(), gatherer: gatherer{growing: map[string]*gathered{}}}
 	logPath := filepath.Join(config.Dir, "raft.db")
 	if _, err := os.Stat(logPath); err != nil && !config.Bootstrap {
 		return nil, fmt.Errorf("the metadata log is gone, and an empty one would disown every replica: %w", err)
@@ -155,6 +155,9 @@ func (g *Group) commit(command *wire.Command) (*state.Result, error) {
 	result := future.Response().(*state.Result)
 	if result.Garbage {
 		g.Garbage.Ring()
+	}
+	if result.Replicas {
+		g.Replicas.Ring()
 	}
 	return result, result.Refused.Err()
 }

@@ -46,16 +46,18 @@ func (r *Roster) Page(holder session.Identity, fragments []*wire.Fragment) (*wir
 }
 
 // Place lets holder write under a lease, and says where: on the named nodes, or any that are up.
-func (r *Roster) Place(holder session.Identity, lease []byte, copies int, on []string) (*wire.Placement, error) {
-	nodes := r.Nodes()
+func (r *Roster) Place(holder session.Identity, lease []byte, rule *wire.Rule, on []string) (*wire.Placement, error) {
+	nodes, copies := r.Nodes(), int(rule.Copies)
 	fewest := replica.Fewest(copies, len(nodes))
-	var targets, away []*wire.Peer
+	var targets, away, draining []*wire.Peer
 	var down []string
 	for _, n := range nodes {
 		switch {
 		case on != nil && !slices.Contains(on, n.Node.Name):
 		case n.Node.Down:
 			down = append(down, n.Node.Name)
+		case n.Draining:
+			draining = append(draining, n.Node.Peer())
 		case n.Ready:
 			targets = append(targets, n.Node.Peer())
 		default:
@@ -66,14 +68,21 @@ func (r *Roster) Place(holder session.Identity, lease []byte, copies int, on []s
 		targets = append(targets, away...)
 	}
 	if len(targets) < fewest {
+		// That is better than no write, and the node could not be emptied anyway.
+		targets = append(targets, draining...)
+	}
+	if len(targets) < fewest {
 		return nil, tooFew(fewest, len(targets), down)
 	}
 	// Each write starts further round the ring, so that small files spread too.
 	start := int(r.rotation.Add(1) % uint64(len(targets)))
 	targets = slices.Concat(targets[start:], targets[:start])
+	if len(targets) > maxTargets {
+		targets = replica.Narrow(targets, rule, maxTargets)
+	}
 	grant, err := r.authority.Sign(holder, &wire.Grant{Lease: lease})
 	return &wire.Placement{
-		Targets: targets[:min(len(targets), maxTargets)], Copies: uint32(copies), FewestCopies: uint32(fewest), Grant: grant,
+		Targets: targets, Rule: rule, FewestCopies: uint32(fewest), Grant: grant,
 	}, err
 }
 
@@ -86,20 +95,15 @@ func tooFew(fewest, have int, down []string) error {
 }
 
 // Free tells nodes to delete the replicas of fragments that have left the catalogue.
-// A node that misses this finds out when it next takes inventory.
 func (r *Roster) Free(fragments []*wire.Fragment) {
-	verdicts := map[uint32]*wire.Verdict{}
+	doomed := map[uint32][][]byte{}
 	for _, fragment := range fragments {
 		for _, id := range slices.Concat(fragment.Nodes, fragment.Damaged) {
-			if verdicts[id] == nil {
-				verdicts[id] = &wire.Verdict{}
-			}
-			verdicts[id].Delete = append(verdicts[id].Delete, fragment.Id)
+			doomed[id] = append(doomed[id], fragment.Id)
 		}
 	}
-	for id, verdict := range verdicts {
-		_, session := r.Up(id)
-		r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Verdict: verdict}})
+	for id, ids := range doomed {
+		r.Delete(id, ids)
 	}
 }
 

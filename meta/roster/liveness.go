@@ -59,6 +59,7 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 	}
 	e.node, e.session, r.byID[node.Id] = node, 0, e
 	r.watch(e, joinGrace)
+	r.announce()
 	return node, nil
 }
 
@@ -96,7 +97,7 @@ func (r *Roster) declareDown(e *entry, node *wire.Node, stillAway func() bool) b
 	}
 	slog.Warn("a node is down", "node", node.Name)
 	r.mu.Lock()
-	e.node, e.session = result.Node, 0
+	e.node, e.session, e.downSince = result.Node, 0, time.Now()
 	r.version++
 	r.Events.Put(Event{Change: Lost, Node: e.node})
 	r.announce()
@@ -140,6 +141,7 @@ func (l listener) pass(e *entry, event Event) {
 	if event.Report.Usage != nil {
 		e.usage = event.Report.Usage
 	}
+	l.takeResults(event)
 	if event.Report.Inventory != nil {
 		l.Inventories.Put(event)
 	}
@@ -155,5 +157,6 @@ func (l listener) Detached(node *wire.Node, session uint64) {
 	if e := l.current(node); e != nil && e.session == session {
 		e.session = 0
 		l.watch(e, 0)
+		l.announce()
 	}
 }

@@ -4,9 +4,11 @@ package roster
 import (
 	"context"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"gridfield/gossip"
 	"gridfield/internal/mailbox"
@@ -27,6 +29,8 @@ const (
 	Reported
 	Away
 	Lost
+	// Drained means that it has begun or stopped draining.
+	Drained
 )
 
 // Event is news of one node.
@@ -42,6 +46,8 @@ type Roster struct {
 	Tree *tree.Root
 	// Events has, in order, all that concerns tasks; Inventories, the reports that ask about replicas.
 	Events, Inventories *mailbox.Box[Event]
+	// Changed rings when a node comes, goes or drains.
+	Changed mailbox.Bell
 
 	term      context.Context
 	group     *consensus.Group
@@ -57,16 +63,21 @@ type Roster struct {
 	// retiredHandshakes were counted by daemons that have since restarted.
 	retiredHandshakes uint64
 	changed           chan struct{}
+	errands           map[uint64]errand
+	lastErrand        uint64
 }
 
 type entry struct {
 	// commit orders this node's joins and its being declared down.
 	commit sync.Mutex
 	// The rest is guarded by the roster's mu. Messages are replaced, never changed.
-	node    *wire.Node
-	usage   *wire.Usage
-	session uint64
-	parent  string
+	node     *wire.Node
+	usage    *wire.Usage
+	session  uint64
+	parent   string
+	draining bool
+	// downSince is the start of the term, for a node that was down before it.
+	downSince time.Time
 	// visit counts joins and sessions, so that a watch knows when its absence is over.
 	visit uint64
 }
@@ -74,19 +85,24 @@ type entry struct {
 // New returns a roster in which every node that was up is away.
 func New(term context.Context, group *consensus.Group, members *gossip.Member, authority *session.Authority) (*Roster, error) {
 	r := &Roster{
-		Events: mailbox.New[Event](), Inventories: mailbox.New[Event](),
+		Events: mailbox.New[Event](), Inventories: mailbox.New[Event](), Changed: mailbox.NewBell(),
 		term: term, group: group, gossip: members, authority: authority,
 		byName: map[string]*entry{}, byID: map[uint32]*entry{}, changed: make(chan struct{}),
+		// No result of another term's errand may pass for one of these.
+		errands: map[uint64]errand{}, lastErrand: rand.Uint64(),
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r, group.State.View(func(tx *state.Tx) error {
 		for node := range tx.Nodes() {
-			e := &entry{node: node}
+			e := &entry{node: node, downSince: time.Now()}
 			r.byName[node.Name], r.byID[node.Id] = e, e
 			if !node.Down {
 				r.watch(e, electionGrace)
 			}
+		}
+		for drain := range tx.Drains() {
+			r.byName[drain.Node].draining = true
 		}
 		settings, err := tx.Settings()
 		r.Tree = tree.NewRoot(settings.Fanout, listener{r})
@@ -105,6 +121,7 @@ func (r *Roster) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, err
 }
 
 func (r *Roster) announce() {
+	r.Changed.Ring()
 	close(r.changed)
 	r.changed = make(chan struct{})
 }
@@ -135,7 +152,7 @@ func (r *Roster) Nodes() []*wire.NodeStatus {
 	defer r.mu.Unlock()
 	var nodes []*wire.NodeStatus
 	for e := range maps.Values(r.byID) {
-		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent})
+		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent, Draining: e.draining})
 	}
 	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int { return names.CompareNodes(a.Node.Name, b.Node.Name) })
 	return nodes
@@ -157,12 +174,17 @@ func (r *Roster) Named(name string) (*wire.Node, error) {
 	defer r.mu.Unlock()
 	switch e := r.byName[name]; {
 	case e == nil || e.node == nil:
-		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "there is no node %q; see: gf nodes", name)
+		return nil, NoNode(name)
 	case e.node.Down:
 		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is down", name)
 	default:
 		return e.node, nil
 	}
+}
+
+// NoNode refuses a name that no node has.
+func NoNode(name string) error {
+	return wire.Faultf(wire.Fault_NOT_FOUND, "there is no node %q; see: gf nodes", name)
 }
 
 // Version changes whenever a node comes, goes or moves.

@@ -53,6 +53,21 @@ func (a *Access) mayUnlink(dir, child *wire.Inode) bool {
 	return a.may(dir, mayWrite|maySearch) && (dir.Mode&wire.ModeSticky == 0 || a.owns(dir) || a.owns(child))
 }
 
+// CanRead returns why the user may not read an entry, if so.
+func (a *Access) CanRead(entry *wire.Entry) error {
+	return deniedUnless(a.may(entry.Inode, mayRead), entry)
+}
+
+// CanManage returns why the user may not say where an entry's copies go, if so.
+func (a *Access) CanManage(entry *wire.Entry) error { return deniedUnless(a.owns(entry.Inode), entry) }
+
+func deniedUnless(allowed bool, entry *wire.Entry) error {
+	if allowed {
+		return nil
+	}
+	return pathFault(wire.Fault_DENIED, string(entry.Path))
+}
+
 func (a *Access) needAdmin(to string) error {
 	if !a.user.Admin {
 		return wire.Faultf(wire.Fault_DENIED, "only an admin may %s", to)

@@ -3,8 +3,9 @@ package state
 import (
 	"bytes"
 	"crypto/sha256"
-	"iter"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"gridfield/internal/wire"
 )
@@ -72,6 +73,9 @@ func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
 		if !WellFormed(f, wire.LeaseOf(op.Content)) || seen[string(f.Id)] || tx.Fragment(f.Id) != nil {
 			return wire.Faultf(wire.Fault_INVALID, "fragment %x is malformed, or was not written under this lease", f.GetId())
 		}
+		if tx.outlived(f) {
+			return wire.Faultf(wire.Fault_UNAVAILABLE, "a node was removed or wiped while it held part of this write; write it again")
+		}
 		if seen[string(f.Id)] = true; header == nil {
 			header = f.HeaderSha256
 		} else if f.HeaderSha256 != nil && !bytes.Equal(header, f.HeaderSha256) {
@@ -88,6 +92,15 @@ func (c *change) addPieces(op *wire.Stage, content *wire.Content) {
 		c.putRaw(key(tablePieces, op.Content, u32(index)), fragment.Id)
 		if fragment.HeaderSha256 != nil {
 			content.HeaderSha256 = fragment.HeaderSha256
+		}
+		if content.Rule == nil {
+			content.Rule = fragment.Rule
+		} else if !proto.Equal(content.Rule, fragment.Rule) {
+			// No file has this rule, so publishing gives every fragment the right one.
+			content.Rule = &wire.Rule{}
+		}
+		if fragment.Bond != nil {
+			c.putRaw(key(tableBonds, fragment.Bond, fragment.Id), nil)
 		}
 		fragment.Refs, fragment.Damaged, fragment.HeaderSha256 = 1, nil, nil
 		c.saveFragment(fragment)
@@ -119,7 +132,8 @@ func (c *change) keepContent(id []byte) {
 // WellFormed reports whether a writer with that lease could have made the fragment.
 func WellFormed(f *wire.Fragment, lease []byte) bool {
 	return wire.UnderLease(f.GetId(), lease) && f.Skip >= 0 && f.Size >= f.Skip && f.Size <= wire.MaxFragmentSize && f.Records >= 0 &&
-		len(f.Sha256) == sha256.Size && f.Copies >= 1 && f.Copies <= wire.MaxCopies && len(f.Nodes) >= 1 && len(f.Nodes) <= wire.MaxCopies &&
+		len(f.Sha256) == sha256.Size && f.Rule.Valid() && (f.Bond == nil || len(f.Bond) == wire.IDSize) &&
+		len(f.Nodes) >= 1 && len(f.Nodes) <= wire.MaxCopies+1 &&
 		len(slices.Compact(slices.Sorted(slices.Values(f.Nodes)))) == len(f.Nodes)
 }
 
@@ -140,11 +154,15 @@ func (c *change) dropPiece(id []byte, content *wire.Content, index uint32) {
 		return
 	}
 	c.delete(key(tableFragments, fragmentID))
+	if fragment.Bond != nil {
+		c.delete(key(tableBonds, fragment.Bond, fragmentID))
+	}
 	c.result.Freed = append(c.result.Freed, fragment)
 }
 
 func (c *change) saveFragment(fragment *wire.Fragment) {
 	c.countReplicas(fragment, +1)
+	c.result.Replicas = true
 	c.put(key(tableFragments, fragment.Id), fragment)
 }
 
@@ -159,42 +177,4 @@ func (c *change) dropContent(id []byte) {
 	}
 	c.delete(key(tableContents, id))
 	c.discard(&wire.Garbage{What: &wire.Garbage_Content{Content: id}, Remaining: content.Slots})
-}
-
-func (c *change) markReplica(op *wire.MarkReplica) {
-	fragment := c.Fragment(op.Fragment)
-	if fragment == nil {
-		return
-	}
-	from, to := &fragment.Damaged, &fragment.Nodes
-	if op.Damaged {
-		from, to = to, from
-	}
-	if i := slices.Index(*from, op.Node); i >= 0 {
-		c.countReplicas(fragment, -1)
-		*from, *to = slices.Delete(*from, i, i+1), append(*to, op.Node)
-		c.saveFragment(fragment)
-	}
-}
-
-// countReplicas keeps the tally from which the cluster's health is read without visiting every fragment.
-func (c *change) countReplicas(fragment *wire.Fragment, delta int64) {
-	set := &wire.ReplicaSet{}
-	nodes := slices.Sorted(slices.Values(fragment.Nodes))
-	at := key(tableReplicaSets, u32(fragment.Copies))
-	for _, node := range nodes {
-		at = append(at, u32(node)...)
-	}
-	c.get(at, set)
-	set.Nodes, set.Copies = nodes, fragment.Copies
-	if set.Fragments += delta; set.Fragments == 0 {
-		c.delete(at)
-	} else {
-		c.put(at, set)
-	}
-}
-
-// ReplicaSets yields the tally of fragments by where their good replicas are.
-func (tx *Tx) ReplicaSets() iter.Seq[*wire.ReplicaSet] {
-	return records[wire.ReplicaSet](tx, key(tableReplicaSets))
 }

@@ -40,6 +40,10 @@ func (c *change) collectItem(garbage *wire.Garbage) {
 	switch what := garbage.What.(type) {
 	case *wire.Garbage_Content:
 		c.dropPiece(what.Content, &wire.Content{}, garbage.Remaining)
+	case *wire.Garbage_OldRule:
+		if content := find[wire.Content](c.Tx, key(tableContents, what.OldRule)); content != nil {
+			c.applyRule(what.OldRule, garbage.Remaining, content.Rule)
+		}
 	case *wire.Garbage_Job:
 		c.delete(key(tableTasks, u64(what.Job), u32(garbage.Remaining)))
 	case *wire.Garbage_Lease:

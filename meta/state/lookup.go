@@ -134,21 +134,24 @@ func (s step) entry(p string) *wire.Entry {
 	return &wire.Entry{Path: []byte(p), Inode: s.Inode, Number: s.number}
 }
 
-// Stat returns the entry at a path.
+// Stat returns the entry at a path. A directory has the rule that holds in it, even if that is not its own.
 func (a *Access) Stat(p string, follow bool) (*wire.Entry, error) {
 	at, err := a.lookup(p, follow)
 	if err != nil {
 		return nil, err
+	}
+	if dir, above := at.last(), at.ruleAbove(); dir.Dir && above != nil {
+		dir.Rule, dir.AskedCopies = above.Rule, above.AskedCopies
 	}
 	return at.last().entry(p), nil
 }
 
 func (a *Access) readable(p string, follow bool) (*wire.Entry, error) {
 	entry, err := a.Stat(p, follow)
-	if err == nil && !a.may(entry.Inode, mayRead) {
-		return nil, pathFault(wire.Fault_DENIED, p)
+	if err != nil {
+		return nil, err
 	}
-	return entry, err
+	return entry, a.CanRead(entry)
 }
 
 // walkOverLink is walk for what is to replace a link at the path, if there is one. The place is then as if that had gone.

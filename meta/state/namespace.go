@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -83,6 +85,7 @@ func (c *change) dropName(s step) {
 	}
 	c.delete(inodeKey(s.number))
 	c.charge(s.Inode, -1)
+	c.useRule(s.Content, s.Rule, nil)
 	c.dropContent(s.Content)
 	if s.HasXattrs {
 		c.delete(xattrsKey(s.number))
@@ -217,6 +220,10 @@ func (c *change) rename(op *wire.Rename) error {
 	// The two may be one directory, so each is read afresh.
 	c.removeEntry(c.step("", from.parent().number), moved)
 	moved.name = v.name
+	if above := to.ruleAbove(); above != nil && moved.IsFile() && !proto.Equal(above.Rule, from.ruleAbove().GetRule()) {
+		// A file that is written elsewhere and moved in is as safe as one that is written here.
+		c.giveRule(moved.Inode, moved.Rule.And(above.Rule), max(moved.AskedCopies, above.AskedCopies))
+	}
 	c.addEntry(c.step("", v.dir.number), moved)
 	c.save(moved)
 	return nil

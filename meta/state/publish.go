@@ -1,6 +1,8 @@
 package state
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -43,14 +45,16 @@ func (a *Access) writable(p string, exclusive, replaceLink bool, size int64) (at
 	}
 }
 
-// install gives a place a file's bytes. A file that is there keeps its owner, mode, attributes and other names.
+// install gives a place a file's bytes and rule. A file that is there keeps its owner, mode, attributes and other names.
 func (c *change) install(at place, file *wire.Inode) step {
-	if !at.exists() {
+	if c.useRule(file.Content, nil, file.Rule); !at.exists() {
 		return c.create(at, file)
 	}
 	old := at.last()
 	c.charge(old.Inode, -1)
+	c.useRule(old.Content, old.Rule, nil)
 	c.dropContent(old.Content)
+	old.Rule, old.AskedCopies = file.Rule, file.AskedCopies
 	old.Content, old.Size, old.Fragments, old.Records, old.ModifiedNanos = file.Content, file.Size, file.Fragments, file.Records, file.ModifiedNanos
 	c.charge(old.Inode, +1)
 	c.save(old)
@@ -72,6 +76,11 @@ func (c *change) publish(op *wire.Publish) error {
 	at, err := c.writable(string(op.Path), op.Exclusive, op.ReplaceLink, file.Size)
 	if err != nil {
 		return err
+	}
+	if file.Rule, file.AskedCopies = c.ruleAt(at, op.Copies); !file.Rule.Valid() {
+		return wire.ErrTooManyCopies
+	} else if op.Only != nil && !proto.Equal(op.Only.Rule, op.Only.Rule.And(file.Rule)) {
+		return wire.Faultf(wire.Fault_MISPLACED, "%s: it was written with fewer copies than its rule asks", names.Quote(op.Path))
 	}
 	seal()
 	c.install(at, file)
@@ -137,6 +146,9 @@ func (c *change) copyFile(op *wire.Link) error {
 	file := &wire.Inode{Mode: from.Mode, Content: from.Content, Size: from.Size, Fragments: from.Fragments, Records: from.Records, ModifiedNanos: c.TimeNanos}
 	if op.Preserve {
 		file.ModifiedNanos = from.ModifiedNanos
+	}
+	if file.Rule, file.AskedCopies = c.ruleAt(to, 0); file.AskedCopies == 0 {
+		file.Rule, file.AskedCopies = from.Rule, from.AskedCopies
 	}
 	c.keepContent(file.Content)
 	if made := c.install(to, file); op.Preserve && from.HasXattrs {

@@ -1,10 +1,13 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -15,14 +18,24 @@ type Settings struct {
 	Copies       int
 	Fanout       int
 	LocalityWait time.Duration
+	RepairDelay  time.Duration
+	RepairRate   int64
+	ScrubPeriod  time.Duration
 }
 
-var settings = []struct {
+type setting struct {
 	key, initial string
 	parse        func(into *Settings, value string) error
-}{
-	{"copies", "2", func(s *Settings, v string) error { return parseCount(&s.Copies, v, 1, wire.MaxCopies) }},
+}
+
+var copiesSetting = setting{"copies", "2", func(s *Settings, v string) error { return parseCount(&s.Copies, v, 1, wire.MaxCopies) }}
+
+var settings = []setting{
+	copiesSetting,
 	{"locality.wait", "3s", func(s *Settings, v string) error { return parseDuration(&s.LocalityWait, v) }},
+	{"repair.delay", "30s", func(s *Settings, v string) error { return parseDuration(&s.RepairDelay, v) }},
+	{"repair.rate", "500M", func(s *Settings, v string) error { return parseRate(&s.RepairRate, v) }},
+	{"scrub.period", "168h", func(s *Settings, v string) error { return parseDuration(&s.ScrubPeriod, v) }},
 	{"tree.fanout", "32", func(s *Settings, v string) error { return parseCount(&s.Fanout, v, 2, 1024) }},
 }
 
@@ -40,15 +53,34 @@ func parseDuration(into *time.Duration, value string) (err error) {
 	return nil
 }
 
+func parseRate(into *int64, value string) (err error) {
+	if *into, err = units.RAMInBytes(value); err != nil || *into < 1<<10 || *into > 1<<50 {
+		return errors.New("a size for each second such as 100M, and at least 1K")
+	}
+	return nil
+}
+
 // SettingList returns every setting, changed or not, as text.
 func (tx *Tx) SettingList() []*wire.Setting {
 	list := make([]*wire.Setting, len(settings))
 	for i, s := range settings {
-		if list[i] = find[wire.Setting](tx, key(tableSettings, []byte(s.key))); list[i] == nil {
-			list[i] = &wire.Setting{Key: s.key, Value: s.initial}
-		}
+		list[i] = tx.setting(s)
 	}
 	return list
+}
+
+func (tx *Tx) setting(s setting) *wire.Setting {
+	if stored := find[wire.Setting](tx, key(tableSettings, []byte(s.key))); stored != nil {
+		return stored
+	}
+	return &wire.Setting{Key: s.key, Value: s.initial}
+}
+
+// defaultRule reads just the one setting, since every new file needs it.
+func (tx *Tx) defaultRule() *wire.Rule {
+	var parsed Settings
+	tx.check(copiesSetting.parse(&parsed, tx.setting(copiesSetting).Value))
+	return &wire.Rule{Copies: uint32(parsed.Copies)}
 }
 
 // Settings returns the present settings.

@@ -128,7 +128,7 @@ func (l *ledger) newID(prefix []byte) []byte {
 func (l *ledger) newLease() []byte { return l.newID(make([]byte, wire.LeaseIDSize-8)) }
 
 func (l *ledger) fragment(lease []byte, size int64) *wire.Fragment {
-	return &wire.Fragment{Id: l.newID(lease), Size: size, Sha256: make([]byte, 32), Copies: 2, Nodes: []uint32{uint32(2 + size%2), 1}}
+	return &wire.Fragment{Id: l.newID(lease), Size: size, Sha256: make([]byte, 32), Rule: &wire.Rule{Copies: 2}, Nodes: []uint32{uint32(2 + size%2), 1}}
 }
 
 // written returns a lease, and a content of one fragment staged under it.
@@ -168,7 +168,11 @@ func publish(content []byte, p string, fragments int) *wire.Op {
 }
 
 func mark(fragment []byte, node uint32, damaged bool) *wire.Op {
-	return &wire.Op{Op: &wire.Op_MarkReplica{MarkReplica: &wire.MarkReplica{Fragment: fragment, Node: node, Damaged: damaged}}}
+	mark := &wire.MarkReplica{Fragment: fragment, Node: node}
+	if damaged {
+		mark.State = wire.MarkReplica_DAMAGED
+	}
+	return (&wire.Upkeep{Op: &wire.Upkeep_MarkReplica{MarkReplica: mark}}).AsOp()
 }
 
 func set(key, value string) *wire.Op {

@@ -101,8 +101,8 @@ type Result struct {
 	Jobs []*wire.Job
 	// Freed fragments have left the catalogue, so their replicas can go.
 	Freed []*wire.Fragment
-	// Garbage is set while there is some to collect.
-	Garbage bool
+	// Garbage is set while there is some to collect, and Replicas if any may now be out of line with their rules.
+	Garbage, Replicas bool
 }
 
 // Apply applies the log entry at index, unless the store has it already.
@@ -194,11 +194,13 @@ func (c *change) apply(op *wire.Op) error {
 	case *wire.Op_Set:
 		return c.set(op.Set)
 	case *wire.Op_JoinNode:
-		c.joinNode(op.JoinNode)
+		return c.joinNode(op.JoinNode)
 	case *wire.Op_NodeDown:
 		c.nodeDown(op.NodeDown)
-	case *wire.Op_MarkReplica:
-		c.markReplica(op.MarkReplica)
+	case *wire.Op_Upkeep:
+		return c.upkeep(op.Upkeep)
+	case *wire.Op_SetRule:
+		return c.setRule(op.SetRule)
 	case *wire.Op_Submit:
 		return c.submit(op.Submit)
 	case *wire.Op_SaveTask:

@@ -21,7 +21,14 @@ const (
 	tableContents    = 'c' // content → Content
 	tablePieces      = 'p' // content, index → fragment
 	tableFragments   = 'f' // fragment → Fragment
-	tableReplicaSets = 'k' // copies, nodes → ReplicaSet
+	tableReplicaSets = 'k' // rule and nodes → ReplicaSet
+	tableSetMembers  = 'K' // hash of a set's key, fragment → nothing
+	tableBonds       = 'b' // bond, fragment → nothing
+	tableScrub       = 'S' // → Scrub
+	tableReigns      = 'e' // reign → Mark at its end
+	tableDrains      = 'D' // node's name → Drain
+	tableGone        = 'z' // ID of a node that was removed or wiped → nothing
+	tableRemoved     = 'R' // node's name, serial → Node
 	tableLeases      = 'l' // lease → Lease
 	tablePins        = 'h' // lease, index → Entry
 	tableGarbage     = 'g' // sequence number → Garbage

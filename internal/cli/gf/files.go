@@ -31,7 +31,7 @@ func transferCommands() []*urfave.Command {
 				textFlag("split", "cut by `MODE`: lines, csv, csv:SEP, fasta, fastq, fixed:BYTES, start:TEXT or none"),
 				textFlag("header", "start every fragment with the first `N` records (default: 1 for csv, else 0)"),
 				switchFlag("decompress", "store the content of gzip and zstd files"),
-				textFlag("copies", "keep `N` replicas (default: the setting copies)"),
+				textFlag("copies", "keep `N` replicas (default: the path's rule; see gf rep)"),
 				textFlag("on", "keep them on `NODE,...`"),
 			), tree...),
 			Action: action(2, anyNumber, put),

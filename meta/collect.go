@@ -1,0 +1,46 @@
+package meta
+
+import (
+	"context"
+	"time"
+
+	"gridfield/internal/wire"
+)
+
+const (
+	collectBudget = 512
+	// collectPause lets garbage gather, and keeps collection out of the way of the command that made it.
+	collectPause  = 100 * time.Millisecond
+	compactPeriod = 10 * time.Minute
+)
+
+// collect frees what nothing refers to: first its records, then its bytes.
+func (s *Server) collect(t *term) error {
+	compact := time.NewTicker(compactPeriod)
+	defer compact.Stop()
+	for {
+		if err := s.collectAll(t.ctx, t); err != nil {
+			return err
+		}
+		select {
+		case <-t.ctx.Done():
+			return nil
+		case <-compact.C:
+			s.Group.State.Compact()
+		case <-s.Group.Garbage:
+			time.Sleep(collectPause)
+		}
+	}
+}
+
+func (s *Server) collectAll(ctx context.Context, t *term) error {
+	for more := true; more && ctx.Err() == nil; {
+		result, err := s.Group.Commit("", &wire.Op{Op: &wire.Op_Collect{Collect: collectBudget}})
+		if err != nil {
+			return err
+		}
+		t.roster.Free(result.Freed)
+		more = result.Garbage
+	}
+	return nil
+}
