@@ -57,8 +57,7 @@ func TestMalformedMessagesHarmNoDaemon(t *testing.T) {
 		}
 	}
 
-	meta, err := creds.DialMeta(profile.Servers, "")
-	c.check(err)
+	meta := creds.DialMeta(profile.Servers, "")
 	defer meta.Close()
 	change := func(op *wire.Op) func() error {
 		return func() error {

@@ -64,6 +64,7 @@ func (c *Client) AddUser(ctx context.Context, user User) ([]byte, error) {
 		return nil, c.meta.Explain(err)
 	}
 	profile := c.profile
+	profile.Servers = c.meta.Servers()
 	profile.KeyPair, profile.User, profile.Token = session.KeyPair{Cert: issued.Cert, Key: issued.Key}, "", ""
 	encoded, err := json.MarshalIndent(profile, "", "  ")
 	return append(encoded, '\n'), err

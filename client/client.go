@@ -77,15 +77,16 @@ func FromProfile(file string) (*Client, error) {
 	if profile.User != "" {
 		c.user = profile.User
 	}
-	c.meta, err = creds.DialMeta(profile.Servers, profile.Token)
-	return c, err
+	c.meta = creds.DialMeta(profile.Servers, profile.Token)
+	return c, nil
 }
 
 // Close ends the client's connections, and with them any job that it is running.
 func (c *Client) Close() error {
 	c.fragments.Close()
 	c.stdio.Close()
-	return c.meta.Close()
+	c.meta.Close()
+	return nil
 }
 
 // User returns the name of the user for whom the client acts.

@@ -115,7 +115,7 @@ func (c *Coordinator) after(delay time.Duration, do func()) {
 	time.AfterFunc(delay, func() { c.inbox.Put(do) })
 }
 
-var errStopped = wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server stopped leading")
+var errStopped = consensus.ErrNotLeading
 
 // ask runs do on the coordinator's goroutine, and waits for it.
 func (c *Coordinator) ask(do func() error) error {

@@ -20,6 +20,8 @@ const (
 
 // Request is a job that a user wants to run.
 type Request struct {
+	// ID is the same for a request and its retries.
+	ID   []byte
 	User string
 	// Account is the local one that the tasks must run as, or empty for the daemons' own.
 	Account string
@@ -35,7 +37,15 @@ type Request struct {
 func (c *Coordinator) commitFor(r *Request, op *wire.Op) (*state.Result, error) {
 	ops := slices.Concat(r.Opening, []*wire.Op{op})
 	r.Opening = nil
-	return c.group.Commit(r.User, ops...)
+	if op.GetSubmit() == nil {
+		return c.group.Commit(r.User, ops...)
+	}
+	result, err := c.group.CommitOnce(r.ID, r.User, ops...)
+	if err == nil && result.Repeats != nil {
+		// An earlier try got in first. The next will find its receipt, and resume its job.
+		return nil, session.ErrNotServed
+	}
+	return result, err
 }
 
 // Submit checks a job, pins its inputs, commits it and starts it.

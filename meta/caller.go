@@ -3,12 +3,15 @@ package meta
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
 
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
+	"gridfield/meta/consensus"
 	"gridfield/meta/state"
 )
 
@@ -20,6 +23,8 @@ type caller struct {
 	account *wire.User
 	// task is set when a task acts for the user.
 	task *wire.AttemptID
+	// request is the same for a call and its retries.
+	request []byte
 }
 
 type callerKey struct{}
@@ -28,31 +33,57 @@ func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*cal
 
 // admit lets a call through if this server leads and the caller may make it. The call ends with the term.
 func (s *Server) admit(ctx context.Context, method string, call func(context.Context) error) error {
-	t, err := s.current(ctx)
-	// A commit is its own proof of leadership.
-	if err == nil && method != wire.Meta_Change_FullMethodName {
-		err = s.Group.Verify()
+	t, _ := s.current()
+	// A commit is its own proof of leadership, for all that was read before it.
+	commits := method == wire.Meta_Change_FullMethodName
+	if t == nil || !commits && s.Group.Verify() != nil {
+		return session.ErrNotServed
 	}
-	var c *caller
-	if err == nil {
-		c, err = s.identify(ctx, t, method)
-	}
-	if err == nil {
-		ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, c))
-		defer cancel()
-		defer context.AfterFunc(t.ctx, cancel)()
-		// The call is listed before the user is looked up, so that a removal cannot come between the two unseen.
-		defer t.calls.add(c, cancel)()
-		if err = s.lookUp(c); err == nil {
-			err = call(ctx)
-		}
-		if err != nil && t.ctx.Err() != nil {
-			err = wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server stopped leading")
-		} else if err != nil && ctx.Err() != nil {
-			err = cmp.Or(s.lookUp(c), err)
-		}
+	err := s.serveCall(ctx, t, method, call)
+	if err != nil && (t.ctx.Err() != nil || errors.Is(err, consensus.ErrNotLeading) || commits && s.Group.Verify() != nil) {
+		return session.ErrNotServed
 	}
 	return wire.ToStatus(err)
+}
+
+func (s *Server) serveCall(ctx context.Context, t *term, method string, call func(context.Context) error) error {
+	c, err := s.identify(ctx, t, method)
+	if err != nil {
+		return err
+	}
+	c.request = requestKey(session.RequestID(ctx), c.user, method)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, c))
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	// The call is listed before the user is looked up, so that a removal cannot come between the two unseen.
+	defer t.calls.add(c, cancel)()
+	if err = s.lookUp(c); err == nil {
+		err = call(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		return cmp.Or(s.lookUp(c), err)
+	}
+	return err
+}
+
+// requestKey keeps a client from claiming the receipt of another user, or of another kind of call.
+func requestKey(id []byte, user, method string) []byte {
+	if id == nil {
+		return nil
+	}
+	sum := sha256.Sum256([]byte(string(id) + method + "\x00" + user))
+	return sum[:wire.RequestIDSize]
+}
+
+// receipt returns what came of an earlier try of the call, or nil.
+func (s *Server) receipt(c *caller) (*wire.Receipt, error) {
+	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Receipt, error) { return tx.Receipt(c.request), nil })
+}
+
+// noteRemoval leaves a receipt ahead of a removal that leaves none itself. A retry that finds the thing gone has then succeeded.
+func (s *Server) noteRemoval(c *caller) error {
+	_, err := s.Group.CommitOnce(c.request, c.user, &wire.Op{Op: &wire.Op_Collect{}})
+	return err
 }
 
 func (s *Server) identify(ctx context.Context, t *term, method string) (*caller, error) {
@@ -131,6 +162,9 @@ func (s *Server) interceptCall(ctx context.Context, request any, info *grpc.Unar
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if info.FullMethod == wire.MetaGroup_Pulse_FullMethodName {
+		return handler(service, stream)
+	}
 	return s.admit(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 		return handler(service, admittedStream{stream, ctx})
 	})

@@ -32,11 +32,15 @@ func (s *Server) Change(ctx context.Context, request *wire.Changes) (*wire.Refus
 		}
 		ops, places, removesTree = append(ops, op), append(places, uint32(i)), removesTree || isTreeRemoval(op)
 	}
-	result, err := s.Group.CommitEach(c.user, ops...)
+	result, err := s.Group.CommitEach(c.request, c.user, ops...)
 	if release(); err != nil {
 		return nil, err
 	}
 	c.roster.Free(result.Freed)
+	if earlier := result.Repeats[0]; earlier != nil && len(request.Ops) == 1 {
+		// The retried removal of a tree fails its check, since the tree is gone.
+		return &wire.Refusals{Faults: earlier.Refusals}, nil
+	}
 	for i, fault := range result.Refusals {
 		refusals.Faults[places[i]] = fault
 	}

@@ -82,7 +82,7 @@ func (s *Server) Settings(context.Context, *wire.Empty) (*wire.SettingList, erro
 // Set implements wire.MetaServer. It returns when the setting has taken effect.
 func (s *Server) Set(ctx context.Context, setting *wire.Setting) (*wire.Empty, error) {
 	c := callerOf(ctx)
-	if _, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Set{Set: setting}}); err != nil {
+	if _, err := s.Group.CommitOnce(c.request, c.user, &wire.Op{Op: &wire.Op_Set{Set: setting}}); err != nil {
 		return nil, err
 	}
 	settings, err := state.Read(s.Group.State, (*state.Tx).Settings)

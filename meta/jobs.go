@@ -13,12 +13,12 @@ import (
 	"gridfield/meta/state"
 )
 
-// request holds the lease of a new job. The caller must let it go.
-func (c *caller) request(first *wire.RunRequest) (*launch.Request, error) {
+// newJob holds the lease of a new job. The caller must let it go.
+func (c *caller) newJob(first *wire.RunRequest) (*launch.Request, error) {
 	if !c.account.Owner && c.account.Account == "" {
 		return nil, wire.Faultf(wire.Fault_DENIED, "user %s has no local account to run tasks as; an admin gives one with: gf user add --account", c.user)
 	}
-	r := &launch.Request{User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease}
+	r := &launch.Request{ID: c.request, User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease}
 	if r.Lease != nil {
 		return r, c.leases.hold(r.Lease, c.user)
 	}
@@ -36,6 +36,11 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[wire.RunRequest, wire.RunEv
 	if err != nil {
 		return err
 	}
+	if earlier, err := s.receipt(c); err != nil {
+		return err
+	} else if earlier != nil {
+		first.Resume = earlier.Job
+	}
 	if first.Resume != 0 {
 		job, err := s.GetJob(ctx, &wire.JobID{Id: first.Resume})
 		if err != nil {
@@ -45,7 +50,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[wire.RunRequest, wire.RunEv
 			return state.ErrLapsed
 		}
 	}
-	r, err := c.request(first)
+	r, err := c.newJob(first)
 	if err != nil {
 		return err
 	}
@@ -73,7 +78,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[wire.RunRequest, wire.RunEv
 // DryRun implements wire.MetaServer.
 func (s *Server) DryRun(first *wire.RunRequest, stream grpc.ServerStreamingServer[wire.RunEvent]) error {
 	c := callerOf(stream.Context())
-	r, err := c.request(first)
+	r, err := c.newJob(first)
 	if err != nil {
 		return err
 	}

@@ -118,7 +118,9 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 		return nil, wire.Faultf(wire.Fault_DENIED, "only an admin may remove nodes")
 	}
 	n, err := s.nodeStatus(ctx, request.Node)
-	if err != nil {
+	if earlier, _ := s.receipt(c); earlier != nil && wire.IsKind(err, wire.Fault_NOT_FOUND) {
+		return &wire.Empty{}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	switch only, err := c.repairs.OnlyOn(n.Node.Id); {
@@ -130,7 +132,9 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 	case only > 0:
 		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %d fragments; see: gf check, and give --force if they are to be given up", request.Node, only)
 	}
-	if err := c.roster.Remove(c.user, request.Node); err != nil {
+	if err := s.noteRemoval(c); err != nil {
+		return nil, err
+	} else if err := c.roster.Remove(c.user, request.Node); err != nil {
 		return nil, err
 	}
 	revoked, err := s.revoked()

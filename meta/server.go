@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -22,9 +21,11 @@ import (
 
 // Config is what a server is assembled from.
 type Config struct {
-	Group     *consensus.Group
-	Gossip    *gossip.Member
-	Authority *session.Authority
+	Group       *consensus.Group
+	Gossip      *gossip.Member
+	Authority   *session.Authority
+	Credentials *session.Credentials
+	GossipKey   []byte
 	// Owner is the first user, and an admin.
 	Owner string
 	// Handshakes counts those that other daemons have made with this one.
@@ -34,12 +35,13 @@ type Config struct {
 // Server answers calls.
 type Server struct {
 	wire.UnimplementedMetaServer
+	wire.UnimplementedMetaGroupServer
 	Config
 
 	mu   sync.Mutex
 	term *term
-	// began is closed when a term begins.
-	began chan struct{}
+	// changed is closed and replaced when a term begins or ends, or the members change.
+	changed chan struct{}
 	// naming is held alone from the check of a tree's removal to its commit, and shared by changes that move names.
 	naming sync.RWMutex
 }
@@ -55,13 +57,14 @@ type term struct {
 }
 
 // New returns a server that does not lead yet.
-func New(config Config) *Server { return &Server{Config: config, began: make(chan struct{})} }
+func New(config Config) *Server { return &Server{Config: config, changed: make(chan struct{})} }
 
 // Serve answers the calls that arrive in inbox, until ctx ends.
 func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
 	calls := grpc.NewServer(append(session.CallServerOptions(), grpc.WaitForHandlers(true),
 		grpc.UnaryInterceptor(s.interceptCall), grpc.StreamInterceptor(s.interceptStream))...)
 	wire.RegisterMetaServer(calls, s)
+	wire.RegisterMetaGroupServer(calls, s)
 	var serving errgroup.Group
 	serving.Go(func() error { return calls.Serve(inbox) })
 	s.Group.Lead(ctx, s.lead)
@@ -71,8 +74,8 @@ func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
 
 // ServeTree is the session.Handler for the links of the leader's children.
 func (s *Server) ServeTree(conn *session.Conn) {
-	t, err := s.current(context.Background())
-	if err != nil {
+	t, _ := s.current()
+	if t == nil {
 		conn.Close()
 		return
 	}
@@ -104,6 +107,7 @@ func (s *Server) lead(ctx context.Context) error {
 	work.Go(func() error { return t.jobs.Run(ctx) })
 	work.Go(func() error { return s.collect(t) })
 	work.Go(func() error { return t.repairs.Run(ctx) })
+	work.Go(func() error { return s.summon(t) })
 	s.setTerm(t)
 	defer s.setTerm(nil)
 	slog.Info("leading")
@@ -113,28 +117,21 @@ func (s *Server) lead(ctx context.Context) error {
 func (s *Server) setTerm(t *term) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.term = t; t != nil {
-		close(s.began)
-	} else {
-		s.began = make(chan struct{})
-	}
+	s.term = t
+	s.announce()
 }
 
-// current returns the term, waiting a while for one to begin.
-func (s *Server) current(ctx context.Context) (*term, error) {
-	for {
-		s.mu.Lock()
-		t, began := s.term, s.began
-		s.mu.Unlock()
-		if t != nil {
-			return t, nil
-		}
-		select {
-		case <-began:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(session.Patience):
-			return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server is not leading; see its log")
-		}
+func (s *Server) announce() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// current returns the term, which is nil unless this server leads.
+func (s *Server) current() (t *term, changed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.term == nil || s.term.ctx.Err() != nil {
+		return nil, s.changed
 	}
+	return s.term, s.changed
 }

@@ -25,8 +25,12 @@ func (s *Server) Accounts(ctx context.Context, _ *wire.Empty) (*wire.AccountList
 // AddUser implements wire.MetaServer.
 func (s *Server) AddUser(ctx context.Context, user *wire.User) (*wire.Issued, error) {
 	user.Serial = rand.Text()
-	if _, err := s.Group.Commit(callerOf(ctx).user, &wire.Op{Op: &wire.Op_AddUser{AddUser: user}}); err != nil {
+	c := callerOf(ctx)
+	result, err := s.Group.CommitOnce(c.request, c.user, &wire.Op{Op: &wire.Op_AddUser{AddUser: user}})
+	if err != nil {
 		return nil, err
+	} else if earlier := result.Repeats[0]; earlier != nil {
+		user = earlier.User
 	}
 	profile, err := s.Authority.Issue(identityOf(user), nil)
 	return &wire.Issued{Cert: profile.Cert, Key: profile.Key}, err
@@ -39,7 +43,7 @@ func identityOf(user *wire.User) session.Identity {
 // RemoveUser implements wire.MetaServer. It returns when every node that is up has locked the user out.
 func (s *Server) RemoveUser(ctx context.Context, user *wire.User) (*wire.Empty, error) {
 	c := callerOf(ctx)
-	if _, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_RemoveUser{RemoveUser: user.Name}}); err != nil {
+	if _, err := s.Group.CommitOnce(c.request, c.user, &wire.Op{Op: &wire.Op_RemoveUser{RemoveUser: user.Name}}); err != nil {
 		return nil, err
 	}
 	c.jobs.CancelAll(user.Name)

@@ -6,67 +6,130 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/user"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
 
 	"gridfield/internal/daemondir"
+	"gridfield/internal/names"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 )
 
 const (
 	loopback = "127.0.0.1"
-	// The metadata server's port must last across restarts, so it lies below those that the kernel hands out.
+	// A metadata server's port must last across restarts, so it lies below those that the kernel hands out.
 	firstPort, portCount = 20000, 12000
 )
 
 // setup is what every daemon's config is made from.
 type setup struct {
 	dir       Dir
-	meta      daemondir.Config
 	authority *session.Authority
+	gossipKey []byte
+	owner     string
+	// group is the serial in the metadata servers' certificates. A restore changes it.
+	group   string
+	servers []string
+	// metas are the configs of the metadata servers that have not been removed.
+	metas map[string]daemondir.Config
 }
 
-// prepare makes the metadata server's config, unless there is one.
+// prepare reads the metadata servers' configs, or makes the first.
 func (d Dir) prepare(ctx context.Context) (*setup, error) {
-	s := &setup{dir: d}
-	var err error
-	if s.meta, err = d.daemon(metaName).Config(); errors.Is(err, fs.ErrNotExist) {
-		err = s.create()
-	} else if err == nil && s.meta.Authority == nil {
-		err = fmt.Errorf("%s is not a metadata server's directory", d.daemon(metaName))
-	} else if err == nil {
-		s.authority, err = session.LoadAuthority(*s.meta.Authority)
+	s := &setup{dir: d, metas: map[string]daemondir.Config{}}
+	var unreadable error
+	for _, name := range d.metas() {
+		// One that cannot be read is as good as wiped, if there are others.
+		if err := s.read(name); !errors.Is(err, fs.ErrNotExist) {
+			unreadable = cmp.Or(unreadable, err)
+		}
 	}
-	if err == nil && d.daemon(metaName).PID() == 0 && !isFree(ctx, s.meta.Listen) {
-		err = s.choosePort(ctx)
+	if len(s.metas) == 0 {
+		if err := cmp.Or(unreadable, d.checkVacant()); err != nil {
+			return nil, err
+		} else if err := s.create(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
+	voters := s.voters()
+	if voters == nil {
+		return nil, fmt.Errorf("the metadata log is gone from %s, and an empty one would disown every replica; see: gfd restore", names.Quote(d))
+	}
+	for _, name := range voters {
+		if err := s.keepPort(ctx, name); err != nil {
+			return nil, err
+		}
+		s.servers = append(s.servers, s.metas[name].Listen)
 	}
 	return s, s.writeOwnerFiles()
 }
 
-func (s *setup) create() (err error) {
-	if err := s.dir.checkVacant(); err != nil {
+func (s *setup) read(name string) error {
+	config, err := s.dir.daemon(name).Config()
+	if err != nil || config.Removed {
+		return err
+	} else if config.Authority == nil {
+		return fmt.Errorf("%s is not a metadata server's directory", s.dir.daemon(name))
+	}
+	creds, err := config.Profile.Credentials()
+	if err != nil {
 		return err
 	}
+	authority, err := session.LoadAuthority(*config.Authority)
+	if err != nil {
+		return err
+	}
+	s.metas[name] = config
+	s.authority, s.gossipKey, s.owner, s.group = authority, config.GossipKey, config.Owner, creds.Self.Serial
+	return nil
+}
+
+// voters returns the servers that may start as they are. One that has lost its log has forgotten its votes too.
+func (s *setup) voters() (found []string) {
+	for _, name := range slices.SortedFunc(maps.Keys(s.metas), names.CompareNodes) {
+		if s.metas[name].Bootstrap || s.dir.daemon(name).HasRaftLog() {
+			found = append(found, name)
+		}
+	}
+	return found
+}
+
+func (s *setup) create(ctx context.Context) (err error) {
 	if s.authority, err = session.NewAuthority(); err != nil {
 		return err
 	}
-	s.meta = daemondir.Config{
-		Version: daemondir.Version, GossipKey: wire.RandomBytes(daemondir.GossipKeySize),
-		Authority: new(s.authority.KeyPair()), Owner: ownerName(), Bootstrap: true,
+	s.gossipKey, s.owner = wire.RandomBytes(daemondir.GossipKeySize), ownerName()
+	address, err := s.choosePort(ctx, "")
+	if err != nil {
+		return err
 	}
-	s.meta.Profile, err = s.authority.Issue(session.Identity{Role: session.Meta, Name: metaName}, nil)
-	return err
+	config, err := s.metaConfig(metaName(1), address)
+	if err != nil {
+		return err
+	}
+	config.Bootstrap = true
+	return s.save(metaName(1), config)
+}
+
+func (s *setup) metaConfig(name, address string) (daemondir.Config, error) {
+	profile, err := s.authority.Issue(session.Identity{Role: session.Meta, Name: name, Serial: s.group}, []string{address})
+	return daemondir.Config{
+		Version: daemondir.Version, Profile: profile, Listen: address, GossipKey: s.gossipKey, Authority: new(s.authority.KeyPair()), Owner: s.owner,
+	}, err
+}
+
+func (s *setup) save(name string, config daemondir.Config) error {
+	s.metas[name] = config
+	return s.dir.daemon(name).SetConfig(config)
 }
 
 func ownerName() string {
@@ -84,26 +147,41 @@ func isFree(ctx context.Context, address string) bool {
 	return err == nil && listener.Close() == nil
 }
 
-func (s *setup) choosePort(ctx context.Context) error {
-	for _, name := range s.dir.nodes() {
-		if s.dir.daemon(name).PID() != 0 {
-			return fmt.Errorf("another program has taken %s, where the nodes look for %s; stop it, or run: gf down", s.meta.Listen, metaName)
-		}
+// keepPort moves a server that is down if another program has its port.
+func (s *setup) keepPort(ctx context.Context, name string) (err error) {
+	config := s.metas[name]
+	if s.dir.daemon(name).PID() != 0 || isFree(ctx, config.Listen) {
+		return nil
 	}
-	for range 100 {
-		if address := net.JoinHostPort(loopback, strconv.Itoa(firstPort+rand.IntN(portCount))); isFree(ctx, address) {
-			s.meta.Listen, s.meta.Profile.Servers = address, []string{address}
-			return s.dir.daemon(metaName).SetConfig(s.meta)
-		}
+	if len(s.metas) == 1 && len(s.dir.running(s.dir.nodes())) > 0 {
+		return fmt.Errorf("another program has taken %s, where the nodes look for %s; stop it, or run: gf down", config.Listen, name)
 	}
-	return fmt.Errorf("cannot listen on any port of %s; is the loopback interface up?", loopback)
+	if config.Listen, err = s.choosePort(ctx, ""); err != nil {
+		return err
+	}
+	return s.save(name, config)
 }
 
-// writeOwnerFiles writes the profile and env, if they are missing or the cluster has moved.
+// choosePort returns the preferred address if it is free, and else one that is, and is no member's.
+func (s *setup) choosePort(ctx context.Context, preferred string) (string, error) {
+	if isFree(ctx, preferred) {
+		return preferred, nil
+	}
+	taken := slices.Collect(maps.Values(s.metas))
+	for range 100 {
+		address := net.JoinHostPort(loopback, strconv.Itoa(firstPort+rand.IntN(portCount)))
+		if isFree(ctx, address) && !slices.ContainsFunc(taken, func(c daemondir.Config) bool { return c.Listen == address }) {
+			return address, nil
+		}
+	}
+	return "", fmt.Errorf("cannot listen on any port of %s; is the loopback interface up?", loopback)
+}
+
+// writeOwnerFiles writes the profile and env, if they are missing or the servers have changed.
 func (s *setup) writeOwnerFiles() error {
 	profile, err := session.ReadProfile(s.dir.Profile())
-	if err != nil || profile.CA != s.meta.Profile.CA || len(profile.Servers) != 1 || profile.Servers[0] != s.meta.Listen {
-		if profile, err = s.issue(session.User, s.meta.Owner); err == nil {
+	if err != nil || profile.CA != s.authority.KeyPair().Cert || !session.SameServers(profile.Servers, s.servers) {
+		if profile, err = s.issue(session.User, s.owner); err == nil {
 			err = daemondir.WriteSecret(s.dir.Profile(), profile)
 		}
 	}
@@ -123,7 +201,7 @@ func ShellWord(text string) string {
 }
 
 func (s *setup) issue(role session.Role, name string) (session.Profile, error) {
-	return s.authority.Issue(session.Identity{Role: role, Name: name}, s.meta.Profile.Servers)
+	return s.authority.Issue(session.Identity{Role: role, Name: name}, s.servers)
 }
 
 // prepareNode writes the config of a node that is about to start. A zero site or slots keeps what it had.
@@ -132,7 +210,7 @@ func (s *setup) prepareNode(name, site string, slots, nodes int) error {
 	config, err := dir.Config()
 	if errors.Is(err, fs.ErrNotExist) {
 		config = daemondir.Config{
-			Version: daemondir.Version, Listen: net.JoinHostPort(loopback, "0"), GossipKey: s.meta.GossipKey,
+			Version: daemondir.Version, Listen: net.JoinHostPort(loopback, "0"), GossipKey: s.gossipKey,
 			Site: defaultSite, Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
 		}
 		if config.Profile, err = s.issue(session.Node, name); err == nil {
@@ -142,7 +220,7 @@ func (s *setup) prepareNode(name, site string, slots, nodes int) error {
 	if err != nil {
 		return err
 	}
-	config.Profile.Servers, config.Site, config.Slots = s.meta.Profile.Servers, cmp.Or(site, config.Site), cmp.Or(slots, config.Slots)
+	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(slots, config.Slots)
 	// Nodes that share a machine would otherwise each keep threads spinning on all of its CPUs.
 	config.Threads = max(1, runtime.NumCPU()/nodes)
 	return dir.SetConfig(config)

@@ -2,11 +2,13 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -29,6 +31,25 @@ func DefaultDir() (Dir, error) {
 	return Dir(filepath.Join(home, ".local", "share", "gridfield")), err
 }
 
+// OfProfile returns the cluster on this machine whose directory holds a profile, if there is one.
+func OfProfile(profile string) (Dir, bool) {
+	resolved, _ := filepath.EvalSymlinks(profile)
+	home, err := filepath.Abs(filepath.Dir(cmp.Or(resolved, profile)))
+	return Dir(home), profile != "" && err == nil && Dir(home).Exists()
+}
+
+// Choose returns the directory that was given, or else that of the profile in use, or else the user's default.
+func Choose(given string) (dir Dir, isDefault bool, err error) {
+	if given != "" {
+		given, err = filepath.Abs(given)
+		return Dir(given), false, err
+	} else if home, ok := OfProfile(os.Getenv(session.ProfileVariable)); ok {
+		return home, false, nil
+	}
+	dir, err = DefaultDir()
+	return dir, true, err
+}
+
 // Profile returns the path of the owner's profile.
 func (d Dir) Profile() string { return filepath.Join(string(d), "profile.json") }
 
@@ -37,33 +58,53 @@ func (d Dir) Env() string { return filepath.Join(string(d), "env") }
 
 func (d Dir) daemon(name string) daemondir.Dir { return daemondir.Dir(filepath.Join(string(d), name)) }
 
-const metaName = "m1"
+// A daemon's name is one of these and a number.
+const metaPrefix, nodePrefix = "m", "n"
 
-func nodeName(number int) string { return "n" + strconv.Itoa(number) }
+func metaName(number int) string { return metaPrefix + strconv.Itoa(number) }
+func nodeName(number int) string { return nodePrefix + strconv.Itoa(number) }
 
-// Exists reports whether a cluster has been made here.
-func (d Dir) Exists() bool {
-	_, err := d.daemon(metaName).Config()
-	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
-}
-
-// nodes returns the names of the nodes that have a directory here.
-func (d Dir) nodes() (found []string) {
-	entries, _ := os.ReadDir(string(d))
-	for _, entry := range entries {
-		if nodeNumber(entry.Name()) > 0 {
-			found = append(found, entry.Name())
-		}
-	}
-	return found
-}
-
-// nodeNumber returns 0 for a name that is not one of ours.
-func nodeNumber(name string) int {
-	if number, _ := strconv.Atoi(strings.TrimPrefix(name, "n")); number > 0 && number <= MaxNodes && name == nodeName(number) {
+// numberOf returns 0 for a name that is not one of ours.
+func numberOf(prefix, name string) int {
+	if number, _ := strconv.Atoi(strings.TrimPrefix(name, prefix)); number > 0 && number <= MaxNodes && name == prefix+strconv.Itoa(number) {
 		return number
 	}
 	return 0
+}
+
+func nodeNumber(name string) int { return numberOf(nodePrefix, name) }
+
+// Exists reports whether a cluster has been made here, and some daemon of it is left.
+func (d Dir) Exists() bool {
+	return slices.ContainsFunc(d.daemons(), func(name string) bool {
+		_, err := d.daemon(name).Config()
+		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+	})
+}
+
+// named returns the daemons of one kind that have a directory here.
+func (d Dir) named(prefix string) (found []string) {
+	entries, _ := os.ReadDir(string(d))
+	for _, entry := range entries {
+		if numberOf(prefix, entry.Name()) > 0 {
+			found = append(found, entry.Name())
+		}
+	}
+	slices.SortFunc(found, names.CompareNodes)
+	return found
+}
+
+func (d Dir) nodes() []string   { return d.named(nodePrefix) }
+func (d Dir) metas() []string   { return d.named(metaPrefix) }
+func (d Dir) daemons() []string { return append(d.nodes(), d.metas()...) }
+
+// setAside renames a daemon's directory, if it is there, to one that nothing starts.
+func setAside(dir daemondir.Dir) (movedTo string, err error) {
+	movedTo = string(dir) + time.Now().Format(".old-20060102-150405.000")
+	if err = os.Rename(string(dir), movedTo); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return movedTo, err
 }
 
 // lock keeps two commands from starting or stopping one cluster at once.
@@ -102,7 +143,7 @@ func (d Dir) MakeDefault() (movedTo string, err error) {
 
 // checkVacant refuses a directory in which a new cluster would overwrite or adopt something.
 func (d Dir) checkVacant() error {
-	taken := d.nodes()
+	taken := d.daemons()
 	for _, file := range []string{d.Env(), d.Profile()} {
 		if _, err := os.Lstat(file); err == nil {
 			taken = append(taken, filepath.Base(file))
@@ -111,5 +152,5 @@ func (d Dir) checkVacant() error {
 	if taken == nil {
 		return nil
 	}
-	return fmt.Errorf("%s holds %s but no metadata server %s; restore that, or name another directory", names.Quote(d), taken[0], metaName)
+	return fmt.Errorf("%s holds %s but no metadata server; bring one back with: gfd restore FILE, or name another directory", names.Quote(d), taken[0])
 }

@@ -60,9 +60,30 @@ func (c *Cluster) spawn(name string) error {
 		if _, last, found := bytes.Cut(text[min(logged, int64(len(text))):], []byte("gfd: ")); found {
 			ending = errors.New(string(bytes.TrimSpace(last)))
 		}
-		c.died <- fmt.Errorf("%s stopped: %w; its log is %s", name, ending, names.Quote(dir.Log()))
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.ended[name] = fmt.Errorf("%s stopped: %w; its log is %s", name, ending, names.Quote(dir.Log()))
 	}()
 	return nil
+}
+
+// death returns why the first of the daemons to have exited since it was spawned did so, or nil.
+func (c *Cluster) death(daemons ...string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range daemons {
+		if c.ended[name] != nil {
+			return c.ended[name]
+		}
+	}
+	return nil
+}
+
+// starting reports whether a daemon was spawned, and has not exited.
+func (c *Cluster) starting(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Contains(c.started, name) && c.ended[name] == nil
 }
 
 // Down stops the cluster's daemons and their tasks, and returns how many were running. The data stays.
@@ -75,7 +96,7 @@ func Down(dir Dir) (int, error) {
 		return 0, err
 	}
 	defer unlock()
-	daemons := append(dir.nodes(), metaName)
+	daemons := dir.daemons()
 	return len(dir.running(daemons)), dir.stop(daemons)
 }
 
@@ -112,7 +133,7 @@ func (d Dir) stop(daemons []string) error {
 	}
 	var errs []error
 	for _, name := range slices.Concat(dead, stubborn) {
-		if name != metaName {
+		if nodeNumber(name) > 0 {
 			errs = append(errs, d.sweep(name))
 		}
 	}

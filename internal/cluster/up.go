@@ -30,7 +30,7 @@ const (
 
 // Options say what cluster is wanted. A zero keeps what an existing one has, or takes the default.
 type Options struct {
-	Nodes, Slots int
+	Nodes, Metas, Slots int
 	// Sites has the site of each node, n1 first.
 	Sites    []string
 	Settings []client.Setting
@@ -42,6 +42,8 @@ type Options struct {
 type Cluster struct {
 	Dir   Dir
 	Nodes int
+	// Warnings are about metadata servers that the others do without.
+	Warnings []error
 
 	gfd string
 	// The daemons read from one end of a pipe, and this process holds the other.
@@ -49,16 +51,18 @@ type Cluster struct {
 	mu               sync.Mutex
 	started          []string
 	children         []*os.Process
-	// died has the errors of daemons that exited.
-	died chan error
+	// ended has the errors of daemons that exited.
+	ended map[string]error
 }
 
 // Up makes what is missing of a cluster, starts what is down, and returns when jobs can run.
 // If it fails, it stops what it started.
 func Up(ctx context.Context, dir Dir, options Options) (_ *Cluster, err error) {
-	c := &Cluster{Dir: dir, died: make(chan error, MaxNodes+1)}
+	c := &Cluster{Dir: dir, ended: map[string]error{}}
 	if options.Nodes > MaxNodes {
 		return nil, fmt.Errorf("one machine can have at most %d nodes", MaxNodes)
+	} else if options.Metas > maxMetas {
+		return nil, fmt.Errorf("a cluster can have at most %d metadata servers", maxMetas)
 	}
 	if c.gfd, err = findDaemon(); err != nil {
 		return nil, err
@@ -103,16 +107,18 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	if c.Dir.daemon(metaName).PID() == 0 {
-		if err := c.spawn(metaName); err != nil {
-			return err
-		}
-	}
-	meta, known, err := c.connect(ctx)
+	meta, err := c.startMetas(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer meta.Close()
+	if err := c.completeGroup(ctx, s, meta, options.Metas); err != nil {
+		return err
+	}
+	known, err := meta.Nodes(ctx)
+	if err != nil {
+		return err
+	}
 	for _, setting := range options.Settings {
 		if err := meta.Set(ctx, setting); err != nil {
 			return err
@@ -130,23 +136,6 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		return err
 	}
 	return c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta) })
-}
-
-// connect waits for the metadata server. A new client for each try spares gRPC's pauses between tries.
-func (c *Cluster) connect(ctx context.Context) (meta *client.Client, nodes []client.Node, err error) {
-	err = c.await(ctx, func() (_ []string, err error) {
-		if meta, err = client.FromProfile(c.Dir.Profile()); err != nil {
-			return nil, err
-		}
-		if nodes, err = meta.Nodes(ctx); err != nil {
-			meta.Close()
-		}
-		if errors.Is(err, client.ErrUnavailable) {
-			return []string{metaName}, nil
-		}
-		return nil, err
-	})
-	return meta, nodes, err
 }
 
 func (c *Cluster) countNodes(options Options, known []client.Node) error {
@@ -189,7 +178,7 @@ func (c *Cluster) unready(ctx context.Context, meta *client.Client) (missing []s
 			missing = append(missing, name)
 		}
 	}
-	return missing, err
+	return missing, cmp.Or(err, c.death(missing...))
 }
 
 // await polls until no daemon is missing.
@@ -207,8 +196,6 @@ func (c *Cluster) await(ctx context.Context, poll func() (missing []string, err 
 			return fmt.Errorf("no answer from %s; see %s", strings.Join(missing[:min(len(missing), 8)], ", "), c.Dir.daemon(missing[0]).Log())
 		}
 		select {
-		case err := <-c.died:
-			return err
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pollPeriod * time.Duration(1+len(missing)/8)):

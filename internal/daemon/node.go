@@ -32,6 +32,7 @@ const (
 type node struct {
 	*daemon
 	claim   *wire.Node
+	group   *metaGroup
 	store   *store.Store
 	keeper  *fsnode.Keeper
 	agent   *agent.Agent
@@ -41,7 +42,7 @@ type node struct {
 }
 
 func (d *daemon) runNode(ctx context.Context, view agent.View) error {
-	n := &node{daemon: d, news: mailbox.NewBell(), revoked: session.NewRevocations()}
+	n := &node{daemon: d, group: &metaGroup{dir: d.dir, config: d.config}, news: mailbox.NewBell(), revoked: session.NewRevocations()}
 	host, err := os.Hostname()
 	if err != nil {
 		return err
@@ -57,10 +58,9 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	peers := transfer.NewClient(d.creds)
 	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
-	d.config.TaskProfile.Servers = d.config.Profile.Servers
 	n.agent, err = agent.New(agent.Config{
 		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view,
-		Store: n.store, Peers: peers, Credentials: d.creds, TaskProfile: *d.config.TaskProfile, News: n.news,
+		Store: n.store, Peers: peers, Credentials: d.creds, TaskProfile: n.group.taskProfile, News: n.news,
 	})
 	if err != nil {
 		return err
@@ -70,6 +70,7 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers}).Serve),
 		session.Stdio:     n.revoked.Guard(n.agent.ServeStdio),
 		session.Tree:      n.serveChild,
+		session.Notice:    session.OnNotice(n.group.hear),
 	})
 	go n.keeper.Run(ctx)
 	n.stayJoined(ctx)
@@ -106,18 +107,18 @@ func (n *node) stayJoined(ctx context.Context) {
 
 // join returns when the session has ended.
 func (n *node) join(ctx context.Context) error {
-	meta, err := n.creds.DialMeta(n.config.Profile.Servers, "")
-	if err != nil {
-		return err
-	}
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	meta := n.creds.DialMeta(n.group.servers(), "")
 	welcome, err := meta.Join(ctx, n.claim)
-	err = meta.Explain(err)
 	meta.Close()
 	if err != nil {
-		return err
+		return meta.Explain(err)
 	}
+	address, term := meta.Leader()
+	n.group.follow(meta.Servers(), term, end)
 	n.revoked.Add(welcome.Revoked.GetIdentities())
-	address, parent := meta.Address(), session.AnyMeta
+	parent := session.AnyMeta
 	if p := welcome.Ticket.GetParent(); p != nil {
 		address, parent = p.Address, session.Identity{Role: session.Node, Name: p.Name}
 	}

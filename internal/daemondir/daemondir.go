@@ -34,10 +34,13 @@ type Config struct {
 	// Threads bounds how many CPUs the daemon's own work uses at once; 0 is all.
 	Threads int `json:"threads,omitempty"`
 
-	// For a metadata server. Bootstrap is cleared once the raft group exists.
+	// For a metadata server. Bootstrap starts a new group and Join waits to be added to one; both are cleared once it
+	// has a log. Removed is set when it has left the group.
 	Authority *session.KeyPair `json:"authority,omitempty"`
 	Owner     string           `json:"owner,omitempty"`
 	Bootstrap bool             `json:"bootstrap,omitempty"`
+	Join      bool             `json:"join,omitempty"`
+	Removed   bool             `json:"removed,omitempty"`
 
 	// For a node.
 	Site        string           `json:"site,omitempty"`
@@ -53,6 +56,15 @@ func (d Dir) Join(name string) string { return filepath.Join(string(d), name) }
 
 // Log returns the path of the daemon's log.
 func (d Dir) Log() string { return d.Join("log") }
+
+// RaftLog returns the path of a metadata server's log and votes.
+func (d Dir) RaftLog() string { return d.Join("raft.db") }
+
+// HasRaftLog reports whether that file is there, with something in it.
+func (d Dir) HasRaftLog() bool {
+	info, err := os.Stat(d.RaftLog())
+	return err == nil && info.Size() > 0
+}
 
 // Config reads the config.
 func (d Dir) Config() (Config, error) {

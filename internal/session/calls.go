@@ -2,15 +2,10 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
@@ -22,43 +17,41 @@ import (
 )
 
 const (
-	tokenHeader = "gf-task-token"
+	tokenHeader   = "gf-task-token"
+	requestHeader = "gf-request-bin"
 	// A fixed window spares each new connection gRPC's probes for the right one.
 	callWindow      = 1 << 20
 	maxCallsPerConn = 4096
 )
 
-// ErrNoServer is wrapped by the error of a call that no metadata server took.
-var ErrNoServer = errors.New("cannot reach the metadata server")
+// ErrNotServed is a server's answer to a call that it could not see through as the leader. The client makes the call again.
+var ErrNotServed = status.Error(codes.Unavailable, "it stopped serving in mid-call")
 
-// MetaConn is a gRPC connection to the metadata service. It connects on first use.
-type MetaConn struct {
-	wire.MetaClient
-	conn    *grpc.ClientConn
-	creds   *Credentials
-	servers []string
-	// gRPC turns errors of the transport into text, so the last one is kept here with its type.
-	trouble atomic.Pointer[trouble]
-	// reached is the address of the server that last answered.
-	reached atomic.Pointer[string]
+// withRequestID marks a call, so that its retries are applied once.
+func withRequestID(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, requestHeader, string(wire.RandomBytes(wire.RequestIDSize)))
 }
 
-type trouble struct {
-	address string
-	fault   *wire.Fault
+// RequestID returns the ID that a call shares with its retries, or nil.
+func RequestID(ctx context.Context) []byte {
+	if ids := metadata.ValueFromIncomingContext(ctx, requestHeader); len(ids) == 1 && len(ids[0]) == wire.RequestIDSize {
+		return []byte(ids[0])
+	}
+	return nil
 }
 
-// DialMeta returns a connection to the first of servers that answers.
-func (c *Credentials) DialMeta(servers []string, token string) (*MetaConn, error) {
-	m := &MetaConn{creds: c, servers: servers}
+// callsOver returns a gRPC client that uses conn and no other.
+func callsOver(conn *Conn, token string) (*grpc.ClientConn, error) {
+	var used atomic.Bool
 	options := []grpc.DialOption{
-		grpc.WithContextDialer(m.dial),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if used.Swap(true) {
+				return nil, net.ErrClosed
+			}
+			return conn, nil
+		}),
 		grpc.WithTransportCredentials(alreadySecure{}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: Patience, Timeout: Patience}),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: 2 * Patience,
-		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxCallSize), grpc.MaxCallSendMsgSize(wire.MaxCallSize)),
 		grpc.WithStaticStreamWindowSize(callWindow),
 		grpc.WithStaticConnWindowSize(callWindow),
@@ -67,76 +60,7 @@ func (c *Credentials) DialMeta(servers []string, token string) (*MetaConn, error
 	if token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
 	}
-	conn, err := grpc.NewClient("passthrough:///meta", options...)
-	m.conn, m.MetaClient = conn, wire.NewMetaClient(conn)
-	return m, err
-}
-
-func (m *MetaConn) dial(ctx context.Context, _ string) (net.Conn, error) {
-	var err error
-	for _, address := range m.servers {
-		var conn *Conn
-		if conn, err = m.creds.Dial(ctx, address, AnyMeta, Calls); err == nil {
-			m.trouble.Store(nil)
-			m.reached.Store(&address)
-			return watchedConn{conn, func(err error) { m.trouble.CompareAndSwap(nil, &trouble{address, Unreachable(err)}) }}, nil
-		}
-		m.trouble.Store(&trouble{address, Unreachable(err)})
-	}
-	return nil, err
-}
-
-// Address returns the server that last answered, or else the first.
-func (m *MetaConn) Address() string {
-	if address := m.reached.Load(); address != nil {
-		return *address
-	}
-	return m.servers[0]
-}
-
-// Close ends every call.
-func (m *MetaConn) Close() error { return m.conn.Close() }
-
-// Explain turns the error of a call into a fault that a user can act on. It keeps nil and io.EOF.
-func (m *MetaConn) Explain(err error) error {
-	if err == nil || errors.Is(err, io.EOF) {
-		return err
-	}
-	if fault := wire.FromStatus(err); fault != nil {
-		return fault
-	}
-	switch code := status.Code(err); code {
-	case codes.Canceled:
-		return context.Canceled
-	case codes.ResourceExhausted:
-		return wire.Faultf(wire.Fault_LIMIT, "the request is larger than the limit of %d MiB", wire.MaxCallSize>>20)
-	case codes.Unavailable, codes.DeadlineExceeded:
-		cause := m.trouble.Load()
-		if cause == nil {
-			cause = &trouble{m.Address(), Unreachable(context.DeadlineExceeded)}
-		}
-		advice := "is the cluster running? Start it with: gf up"
-		if cause.fault.Kind == wire.Fault_DENIED {
-			advice = "does " + ProfileVariable + " name this cluster's profile?"
-		}
-		return fmt.Errorf("%w at %s: %w; %s", ErrNoServer, cause.address, cause.fault, advice)
-	default:
-		return wire.Faultf(wire.Fault_INTERNAL, "metadata server at %s: %s", m.Address(), status.Convert(err).Message())
-	}
-}
-
-// watchedConn reports why reading failed. In TLS 1.3 that is how a client learns that it was refused.
-type watchedConn struct {
-	*Conn
-	failed func(error)
-}
-
-func (w watchedConn) Read(p []byte) (int, error) {
-	n, err := w.Conn.Read(p)
-	if err != nil && !errors.Is(err, net.ErrClosed) {
-		w.failed(err)
-	}
-	return n, err
+	return grpc.NewClient("passthrough:///meta", options...)
 }
 
 type bearer string
@@ -186,7 +110,7 @@ func secured(conn net.Conn, id Identity) (net.Conn, credentials.AuthInfo, error)
 }
 
 func (alreadySecure) ClientHandshake(_ context.Context, _ string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return secured(conn, conn.(watchedConn).Peer)
+	return secured(conn, conn.(*Conn).Peer)
 }
 
 func (alreadySecure) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {

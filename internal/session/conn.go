@@ -28,6 +28,7 @@ const (
 	Tree      Protocol = "gf-tree/1"
 	Fragments Protocol = "gf-fragments/1"
 	Stdio     Protocol = "gf-stdio/1"
+	Notice    Protocol = "gf-notice/1"
 )
 
 // Patience is how long a peer may be silent when an answer is due.

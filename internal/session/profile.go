@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 const profileVersion = 1
@@ -92,4 +93,9 @@ func (c *Credentials) tlsConfig(protocols ...string) *tls.Config {
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}
+}
+
+// SameServers reports whether two lists have the same addresses, in any order.
+func SameServers(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }

@@ -175,12 +175,14 @@ func (EditGroup_Action) EnumDescriptor() ([]byte, []int) {
 
 // Command is applied whole or not at all, unless its ops are independent.
 type Command struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	TimeNanos     int64                  `protobuf:"varint,2,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
-	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Ops           []*Op                  `protobuf:"bytes,4,rep,name=ops,proto3" json:"ops,omitempty"`
-	Independent   bool                   `protobuf:"varint,5,opt,name=independent,proto3" json:"independent,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Version     uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	TimeNanos   int64                  `protobuf:"varint,2,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
+	User        string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Ops         []*Op                  `protobuf:"bytes,4,rep,name=ops,proto3" json:"ops,omitempty"`
+	Independent bool                   `protobuf:"varint,5,opt,name=independent,proto3" json:"independent,omitempty"`
+	// The requests that the ops are for: one for all, or one each. An empty one leaves no receipt.
+	Requests      [][]byte `protobuf:"bytes,6,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +250,13 @@ func (x *Command) GetIndependent() bool {
 		return x.Independent
 	}
 	return false
+}
+
+func (x *Command) GetRequests() [][]byte {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
 }
 
 type Op struct {
@@ -1583,6 +1592,9 @@ type Counters struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Applied       uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	BundleHead    uint64                 `protobuf:"varint,12,opt,name=bundle_head,json=bundleHead,proto3" json:"bundle_head,omitempty"`
+	BundleTail    uint64                 `protobuf:"varint,13,opt,name=bundle_tail,json=bundleTail,proto3" json:"bundle_tail,omitempty"`
+	Receipts      uint64                 `protobuf:"varint,14,opt,name=receipts,proto3" json:"receipts,omitempty"`
 	LastInode     uint64                 `protobuf:"varint,3,opt,name=last_inode,json=lastInode,proto3" json:"last_inode,omitempty"`
 	LastJob       uint64                 `protobuf:"varint,4,opt,name=last_job,json=lastJob,proto3" json:"last_job,omitempty"`
 	LastNode      uint32                 `protobuf:"varint,5,opt,name=last_node,json=lastNode,proto3" json:"last_node,omitempty"`
@@ -1637,6 +1649,27 @@ func (x *Counters) GetApplied() uint64 {
 	return 0
 }
 
+func (x *Counters) GetBundleHead() uint64 {
+	if x != nil {
+		return x.BundleHead
+	}
+	return 0
+}
+
+func (x *Counters) GetBundleTail() uint64 {
+	if x != nil {
+		return x.BundleTail
+	}
+	return 0
+}
+
+func (x *Counters) GetReceipts() uint64 {
+	if x != nil {
+		return x.Receipts
+	}
+	return 0
+}
+
 func (x *Counters) GetLastInode() uint64 {
 	if x != nil {
 		return x.LastInode
@@ -1679,6 +1712,120 @@ func (x *Counters) GetReign() []byte {
 	return nil
 }
 
+// Receipt is what came of a request, kept for its retries.
+type Receipt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Refusals      map[uint32]*Fault      `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Job           uint64                 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	User          *User                  `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_ledger_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Receipt) GetRefusals() map[uint32]*Fault {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *Receipt) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Receipt) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+// ReceiptBundle lists the receipts of one command, which expire together.
+type ReceiptBundle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TimeNanos     int64                  `protobuf:"varint,1,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
+	Requests      [][]byte               `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiptBundle) Reset() {
+	*x = ReceiptBundle{}
+	mi := &file_ledger_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiptBundle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiptBundle) ProtoMessage() {}
+
+func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
+func (*ReceiptBundle) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReceiptBundle) GetTimeNanos() int64 {
+	if x != nil {
+		return x.TimeNanos
+	}
+	return 0
+}
+
+func (x *ReceiptBundle) GetRequests() [][]byte {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1691,7 +1838,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1703,7 +1850,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1716,7 +1863,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Lease) GetId() []byte {
@@ -1766,7 +1913,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1925,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1938,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -1905,7 +2052,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2064,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2077,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Record) GetKey() []byte {
@@ -1952,14 +2099,15 @@ var File_ledger_proto protoreflect.FileDescriptor
 const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\x1a\x0ereplicas.proto\"\x9c\x01\n" +
+	"jobs.proto\x1a\x0ereplicas.proto\"\xb8\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
 	"\n" +
 	"time_nanos\x18\x02 \x01(\x03R\ttimeNanos\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
-	"\vindependent\x18\x05 \x01(\bR\vindependent\"\xe4\b\n" +
+	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\xe4\b\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2071,17 +2219,33 @@ const file_ledger_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.gridfield.v1.Job.StateR\x05state\x12\x1b\n" +
 	"\texit_code\x18\x03 \x01(\x05R\bexitCode\x12)\n" +
 	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12/\n" +
-	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\"\xef\x01\n" +
+	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\"\xcd\x02\n" +
 	"\bCounters\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
-	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x1d\n" +
+	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x1f\n" +
+	"\vbundle_head\x18\f \x01(\x04R\n" +
+	"bundleHead\x12\x1f\n" +
+	"\vbundle_tail\x18\r \x01(\x04R\n" +
+	"bundleTail\x12\x1a\n" +
+	"\breceipts\x18\x0e \x01(\x04R\breceipts\x12\x1d\n" +
 	"\n" +
 	"last_inode\x18\x03 \x01(\x04R\tlastInode\x12\x19\n" +
 	"\blast_job\x18\x04 \x01(\x04R\alastJob\x12\x1b\n" +
 	"\tlast_node\x18\x05 \x01(\rR\blastNode\x12!\n" +
 	"\fgarbage_head\x18\x06 \x01(\x04R\vgarbageHead\x12!\n" +
 	"\fgarbage_tail\x18\a \x01(\x04R\vgarbageTail\x12\x14\n" +
-	"\x05reign\x18\b \x01(\fR\x05reign\"Q\n" +
+	"\x05reign\x18\b \x01(\fR\x05reign\"\xd6\x01\n" +
+	"\aReceipt\x12?\n" +
+	"\brefusals\x18\x01 \x03(\v2#.gridfield.v1.Receipt.RefusalsEntryR\brefusals\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\x04R\x03job\x12&\n" +
+	"\x04user\x18\x03 \x01(\v2\x12.gridfield.v1.UserR\x04user\x1aP\n" +
+	"\rRefusalsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"J\n" +
+	"\rReceiptBundle\x12\x1d\n" +
+	"\n" +
+	"time_nanos\x18\x01 \x01(\x03R\ttimeNanos\x12\x1a\n" +
+	"\brequests\x18\x02 \x03(\fR\brequests\"Q\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -2113,7 +2277,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -2134,24 +2298,27 @@ var file_ledger_proto_goTypes = []any{
 	(*SaveTask)(nil),      // 16: gridfield.v1.SaveTask
 	(*EndJob)(nil),        // 17: gridfield.v1.EndJob
 	(*Counters)(nil),      // 18: gridfield.v1.Counters
-	(*Lease)(nil),         // 19: gridfield.v1.Lease
-	(*Garbage)(nil),       // 20: gridfield.v1.Garbage
-	(*Record)(nil),        // 21: gridfield.v1.Record
-	(*Setting)(nil),       // 22: gridfield.v1.Setting
-	(*Node)(nil),          // 23: gridfield.v1.Node
-	(*Upkeep)(nil),        // 24: gridfield.v1.Upkeep
-	(*User)(nil),          // 25: gridfield.v1.User
-	(*Quota)(nil),         // 26: gridfield.v1.Quota
-	(*SetRule)(nil),       // 27: gridfield.v1.SetRule
-	(*Xattr)(nil),         // 28: gridfield.v1.Xattr
-	(*Group)(nil),         // 29: gridfield.v1.Group
-	(*Fragment)(nil),      // 30: gridfield.v1.Fragment
-	(*Records)(nil),       // 31: gridfield.v1.Records
-	(*Job)(nil),           // 32: gridfield.v1.Job
-	(*JobPlan)(nil),       // 33: gridfield.v1.JobPlan
-	(*Task)(nil),          // 34: gridfield.v1.Task
-	(Job_State)(0),        // 35: gridfield.v1.Job.State
-	(*Fault)(nil),         // 36: gridfield.v1.Fault
+	(*Receipt)(nil),       // 19: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 20: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 21: gridfield.v1.Lease
+	(*Garbage)(nil),       // 22: gridfield.v1.Garbage
+	(*Record)(nil),        // 23: gridfield.v1.Record
+	nil,                   // 24: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 25: gridfield.v1.Setting
+	(*Node)(nil),          // 26: gridfield.v1.Node
+	(*Upkeep)(nil),        // 27: gridfield.v1.Upkeep
+	(*User)(nil),          // 28: gridfield.v1.User
+	(*Quota)(nil),         // 29: gridfield.v1.Quota
+	(*SetRule)(nil),       // 30: gridfield.v1.SetRule
+	(*Xattr)(nil),         // 31: gridfield.v1.Xattr
+	(*Group)(nil),         // 32: gridfield.v1.Group
+	(*Fragment)(nil),      // 33: gridfield.v1.Fragment
+	(*Records)(nil),       // 34: gridfield.v1.Records
+	(*Job)(nil),           // 35: gridfield.v1.Job
+	(*JobPlan)(nil),       // 36: gridfield.v1.JobPlan
+	(*Task)(nil),          // 37: gridfield.v1.Task
+	(Job_State)(0),        // 38: gridfield.v1.Job.State
+	(*Fault)(nil),         // 39: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
@@ -2160,9 +2327,9 @@ var file_ledger_proto_depIdxs = []int32{
 	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
 	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
 	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	22, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	23, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	24, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	25, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	26, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	27, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
 	15, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
 	16, // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
 	17, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
@@ -2170,29 +2337,32 @@ var file_ledger_proto_depIdxs = []int32{
 	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
 	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
 	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	25, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	28, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
 	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	26, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	27, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	29, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	30, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
 	0,  // 20: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
 	1,  // 21: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	28, // 22: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	31, // 22: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
 	2,  // 23: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	29, // 24: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	30, // 25: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	30, // 26: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	31, // 27: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	32, // 28: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	33, // 29: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	34, // 30: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
-	35, // 31: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	36, // 32: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	32, // 24: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	33, // 25: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	33, // 26: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	34, // 27: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	35, // 28: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	36, // 29: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	37, // 30: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
+	38, // 31: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	39, // 32: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
 	14, // 33: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	24, // 34: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	28, // 35: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	39, // 36: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -2231,7 +2401,7 @@ func file_ledger_proto_init() {
 	}
 	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[17].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[19].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -2244,7 +2414,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -30,8 +30,8 @@ type Config struct {
 	Store       *store.Store
 	Peers       *transfer.Client
 	Credentials *session.Credentials
-	// TaskProfile is the profile that each task gets, with a token of its own.
-	TaskProfile session.Profile
+	// TaskProfile returns the profile that a task gets now, with a token of its own.
+	TaskProfile func() session.Profile
 	// News rings when Report has something to say.
 	News mailbox.Bell
 }

@@ -19,7 +19,7 @@ const maxPreparedSlots = 64
 // slots are tasks' private directories. Making one costs about as much as starting a process, so they are reused.
 type slots struct {
 	dir     string
-	profile session.Profile
+	profile func() session.Profile
 	mu      sync.Mutex
 	made    int
 	free    []*slot
@@ -33,7 +33,7 @@ type slot struct {
 	extended bool
 }
 
-func newSlots(dir string, count int, profile session.Profile) (*slots, error) {
+func newSlots(dir string, count int, profile func() session.Profile) (*slots, error) {
 	pool := &slots{dir: dir, profile: profile}
 	for range min(count, maxPreparedSlots) {
 		s := pool.name()
@@ -77,7 +77,7 @@ func (p *slots) take(user, token string) (*slot, error) {
 
 // writeProfile writes over the last one, with padding. Truncating would make ext4 write the file out at once.
 func (s *slot) writeProfile(user, token string) error {
-	profile := s.pool.profile
+	profile := s.pool.profile()
 	profile.User, profile.Token = user, token
 	text, err := json.Marshal(profile)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -19,6 +20,8 @@ import (
 // machine is the state store as raft wants it.
 type machine struct {
 	store *state.Store
+	// broken is called before the process dies of an entry that the store cannot take.
+	broken func() error
 }
 
 func (m machine) Apply(entry *raft.Log) any {
@@ -31,7 +34,7 @@ func (m machine) Apply(entry *raft.Log) any {
 	}
 	if err != nil {
 		// Going on without an entry would lose what was acknowledged. The log still has it.
-		panic(fmt.Sprintf("cannot apply log entry %d: %v", entry.Index, err))
+		panic(fmt.Sprintf("cannot apply log entry %d: %v", entry.Index, errors.Join(err, m.broken())))
 	}
 	return result
 }
@@ -54,11 +57,29 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 // streams carries raft over the cluster's mutual TLS.
 type streams struct {
 	*session.Inbox
-	creds *session.Credentials
+	creds  *session.Credentials
+	dialed *atomic.Uint64
+	// open ends when the member stops, which must not wait for one that is frozen, or is stopping too.
+	open context.Context
 }
 
 func (s streams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(s.open, timeout)
 	defer cancel()
-	return s.creds.Dial(ctx, string(address), session.AnyMeta, session.Raft)
+	conn, err := s.creds.Dial(ctx, string(address), session.AnyMeta, session.Raft)
+	if err != nil {
+		return nil, err
+	}
+	s.dialed.Add(1)
+	return dialedConn{conn, context.AfterFunc(s.open, func() { conn.Close() })}, nil
+}
+
+type dialedConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c dialedConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }

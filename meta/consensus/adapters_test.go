@@ -23,7 +23,7 @@ func TestUnknownFieldsAreNotStored(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	machine{store}.Apply(&raft.Log{Index: 1, Data: data})
+	machine{store: store}.Apply(&raft.Log{Index: 1, Data: data})
 	entry, err := state.Read(store, func(tx *state.Tx) (*wire.Entry, error) { return tx.As("").Stat("/f", false) })
 	if stored := entry.GetInode().GetRecords(); !proto.Equal(stored, &wire.Records{Header: 1}) {
 		t.Errorf("%d bytes were stored, %v", proto.Size(stored), err)

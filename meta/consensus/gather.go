@@ -24,21 +24,23 @@ type gatherer struct {
 }
 
 type gathered struct {
-	ops    []*wire.Op
-	done   chan struct{}
-	result *state.Result
-	err    error
+	ops      []*wire.Op
+	requests [][]byte
+	done     chan struct{}
+	result   *state.Result
+	err      error
 }
 
-// CommitEach is Commit for ops that each succeed or fail alone.
-func (g *Group) CommitEach(user string, ops ...*wire.Op) (*state.Result, error) {
+// CommitEach is CommitOnce for ops that each succeed or fail alone.
+func (g *Group) CommitEach(request []byte, user string, ops ...*wire.Op) (*state.Result, error) {
 	if len(ops) != 1 || proto.Size(ops[0]) > maxGatheredSize {
-		return g.commit(&wire.Command{User: user, Ops: ops, Independent: true})
+		return g.commit(&wire.Command{User: user, Ops: ops, Requests: [][]byte{request}, Independent: true})
 	}
-	command, place := g.gatherer.join(user, ops[0])
+	command, place := g.gatherer.join(request, user, ops[0])
 	if place == 0 {
 		g.gatherer.turn.Lock()
-		command.result, command.err = g.commit(&wire.Command{User: user, Ops: g.gatherer.seal(user, command), Independent: true})
+		g.gatherer.seal(user, command)
+		command.result, command.err = g.commit(&wire.Command{User: user, Ops: command.ops, Requests: command.requests, Independent: true})
 		g.gatherer.turn.Unlock()
 		close(command.done)
 	}
@@ -49,28 +51,30 @@ func (g *Group) CommitEach(user string, ops ...*wire.Op) (*state.Result, error) 
 	if refusal := command.result.Refusals[place]; refusal != nil {
 		own.Refusals = map[uint32]*wire.Fault{0: refusal}
 	}
+	if earlier := command.result.Repeats[place]; earlier != nil {
+		own.Repeats = map[uint32]*wire.Receipt{0: earlier}
+	}
 	if place == 0 {
 		own.Freed = command.result.Freed
 	}
 	return own, nil
 }
 
-func (g *gatherer) join(user string, op *wire.Op) (command *gathered, place uint32) {
+func (g *gatherer) join(request []byte, user string, op *wire.Op) (command *gathered, place uint32) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if command = g.growing[user]; command == nil || len(command.ops) == maxGathered {
 		command = &gathered{done: make(chan struct{})}
 		g.growing[user] = command
 	}
-	command.ops = append(command.ops, op)
+	command.ops, command.requests = append(command.ops, op), append(command.requests, request)
 	return command, uint32(len(command.ops) - 1)
 }
 
-func (g *gatherer) seal(user string, command *gathered) []*wire.Op {
+func (g *gatherer) seal(user string, command *gathered) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.growing[user] == command {
 		delete(g.growing, user)
 	}
-	return command.ops
 }

@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
 	"gridfield/internal/mailbox"
@@ -23,18 +21,33 @@ import (
 	"gridfield/meta/state"
 )
 
-// loneTimeout lets a group of one lead soon. It has nobody to hear from.
-const loneTimeout = 50 * time.Millisecond
+const (
+	// leaderTimeout is how long a leader may be silent. A follower notices after one to three times as long.
+	leaderTimeout = 600 * time.Millisecond
+	// idleCommitPeriod is how soon followers hear of the last commit. No client waits for that.
+	idleCommitPeriod = 250 * time.Millisecond
+	// connsPerMember covers heartbeats, entries and votes, so that a healthy group makes no new handshakes.
+	connsPerMember = 3
+)
+
+// ErrNotLeading is wrapped by the error of whatever only a leader can do. A change may have been committed all the same.
+var ErrNotLeading = errors.New("the metadata server stopped leading")
+
+func notLeading(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrNotLeading, wire.Faultf(wire.Fault_UNAVAILABLE, "%v", cause))
+}
 
 // Config says where a member keeps its state and how it is reached.
 type Config struct {
-	Dir         string
-	Name        string
+	Storage
 	Credentials *session.Credentials
 	// Inbox receives the other members' connections.
 	Inbox *session.Inbox
-	// Bootstrap starts a new group if Dir holds none. Otherwise that is an error.
-	Bootstrap bool
+	// With no log, Bootstrap starts a new group and Join waits to be added to one. Otherwise that is an error.
+	Bootstrap, Join bool
 }
 
 // Group is this server's part in the raft group.
@@ -46,52 +59,68 @@ type Group struct {
 	raft              *raft.Raft
 	gatherer          gatherer
 	log               *raftboltdb.BoltStore
+
+	self     raft.ServerID
+	contacts contacts
+	dialed   atomic.Uint64
+	hangUp   func()
+	// started is closed once raft is set.
+	started chan struct{}
+	// current is the last term in which this member led with all earlier entries applied.
+	current atomic.Uint64
+	// changing is held while the members change.
+	changing sync.Mutex
 }
 
 // Open starts the member. The caller must exit if it fails.
 func Open(config Config) (*Group, error) {
 	g := &Group{Garbage: mailbox.NewBell(), Replicas: mailbox.NewBell(), gatherer: gatherer{growing: map[string]*gathered{}}}
-	logPath := filepath.Join(config.Dir, "raft.db")
-	if _, err := os.Stat(logPath); err != nil && !config.Bootstrap {
-		return nil, fmt.Errorf("the metadata log is gone, and an empty one would disown every replica: %w", err)
+	g.self, g.started = raft.ServerID(config.Credentials.Self.Name), make(chan struct{})
+	if log, err := os.Stat(config.Log); (err != nil || log.Size() == 0) && !config.Bootstrap && !config.Join {
+		return nil, fmt.Errorf("%s is gone, and with it this server's votes; \"gf up\" lets it join the others anew, or else see: gfd restore", config.Log)
 	}
 	var err error
-	if g.State, err = state.Open(filepath.Join(config.Dir, "state")); err != nil {
+	if g.log, err = config.openLog(); err != nil {
 		return nil, err
 	}
-	g.log, err = raftboltdb.New(raftboltdb.Options{
-		Path:        logPath,
-		BoltOptions: &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
-	if err != nil {
+	if g.State, err = config.openState(); err != nil {
 		return nil, err
 	}
 	return g, g.start(config)
 }
 
 func (g *Group) start(config Config) error {
-	logger := hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Error})
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(config.Dir, 2, logger)
+	snapshots, err := config.openSnapshots()
 	if err != nil {
 		return err
 	}
 	options := raft.DefaultConfig()
-	options.LocalID, options.Logger = raft.ServerID(config.Name), logger
-	options.HeartbeatTimeout, options.ElectionTimeout, options.LeaderLeaseTimeout = loneTimeout, loneTimeout, loneTimeout
-	options.BatchApplyCh = true
+	options.LocalID, options.Logger = g.self, raftLogger()
+	options.HeartbeatTimeout, options.ElectionTimeout, options.LeaderLeaseTimeout = leaderTimeout+1, leaderTimeout+1, leaderTimeout
+	options.BatchApplyCh, options.CommitTimeout = true, idleCommitPeriod
 	if options.NoSnapshotRestoreOnStart, err = g.hasLatest(snapshots); err != nil {
 		return err
 	}
-	transport := raft.NewNetworkTransportWithLogger(streams{config.Inbox, config.Credentials}, 2, session.Patience, logger)
+	network := streams{Inbox: config.Inbox, creds: config.Credentials, dialed: &g.dialed}
+	network.open, g.hangUp = context.WithCancel(context.Background())
+	transport := raft.NewNetworkTransportWithLogger(network, connsPerMember, session.Patience, options.Logger)
+	g.contacts = contacts{NetworkTransport: transport, leads: g.leads, last: map[raft.ServerID]contact{}}
 	if config.Bootstrap {
-		members := raft.Configuration{Servers: []raft.Server{{ID: options.LocalID, Address: transport.LocalAddr()}}}
+		members := raft.Configuration{Servers: []raft.Server{{ID: g.self, Address: transport.LocalAddr()}}}
 		err := raft.BootstrapCluster(options, g.log, g.log, snapshots, transport, members)
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 			return err
 		}
 	}
-	g.raft, err = raft.NewRaft(options, machine{g.State}, g.log, g.log, snapshots, transport)
-	return err
+	if g.raft, err = raft.NewRaft(options, machine{g.State, config.markSuspect}, g.log, g.log, snapshots, &g.contacts); err != nil {
+		return err
+	}
+	close(g.started)
+	// Any cut in the timeout has a follower stand at once, so a group of one, or one that starts together, need not
+	// wait it out. A leader that is well is not disturbed: the others refuse the pre-vote.
+	timeouts := g.raft.ReloadableConfig()
+	timeouts.HeartbeatTimeout = leaderTimeout
+	return g.raft.ReloadConfig(timeouts)
 }
 
 // hasLatest reports whether the store is as new as the newest snapshot, which then need not be loaded.
@@ -124,8 +153,10 @@ func (g *Group) Lead(ctx context.Context, serve func(context.Context) error) {
 
 func (g *Group) serveTerm(term context.Context, serve func(context.Context) error) {
 	for {
+		number := g.raft.CurrentTerm()
 		err := g.raft.Barrier(0).Error()
 		if err == nil {
+			g.current.Store(number)
 			err = serve(term)
 		}
 		select {
@@ -142,6 +173,11 @@ func (g *Group) Commit(user string, ops ...*wire.Op) (*state.Result, error) {
 	return g.commit(&wire.Command{User: user, Ops: ops})
 }
 
+// CommitOnce is Commit for a request that may be a retry. If it is, the result has only the first try's receipt.
+func (g *Group) CommitOnce(request []byte, user string, ops ...*wire.Op) (*state.Result, error) {
+	return g.commit(&wire.Command{User: user, Ops: ops, Requests: [][]byte{request}})
+}
+
 func (g *Group) commit(command *wire.Command) (*state.Result, error) {
 	command.Version, command.TimeNanos = state.Format, time.Now().UnixNano()
 	data, err := proto.Marshal(command)
@@ -150,7 +186,7 @@ func (g *Group) commit(command *wire.Command) (*state.Result, error) {
 	}
 	future := g.raft.Apply(data, session.Patience)
 	if err := future.Error(); err != nil {
-		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "the metadata server could not commit: %v", err)
+		return nil, notLeading(err)
 	}
 	result := future.Response().(*state.Result)
 	if result.Garbage {
@@ -162,24 +198,12 @@ func (g *Group) commit(command *wire.Command) (*state.Result, error) {
 	return result, result.Refused.Err()
 }
 
-// Verify fails unless this member still leads.
-func (g *Group) Verify() error {
-	if err := g.raft.VerifyLeader().Error(); err != nil {
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "this metadata server does not lead: %v", err)
-	}
-	return nil
-}
-
-// Members returns the leader's name and all the members' names.
-func (g *Group) Members() (leader string, all []string) {
-	for _, server := range g.raft.GetConfiguration().Configuration().Servers {
-		all = append(all, string(server.ID))
-	}
-	_, id := g.raft.LeaderWithID()
-	return string(id), all
-}
+// Handshakes counts those that this member has made with the others.
+func (g *Group) Handshakes() uint64 { return g.dialed.Load() }
 
 // Close stops the member.
 func (g *Group) Close() error {
-	return errors.Join(g.raft.Shutdown().Error(), g.log.Close(), g.State.Close())
+	stopped := g.raft.Shutdown()
+	g.hangUp()
+	return errors.Join(stopped.Error(), g.log.Close(), g.State.Close())
 }

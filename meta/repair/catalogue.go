@@ -89,7 +89,7 @@ func (r *Repairer) mark(marks []*wire.MarkReplica) (taken []*wire.MarkReplica, e
 		for i, m := range command {
 			ops[i] = (&wire.Upkeep{Op: &wire.Upkeep_MarkReplica{MarkReplica: m}}).AsOp()
 		}
-		result, err := r.group.CommitEach("", ops...)
+		result, err := r.group.CommitEach(nil, "", ops...)
 		if err != nil {
 			return taken, err
 		}

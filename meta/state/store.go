@@ -16,6 +16,9 @@ import (
 // Format is the version of the stored records and of the commands.
 const Format = 1
 
+// ErrNewerFormat is the error for records that a later program wrote.
+var ErrNewerFormat = fmt.Errorf("this program reads up to format %d", Format)
+
 // Store holds the applied state. Raft's log is the synced copy, so writes here are not synced one by one.
 type Store struct {
 	db *badger.DB
@@ -42,7 +45,7 @@ func Open(dir string) (*Store, error) {
 	s := &Store{db: db}
 	err = s.View(func(tx *Tx) error {
 		if format := tx.counters().Format; format > Format {
-			return fmt.Errorf("%s has format %d, and this program reads up to %d", dir, format, Format)
+			return fmt.Errorf("%s has format %d: %w", dir, format, ErrNewerFormat)
 		}
 		return nil
 	})
@@ -93,6 +96,8 @@ type Result struct {
 	Refused *wire.Fault
 	// Refusals are why some of its independent ops did, by their places.
 	Refusals map[uint32]*wire.Fault
+	// Repeats has the receipts of the requests that had been applied before, by the places of their first ops.
+	Repeats map[uint32]*wire.Receipt
 	// Pins are the entries that it pinned, numbered from FirstPin.
 	Pins     []*wire.Entry
 	FirstPin uint32
@@ -117,7 +122,7 @@ func (s *Store) Apply(index uint64, command *wire.Command) (*Result, error) {
 	if index <= c.next.Applied {
 		return &Result{}, tx.broken
 	}
-	refusal := c.applyAll()
+	refusal := c.applyRequests()
 	c.next.Format, c.next.Applied = Format, index
 	tx.put(keyCounters, c.next)
 	switch {
@@ -139,21 +144,6 @@ type change struct {
 	*wire.Command
 	next   *wire.Counters
 	result Result
-}
-
-func (c *change) applyAll() error {
-	for i, op := range c.Ops {
-		switch err := c.apply(op); {
-		case err == nil:
-		case !c.Independent:
-			return err
-		case c.result.Refusals == nil:
-			c.result.Refusals = map[uint32]*wire.Fault{uint32(i): wire.AsFault(err)}
-		default:
-			c.result.Refusals[uint32(i)] = wire.AsFault(err)
-		}
-	}
-	return nil
 }
 
 // apply changes nothing if it refuses an op that a client may send.

@@ -42,6 +42,8 @@ const (
 	tableGroups      = 'G' // name → Group, whose members are kept with the users
 	tableRevoked     = 'r' // serial → User
 	tableQuotas      = 'q' // 'u' or 'g', name → Quota
+	tableReceipts    = 'y' // request → Receipt
+	tableBundles     = 'Y' // sequence number → ReceiptBundle
 )
 
 var keyCounters = key(tableCounters)

@@ -24,7 +24,7 @@ func Main(args []string) int {
 		Description: "A cluster path is /a/b or gf:/a/b; a relative one starts at /home/USER. Quote a glob.\n" +
 			"GF_CONFIG names the cluster's profile. To run programs, see: gfrun --help\n" +
 			"Exit code: 0, 1 for a failure, 2 for bad usage.",
-		Commands:               slices.Concat(clusterCommands(), fileCommands(), replicaCommands(), jobCommands(), accountCommands(), shellCommands()),
+		Commands:               slices.Concat(clusterCommands(), groupCommands(), fileCommands(), replicaCommands(), jobCommands(), accountCommands(), shellCommands()),
 		UseShortOptionHandling: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*urfave.Context, error) {},
 		OnUsageError:   badUsage,

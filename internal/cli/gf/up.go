@@ -28,27 +28,18 @@ func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) 
 	if c.IsSet("dir") && given == "" {
 		return "", false, cli.Usagef("--dir is empty")
 	}
-	if given == "" && profile != "" {
-		resolved, _ := filepath.EvalSymlinks(profile)
-		if home := cluster.Dir(filepath.Dir(cmp.Or(resolved, profile))); home.Exists() {
-			given = string(home)
-		} else if c.Command.Name == "down" {
-			return "", false, fmt.Errorf("%s names no cluster on this machine; name one with --dir", session.ProfileVariable)
-		}
+	if _, local := cluster.OfProfile(profile); given == "" && profile != "" && !local && c.Command.Name == "down" {
+		return "", false, fmt.Errorf("%s names no cluster on this machine; name one with --dir", session.ProfileVariable)
 	}
-	if given == "" {
-		dir, err = cluster.DefaultDir()
-		return dir, true, err
-	}
-	given, err = filepath.Abs(given)
-	return cluster.Dir(given), false, err
+	return cluster.Choose(given)
 }
 
 func upOptions(c *urfave.Context) (cluster.Options, error) {
 	nodes, nodesErr := parsed(c, "nodes", positive)
 	slots, slotsErr := parsed(c, "slots", positive)
+	metas, metasErr := parsed(c, "metas", positive)
 	sites, sitesErr := parsed(c, "sites", cluster.ParseSites)
-	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Slots: slots, Sites: sites, Tethered: c.NArg() > 0}
+	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Metas: metas, Slots: slots, Sites: sites, Tethered: c.NArg() > 0}
 	if sites != nil && options.Nodes != len(sites) {
 		return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
 	}
@@ -59,7 +50,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 		}
 		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
 	}
-	return options, cmp.Or(nodesErr, slotsErr, sitesErr)
+	return options, cmp.Or(nodesErr, slotsErr, metasErr, sitesErr)
 }
 
 func up(c *urfave.Context) error {
@@ -83,6 +74,9 @@ func up(c *urfave.Context) error {
 	running, err := startCluster(dir, options, signals)
 	if err != nil {
 		return err
+	}
+	for _, warning := range running.Warnings {
+		cli.Complain(name, warning)
 	}
 	if options.Tethered {
 		err := runCommand(dir, c.Args().Slice(), signals)

@@ -10,21 +10,28 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"gridfield/internal/backup"
 	"gridfield/internal/cli"
+	"gridfield/internal/cluster"
 	"gridfield/internal/daemon"
+	"gridfield/internal/names"
 )
 
 const usage = `Usage: gfd serve --dir DIR [--tethered]
        gfd sweep --dir DIR
+       gfd restore FILE [--dir DIR]
 
 gfd is Gridfield's daemon. "gf up" prepares each daemon's directory, and starts it.
 
   serve       run the metadata server or node that DIR holds, until SIGTERM
   --tethered  also stop at the end of stdin
   sweep       end the tasks that a node which died has left running
+  restore     go back to the metadata that "gf backup" saved in FILE; DIR is a cluster's
+              directory or one metadata server's, by default the one that "gf up" would use
 `
 
 // Main runs the command, and returns its exit code.
@@ -37,11 +44,13 @@ func Main(args []string) int {
 		return 0
 	}
 	var err error
-	switch valid := len(args) > 0 && flags.Parse(args[1:]) == nil && flags.NArg() == 0 && *dir != ""; {
-	case valid && args[0] == "serve":
+	switch words := parse(flags, args); {
+	case len(words) == 1 && words[0] == "serve" && *dir != "":
 		err = serve(*dir, *tethered)
-	case valid && args[0] == "sweep":
+	case len(words) == 1 && words[0] == "sweep" && *dir != "":
 		err = daemon.Sweep(*dir)
+	case len(words) == 2 && words[0] == "restore" && !*tethered && (*dir != "" || flags.NFlag() == 0):
+		err = restore(words[1], *dir)
 	default:
 		fmt.Fprint(os.Stderr, usage)
 		return 2
@@ -51,6 +60,41 @@ func Main(args []string) int {
 		return 1
 	}
 	return 0
+}
+
+// parse takes flags before or after the operands. It returns those, or nil for a bad flag.
+func parse(flags *flag.FlagSet, args []string) (words []string) {
+	for ; flags.Parse(args) == nil; args = flags.Args()[1:] {
+		if flags.NArg() == 0 {
+			return words
+		}
+		words = append(words, flags.Arg(0))
+	}
+	return nil
+}
+
+func restore(name, given string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	header, records, err := backup.Read(file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", names.Quote(name), err)
+	}
+	dir, _, err := cluster.Choose(given)
+	if err != nil {
+		return err
+	}
+	movedTo, err := cluster.Restore(context.Background(), dir, header, daemon.Founder(records))
+	for _, old := range movedTo {
+		fmt.Fprintln(os.Stderr, "The metadata that was there is now in", names.Quote(old))
+	}
+	if err == nil {
+		fmt.Fprintf(os.Stderr, "%s has the metadata of %s; start it with: gf up\n", names.Quote(dir), time.Unix(0, header.TimeNanos).Format(time.DateTime))
+	}
+	return err
 }
 
 func serve(dir string, tethered bool) error {
