@@ -25,6 +25,8 @@ require (
 
 require golang.org/x/time v0.16.0
 
+require github.com/anishathalye/porcupine v1.3.1
+
 require (
 	github.com/armon/go-metrics v0.4.1 // indirect
 	github.com/boltdb/bolt v1.3.1 // indirect
