@@ -130,7 +130,7 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 	case !n.Node.Down && !n.Drained():
 		return nil, wire.Faultf(wire.Fault_INVALID, "node %s is in use; first run: gf drain --wait %[1]s", request.Node)
 	case only > 0:
-		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %d fragments; see: gf check, and give --force if they are to be given up", request.Node, only)
+		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %d fragment(s); see: gf check, and give --force to give them up", request.Node, only)
 	}
 	if err := s.noteRemoval(c); err != nil {
 		return nil, err

@@ -45,34 +45,41 @@ func (b *Balancer) Overfull(nodes []uint32) bool {
 	return slices.ContainsFunc(nodes, func(id uint32) bool { return b.excess[id] > b.slack[id] })
 }
 
-// Move returns the wish that takes a group's copies from its fullest node to an emptier one, if that makes them more even.
+// Move returns a wish that takes a group's copies from an overfull node to an emptier one, if that makes them more even.
 func (b *Balancer) Move(group []*wire.Fragment) (Wish, bool) {
-	lead := group[0]
-	holders := b.view.peers(lead.Nodes, Ready, Ready)
-	if !b.Overfull(lead.Nodes) || !meets(lead.Rule, holders) {
+	holders := b.view.peers(group[0].Nodes, Ready, Ready)
+	if !meets(group[0].Rule, holders) {
 		return Wish{}, false
 	}
-	from := slices.MaxFunc(holders, func(x, y *wire.Peer) int { return cmp.Compare(b.excess[x.Id], b.excess[y.Id]) })
-	var size int64
-	for _, f := range group {
-		if slices.Contains(f.Nodes, from.Id) {
-			size += f.Size
+	slices.SortStableFunc(holders, func(x, y *wire.Peer) int { return cmp.Compare(b.excess[y.Id], b.excess[x.Id]) })
+	for i, from := range holders {
+		var size int64
+		for _, f := range group {
+			if slices.Contains(f.Nodes, from.Id) {
+				size += f.Size
+			}
+		}
+		if to := b.target(group[0], size, from, slices.Concat(holders[:i], holders[i+1:])); to != nil {
+			b.excess[from.Id], b.excess[to.Id] = b.excess[from.Id]-size, b.excess[to.Id]+size
+			b.sort()
+			return Wish{Onto: []uint32{to.Id}, Off: []uint32{from.Id}}, true
 		}
 	}
-	rest := slices.DeleteFunc(holders, func(p *wire.Peer) bool { return p == from })
+	return Wish{}, false
+}
+
+// target returns the emptiest node that could take from's place beside the rest, or nil.
+func (b *Balancer) target(f *wire.Fragment, size int64, from *wire.Peer, rest []*wire.Peer) *wire.Peer {
 	sharesHost := func(node *wire.Peer) bool {
 		return slices.ContainsFunc(rest, func(p *wire.Peer) bool { return p.Host == node.Host })
 	}
 	for _, to := range b.emptiest {
-		if b.excess[to.Id] >= 0 || b.excess[from.Id]-b.excess[to.Id] <= size+b.slack[from.Id] {
+		if size == 0 || !b.Overfull([]uint32{from.Id}) || b.excess[from.Id]-b.excess[to.Id] <= size+b.slack[from.Id] {
 			break
 		}
-		if slices.Contains(lead.Nodes, to.Id) || b.view.byID[to.Id].Free <= size || sharesHost(to) && !sharesHost(from) || !meets(lead.Rule, append(rest, to)) {
-			continue
+		if !slices.Contains(f.Nodes, to.Id) && b.view.byID[to.Id].Free > size && (!sharesHost(to) || sharesHost(from)) && meets(f.Rule, append(rest, to)) {
+			return to
 		}
-		b.excess[from.Id], b.excess[to.Id] = b.excess[from.Id]-size, b.excess[to.Id]+size
-		b.sort()
-		return Wish{Onto: []uint32{to.Id}, Off: []uint32{from.Id}}, true
 	}
-	return Wish{}, false
+	return nil
 }

@@ -88,6 +88,10 @@ func (tx *Tx) newRule(at place, op *wire.SetRule) (rule *wire.Rule, asked uint32
 		if op.Copies > 0 && !tx.hasSite(site) {
 			return nil, 0, noSuch("site", site)
 		}
+		rule = rule.With(site, 0)
+	}
+	// Only now, so that the total does not grow for copies that are about to be given up.
+	for _, site := range op.Sites {
 		rule = rule.With(site, op.Copies)
 	}
 	return rule, rule.Copies, nil
