@@ -61,6 +61,8 @@ func TestWorkGoesOnWhenTheLeaderIsLost(t *testing.T) {
 			_, err := io.WriteString(put.stdin, log[:2<<20])
 			c.check(err)
 			c.await("the put begun", func() bool { return c.replicas() > stored })
+			get := c.start("gf", "cat", "/a.log")
+			got := get.read(1000)
 
 			old := c.leadingMeta().Name
 			c.signal(old, signal)
@@ -70,11 +72,14 @@ func TestWorkGoesOnWhenTheLeaderIsLost(t *testing.T) {
 			c.check(put.stdin.Close())
 			c.same(printed+run.finish(0), log)
 			put.finish(0)
+			c.same(got+get.finish(0), log)
 			c.ranOnce(10)
 			c.same(c.run("gf", "cat", "/b.log"), log)
 			if status := query[client.Status](c, "status"); status.Leader == old || status.NodesUp != 3 {
 				t.Fatalf("%s was lost, and the status is %+v", old, status)
 			}
+			// The nodes were summoned, and did not wait for their sessions to time out.
+			c.same(c.run("sh", "-c", `! grep -h "no session.*$0" cluster/n*/log`, os.ErrDeadlineExceeded.Error()), "")
 		})
 	}
 }
