@@ -17,7 +17,7 @@ var (
 	faults = flag.Int("faults", 0, "end after this many faults, and not after -length")
 	length = flag.Duration("length", 23*time.Second, "how long faults go on")
 	keep   = flag.Bool("keep", false, "keep the logs after a success too")
-	metas  = flag.Int("metas", 1, "how many metadata servers there are")
+	metas  = flag.Int("metas", 3, "how many metadata servers there are")
 )
 
 func TestMain(m *testing.M) {

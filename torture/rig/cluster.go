@@ -81,10 +81,7 @@ func Start(options Options) (*Cluster, error) {
 
 // create has gf up write the daemons' directories.
 func (c *Cluster) create(options Options) error {
-	up := []string{"up", "--dir", c.dir, "--slots", "4", "--nodes", strconv.Itoa(options.Nodes)}
-	if options.Metas > 1 {
-		up = append(up, "--metas", strconv.Itoa(options.Metas))
-	}
+	up := []string{"up", "--dir", c.dir, "--slots", "4", "--nodes", strconv.Itoa(options.Nodes), "--metas", strconv.Itoa(options.Metas)}
 	for _, setting := range options.Settings {
 		up = append(up, "--set", setting)
 	}
