@@ -59,8 +59,10 @@ func (e *Errands) Each(entries iter.Seq2[client.Entry, error], visit func(client
 }
 
 // Batch runs edit with a batch, whose refusals are reported.
-func (e *Errands) Batch(edit func(*client.Batch) error) error {
-	b := e.Cluster.NewBatch(e.Report)
+func (e *Errands) Batch(edit func(*client.Batch) error) error { return e.batchWith(e.Report, edit) }
+
+func (e *Errands) batchWith(refused func(error), edit func(*client.Batch) error) error {
+	b := e.Cluster.NewBatch(refused)
 	e.batch = b
 	return cmp.Or(edit(b), b.CloseDirs(e.Ctx))
 }
@@ -110,7 +112,13 @@ func (e *Errands) SetRules(top client.Entry, set func(editor client.Editor, path
 	if err := set(e.Cluster.Editor, top.Path); err != nil || !top.IsDir() {
 		return err
 	}
-	return e.Batch(func(b *client.Batch) error {
+	// A tree that is in use loses files between the listing and the change, and those need no rule.
+	unlessGone := func(err error) {
+		if !errors.Is(err, fs.ErrNotExist) {
+			e.Report(err)
+		}
+	}
+	return e.batchWith(unlessGone, func(b *client.Batch) error {
 		return e.Walk(top.Path, func(entry client.Entry) error {
 			if entry.IsSymlink() || entry.Path == top.Path {
 				return nil
