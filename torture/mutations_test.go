@@ -10,6 +10,30 @@ var mutations = []mutation{
 	{"a write is acknowledged with one copy", []promise{durable}, []edit{{
 		"fsnode/server.go", "if len(request.Chain) == 0 {", "if true {",
 	}}},
+	{"a slow change is acknowledged before it commits", []promise{durable, linearizable}, []edit{{
+		"meta/change.go", "result, err := s.Group.CommitEach(c.request, c.user, ops...)", `result, err := &state.Result{}, error(nil)
+		answer := make(chan func(), 1)
+		go func() {
+			r, e := s.Group.CommitEach(c.request, c.user, ops...)
+			answer <- func() { result, err = r, e }
+		}()
+		select {
+		case take := <-answer:
+			take()
+		case <-time.After(300 * time.Millisecond):
+		}`,
+	}}},
+	{"a deposed leader answers reads", []promise{linearizable}, []edit{
+		{"meta/greet.go", "if t == nil {", "if t == nil && false {"},
+		{"meta/caller.go", "commits := method ==", `if method == wire.Meta_List_FullMethodName {
+			return wire.ToStatus(s.serveCall(ctx, &term{ctx: ctx}, method, call))
+		}
+		commits := method ==`},
+	}},
+	// A put then trips over its own first try, and fails for no fault of any daemon.
+	{"a retried change is applied again", []promise{linearizable, namedCauses}, []edit{{
+		"meta/change.go", "s.Group.CommitEach(c.request, ", "s.Group.CommitEach(nil, ",
+	}}},
 	{"trimming drops a last copy", []promise{durable}, []edit{{
 		"meta/repair/batch.go", "mark(node, wire.MarkReplica_DROPPED, step.Keep)", `for _, node := range append(step.Keep, node) {
 			mark(node, wire.MarkReplica_DROPPED, []uint32{})

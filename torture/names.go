@@ -29,6 +29,9 @@ var nameOperations = []operation{
 	{"read", (*worker).readName}, {"read", (*worker).readName}, {"list", (*worker).listNames}, {"list", (*worker).listNames},
 }
 
+// A client that only looks is never turned away by a failed change, so it would stay with a deposed leader that let it.
+var watchOperations = []operation{{"list", (*worker).listNames}}
+
 // arena is a directory with its history.
 type arena struct {
 	history.Log

@@ -38,7 +38,7 @@ var clusterOptions = rig.Options{
 var crew = []struct {
 	workers    int
 	operations []operation
-}{{5, nameOperations}, {3, keptOperations}, {4, jobOperations}, {1, upkeepOperations}}
+}{{5, nameOperations}, {1, watchOperations}, {3, keptOperations}, {4, jobOperations}, {1, upkeepOperations}}
 
 // run is what the injector, the workers and the final checks share.
 type run struct {

@@ -81,13 +81,16 @@ func (w *worker) perform(op operation) error {
 	}
 	if _, ok := errors.AsType[*violation](err); ok {
 		w.report.add(err)
+	} else if errors.Is(err, client.ErrCorrupt) && !namesCause(err) {
+		// It blames no node because the catalogue lists none, though the injector always leaves a good copy.
+		w.report.violate(durable, "%s: %v", op.name, err)
 	} else if err != nil && !namesCause(err) {
 		w.report.violate(namedCauses, "%s: %v", op.name, err)
 	}
 	return err
 }
 
-var culprit = regexp.MustCompile(`\b[mn][0-9]+\b|metadata server|gf nodes`)
+var culprit = regexp.MustCompile(`\b[mn][0-9]+\b|metadata (server|leader)|gf nodes`)
 
 // namesCause reports whether an error says which daemon failed, or that the client itself was away too long.
 func namesCause(err error) bool {
