@@ -58,9 +58,11 @@ type Node struct {
 	Address       string `json:"address"`
 	PID           int    `json:"pid"`
 	// Arch is as Go names it. Load is the host's, over 1, 5 and 15 minutes, as it was up to 30 s ago.
-	Arch string    `json:"arch"`
-	CPUs int       `json:"cpus"`
-	Load []float32 `json:"load"`
+	Arch string `json:"arch"`
+	CPUs int    `json:"cpus"`
+	// Memory is the bytes that its tasks may ask for in all.
+	Memory int64     `json:"memory"`
+	Load   []float32 `json:"load"`
 	// Connected is set while its session in the launch tree is open. Parent is the node above it there, if any.
 	Connected bool   `json:"connected"`
 	Parent    string `json:"parent"`
@@ -74,7 +76,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
 			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(), BytesSetAside: s.Usage.GetBytesSetAside(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
-			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Load: s.Usage.GetLoad(),
+			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(),
 		}
 		switch {
 		case s.Node.Down:

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"gridfield/internal/names"
@@ -26,13 +28,41 @@ const (
 	LabelSource
 )
 
+// Resource is an amount of something that is counted across the cluster, such as a licence.
+type Resource struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// Variable is one whose value differs from task to task. In its template, ${NAME} stands for a variable that
+// every task is given, such as GF_JOB, GF_RANK or GF_NODE, or for an earlier Variable, and $$ for $.
+type Variable struct {
+	Name, Template string
+	// File puts the text in a private file, and gives the variable its path.
+	File bool
+}
+
+// Warning is a signal that a task gets some time before its time limit.
+type Warning struct {
+	Signal syscall.Signal
+	Lead   time.Duration
+}
+
 // Job is a program to run on the cluster. Only Args is needed.
 type Job struct {
 	// Args are the program and its arguments. One that is gf:PATH, gfparts:PATH or gfout:PATH,
 	// whole or after its first "=", reaches the task as a local path.
 	Args []string
+	// Script, if set, is the text of the program, which travels with the job. It is run by Interpreter if that is
+	// given, and Args are then only its arguments.
+	Script      []byte
+	Interpreter []string
+	// Literal passes Args as they are, even those that look like cluster paths.
+	Literal bool
 	// Env is the tasks' whole environment, as in os.Environ. Of two values for one name, the last counts.
 	Env []string
+	// Variables come after Env.
+	Variables []Variable
 	// Dir is the tasks' directory on the nodes that have it. Ship and a relative program start from it.
 	Dir string
 	// Ship lists local files and trees that each task finds in a private directory.
@@ -46,15 +76,41 @@ type Job struct {
 	RanksPerNode int
 	Hosts        []string
 	Array        []Range
+	// ArrayStep lies between the ranks of an Array of one range.
+	ArrayStep int
 	// Only picks fragments of the input.
 	Only []Range
 
 	// OKExits are exit codes that count as 0.
-	OKExits   []int
-	FailFast  bool
-	Retries   int
+	OKExits  []int
+	FailFast bool
+	Retries  int
+	// CPUs, Memory and Resources are what each task needs. The first two and TimeLimit are also its limits.
 	CPUs      int
+	Memory    int64
+	Resources []Resource
 	TimeLimit time.Duration
+	Warnings  []Warning
+	// NoRerun fails a task whose node is lost.
+	NoRerun bool
+
+	Name, Queue string
+	// Priority orders the user's own jobs, the highest first.
+	Priority int
+	// MaxRunning bounds the tasks that run at once.
+	MaxRunning int
+	// A job that is not over by its Deadline fails.
+	Deadline time.Time
+	// The rest of this group is for Submit. The job starts once all of After have succeeded, and all of AfterAny are over.
+	After, AfterAny []JobID
+	Begin           time.Time
+	Hold            bool
+
+	// StdinFile, StdoutFile and StderrFile are paths on the task's own node, from its directory, as templates like
+	// a Variable's. Output is appended to them.
+	StdinFile, StdoutFile, StderrFile string
+	// JoinStreams sends stderr wherever stdout goes.
+	JoinStreams bool
 
 	// StdoutPath and StderrPath are cluster files, of which each task's stream becomes one fragment.
 	StdoutPath, StderrPath string
@@ -83,8 +139,10 @@ func ranges(list []Range) []*wire.Range {
 }
 
 func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
-	if min(job.Ranks, job.RanksPerNode, job.Retries, job.CPUs) < 0 || max(job.Ranks, job.RanksPerNode, job.Retries, job.CPUs) > 1<<30 {
-		return nil, wire.Faultf(wire.Fault_INVALID, "a count of ranks, retries or CPUs is out of range")
+	counts := append(convert(job.Resources, func(r Resource) int { return r.Count }),
+		job.Ranks, job.RanksPerNode, job.Retries, job.CPUs, job.ArrayStep, job.MaxRunning, max(job.Priority, -job.Priority))
+	if slices.Min(counts) < 0 || slices.Max(counts) > 1<<30 {
+		return nil, wire.Faultf(wire.Fault_INVALID, "a count or a priority is out of range")
 	}
 	spec := &wire.JobSpec{
 		Env: lastValues(job.Env), Dir: []byte(job.Dir), Umask: uint32(job.Umask.Perm()),
@@ -92,6 +150,15 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		Array: ranges(job.Array), Only: ranges(job.Only), Stdin: job.Stdin != nil, Stream: job.Stream,
 		OkExits:  convert(job.OKExits, func(code int) uint32 { return uint32(code) }),
 		FailFast: job.FailFast, Retries: uint32(job.Retries), Cpus: uint32(job.CPUs), TimeLimitNanos: int64(job.TimeLimit),
+		LimitCpus: job.CPUs > 0, Memory: job.Memory, NoRerun: job.NoRerun, ArrayStep: uint32(job.ArrayStep), Terms: termsOf(job), Script: job.Script,
+		Warnings: convert(job.Warnings, func(w Warning) *wire.Warning {
+			return &wire.Warning{Signal: uint32(w.Signal), LeadNanos: int64(w.Lead)}
+		}),
+		Derived: convert(job.Variables, func(v Variable) *wire.Derived {
+			return &wire.Derived{Name: text(v.Name), Template: []byte(v.Template), File: v.File}
+		}),
+		StdinFile: []byte(job.StdinFile), StdoutFile: []byte(job.StdoutFile), StderrFile: []byte(job.StderrFile), JoinStreams: job.JoinStreams,
+		Style: &wire.Style{Label: wire.Style_Label(job.Label), EndLines: job.EndLines},
 	}
 	stdin, _ := job.Stdin.(stater)
 	stdout, _ := job.Stdout.(stater)
@@ -116,14 +183,37 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		}
 		*field = []byte(p)
 	}
+	return spec, c.addArgs(spec, job)
+}
+
+func (c *Client) addArgs(spec *wire.JobSpec, job *Job) (err error) {
+	plain := func(word string) *wire.Arg { return &wire.Arg{Text: []byte(word)} }
+	if job.Script != nil {
+		spec.Args = append(convert(job.Interpreter, plain), &wire.Arg{Kind: wire.Arg_SCRIPT})
+	}
 	for _, word := range job.Args {
-		arg, err := c.argOf(word)
-		if err != nil {
-			return nil, err
+		arg := plain(word)
+		if !job.Literal {
+			if arg, err = c.argOf(word); err != nil {
+				return err
+			}
 		}
 		spec.Args = append(spec.Args, arg)
 	}
-	return spec, nil
+	// With gfout:, the header is that of the files. What such a task prints is only its messages.
+	if !slices.ContainsFunc(spec.Args, func(arg *wire.Arg) bool { return arg.Kind == wire.Arg_OUT }) {
+		spec.Style.HeaderLines = spec.GetOutHeader()
+	}
+	return nil
+}
+
+func termsOf(job *Job) *wire.Terms {
+	ids := func(list []JobID) []uint64 { return convert(list, func(id JobID) uint64 { return uint64(id) }) }
+	return &wire.Terms{
+		Name: text(job.Name), Queue: text(job.Queue), Priority: int32(job.Priority), MaxRunning: uint32(job.MaxRunning),
+		After: ids(job.After), AfterAny: ids(job.AfterAny), BeginNanos: nanosOf(job.Begin), DeadlineNanos: nanosOf(job.Deadline),
+		Resources: convert(job.Resources, func(r Resource) *wire.Resource { return &wire.Resource{Name: text(r.Name), Count: uint32(r.Count)} }),
+	}
 }
 
 // inputPath keeps the slash that ends a pattern.

@@ -21,6 +21,7 @@ type JobState string
 
 // The states of a job.
 const (
+	JobHeld      JobState = "held"
 	JobQueued    JobState = "queued"
 	JobRunning   JobState = "running"
 	JobDone      JobState = "done"
@@ -28,21 +29,62 @@ const (
 	JobCancelled JobState = "cancelled"
 )
 
+// Use is what tasks have used, in all their attempts.
+type Use struct {
+	CPUSeconds float64 `json:"cpu_seconds"`
+	// SlotSeconds is slots, times how long they were held.
+	SlotSeconds float64 `json:"slot_seconds"`
+	// PeakMemory is the most bytes of any one task.
+	PeakMemory  int64 `json:"peak_memory"`
+	LocalBytes  int64 `json:"local_bytes"`
+	RemoteBytes int64 `json:"remote_bytes"`
+}
+
+func useOf(u *wire.Use) Use {
+	return Use{seconds(u.GetCpuNanos()), float64(u.GetSlotMillis()) / 1000, u.GetPeakMemory(), u.GetLocalBytes(), u.GetRemoteBytes()}
+}
+
+func seconds(nanos int64) float64 { return time.Duration(nanos).Seconds() }
+
 // JobInfo is the cluster's record of a job.
 type JobInfo struct {
 	ID      JobID    `json:"id"`
+	Name    string   `json:"name"`
 	User    string   `json:"user"`
+	Queue   string   `json:"queue"`
 	State   JobState `json:"state"`
 	Command string   `json:"command"`
 	// ExitCode is nil until the job is over. Reason says why it failed, when no task's exit does.
-	ExitCode      *int      `json:"exit_code"`
-	Reason        string    `json:"reason,omitempty"`
-	TaskCount     int       `json:"task_count"`
-	TasksFinished int       `json:"tasks_finished"`
-	LocalBytes    int64     `json:"local_bytes"`
-	RemoteBytes   int64     `json:"remote_bytes"`
-	Submitted     time.Time `json:"submitted"`
-	Ended         time.Time `json:"ended,omitzero"`
+	ExitCode *int   `json:"exit_code"`
+	Reason   string `json:"reason,omitempty"`
+	// TaskCount is 0 while the job's input has yet to be made by the jobs before it.
+	TaskCount     int `json:"task_count"`
+	TasksFinished int `json:"tasks_finished"`
+	TasksRunning  int `json:"tasks_running"`
+	TasksFailed   int `json:"tasks_failed"`
+	// FirstOpen is an index before which every task has finished. Cancelled has those that were cancelled by themselves.
+	FirstOpen int     `json:"-"`
+	Cancelled []Range `json:"-"`
+	// Array and ArrayStep are set for an array of one range. The task at index i has rank Array.First + i*ArrayStep.
+	Array     *Range `json:"-"`
+	ArrayStep int    `json:"-"`
+	Use
+
+	// Batch is set for a job that was submitted, and not run by a client that waits.
+	Batch bool `json:"batch"`
+	// Held starts no more tasks. Awaited are the jobs before it that are not over.
+	Held      bool       `json:"held"`
+	Awaited   []JobID    `json:"awaited,omitempty"`
+	Priority  int        `json:"priority"`
+	CPUs      int        `json:"cpus"`
+	Memory    int64      `json:"memory,omitempty"`
+	TimeLimit float64    `json:"time_limit_seconds,omitempty"`
+	Resources []Resource `json:"resources,omitempty"`
+	Begin     time.Time  `json:"begin,omitzero"`
+	Deadline  time.Time  `json:"deadline,omitzero"`
+	Submitted time.Time  `json:"submitted"`
+	Started   time.Time  `json:"started,omitzero"`
+	Ended     time.Time  `json:"ended,omitzero"`
 }
 
 func timeOf(nanos int64) time.Time {
@@ -52,6 +94,18 @@ func timeOf(nanos int64) time.Time {
 	return time.Unix(0, nanos)
 }
 
+func nanosOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	// Sub saturates, where UnixNano would wrap round.
+	return max(1, int64(t.Sub(time.Unix(0, 0))))
+}
+
+func rangeOf(r *wire.Range) Range { return Range{r.First, r.Last} }
+
+func resourceOf(r *wire.Resource) Resource { return Resource{r.Name, int(r.Count)} }
+
 func jobInfoOf(j *wire.Job) JobInfo {
 	if j == nil {
 		return JobInfo{}
@@ -60,31 +114,58 @@ func jobInfoOf(j *wire.Job) JobInfo {
 		wire.Job_QUEUED: JobQueued, wire.Job_RUNNING: JobRunning, wire.Job_DONE: JobDone,
 		wire.Job_FAILED: JobFailed, wire.Job_CANCELLED: JobCancelled,
 	}
+	terms, needs := j.Terms, j.Needs
 	info := JobInfo{
-		ID: JobID(j.Id), User: j.User, State: states[j.State], Command: j.Command, Reason: j.Fault.GetMessage(),
-		TaskCount: int(j.Tasks), TasksFinished: int(j.TasksFinished), LocalBytes: j.LocalBytes, RemoteBytes: j.RemoteBytes,
-		Submitted: timeOf(j.SubmittedNanos), Ended: timeOf(j.EndedNanos),
+		ID: JobID(j.Id), Name: terms.GetName(), User: j.User, Queue: terms.GetQueue(), State: states[j.State], Command: j.Command, Reason: j.Fault.GetMessage(),
+		TaskCount: int(j.Tasks), TasksFinished: int(j.TasksFinished), TasksRunning: int(j.TasksRunning), TasksFailed: int(j.TasksFailed),
+		FirstOpen: int(j.FirstOpen), Cancelled: convert(j.Cancelled, rangeOf), Use: useOf(j.Use),
+		Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
+		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),
+		Resources: convert(terms.GetResources(), resourceOf), Begin: timeOf(terms.GetBeginNanos()), Deadline: timeOf(terms.GetDeadlineNanos()),
+		Submitted: timeOf(j.SubmittedNanos), Started: timeOf(j.StartedNanos), Ended: timeOf(j.EndedNanos),
+	}
+	if needs.GetArray() != nil {
+		info.Array, info.ArrayStep = new(rangeOf(needs.Array)), max(1, int(needs.ArrayStep))
 	}
 	if j.Over() {
 		info.ExitCode = new(int(j.ExitCode))
+	} else if j.Held && j.TasksRunning == 0 {
+		info.State = JobHeld
 	}
 	return info
 }
 
+// Limit names one that a task was killed for passing.
+type Limit string
+
+// The limits.
+const (
+	TimeLimit   Limit = "time"
+	MemoryLimit Limit = "memory"
+)
+
 // Task is the latest attempt of one of a job's tasks.
 type Task struct {
-	Rank int    `json:"rank"`
-	Node string `json:"node"`
+	// Index counts a job's tasks from 0, in rank order.
+	Index int    `json:"-"`
+	Rank  int    `json:"rank"`
+	Node  string `json:"node"`
 	// Local is set once the task has finished, if it read nothing from another node.
 	Local    bool `json:"local"`
 	Attempts int  `json:"attempts"`
+	Running  bool `json:"running"`
 	// ExitCode is nil until an attempt counts. Reason is what the code alone does not say.
 	ExitCode *int   `json:"exit_code"`
 	Reason   string `json:"reason,omitempty"`
-	// Stopped is set if it was ended because its job was.
-	Stopped bool      `json:"stopped"`
-	Started time.Time `json:"started,omitzero"`
-	Ended   time.Time `json:"ended,omitzero"`
+	// Signal is the one that ended the program. Killed is set if the cluster sent it, for passing a limit.
+	Signal int   `json:"signal,omitempty"`
+	Killed Limit `json:"killed,omitempty"`
+	// Stopped is set if it was cancelled, or ended because its job was.
+	Stopped    bool      `json:"stopped"`
+	CPUSeconds float64   `json:"cpu_seconds"`
+	PeakMemory int64     `json:"peak_memory"`
+	Started    time.Time `json:"started,omitzero"`
+	Ended      time.Time `json:"ended,omitzero"`
 	// Source and Fragment name its input, if it has one. Only Run and DryRun know them.
 	Source   string `json:"-"`
 	Fragment int    `json:"-"`
@@ -92,10 +173,13 @@ type Task struct {
 
 func taskOf(t *wire.Task) Task {
 	task := Task{
-		Rank: int(t.Rank), Node: t.NodeName, Attempts: int(t.Attempts), Started: timeOf(t.StartedNanos), Ended: timeOf(t.EndedNanos),
+		Index: int(t.Index), Rank: int(t.Rank), Node: t.NodeName, Attempts: int(t.Attempts), Running: t.Running,
+		Started: timeOf(t.StartedNanos), Ended: timeOf(t.EndedNanos),
 	}
 	if o := t.Outcome; o != nil {
 		task.Local, task.ExitCode, task.Reason, task.Stopped = o.Local, new(int(o.ExitCode)), o.Reason, o.Stopped
+		task.Signal, task.CPUSeconds, task.PeakMemory = int(o.Signal), seconds(o.CpuNanos), o.PeakMemory
+		task.Killed = map[wire.Outcome_Limit]Limit{wire.Outcome_TIME: TimeLimit, wire.Outcome_MEMORY: MemoryLimit}[o.Killed]
 	}
 	return task
 }
@@ -106,7 +190,7 @@ func taskOfEvent(event *wire.TaskEvent) Task {
 	return task
 }
 
-// Jobs yields, oldest first, the recent newest jobs and every job that is not over.
+// Jobs yields, oldest first, the user's recent newest jobs and all that are not over. An admin gets every user's.
 func (c *Client) Jobs(ctx context.Context, recent int) iter.Seq2[JobInfo, error] {
 	return rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.JobList], error) {
 		return c.meta.Jobs(ctx, &wire.JobsRequest{Recent: uint32(recent)})
@@ -115,19 +199,31 @@ func (c *Client) Jobs(ctx context.Context, recent int) iter.Seq2[JobInfo, error]
 
 // Job returns the record of one of the user's jobs.
 func (c *Client) Job(ctx context.Context, id JobID) (JobInfo, error) {
-	job, err := c.meta.GetJob(ctx, &wire.JobID{Id: uint64(id)})
-	return jobInfoOf(job), c.meta.Explain(err)
+	return c.jobInfo(c.meta.GetJob(ctx, &wire.JobID{Id: uint64(id)}))
 }
 
 // Tasks yields those of a job's tasks that have started, in rank order.
 func (c *Client) Tasks(ctx context.Context, id JobID) iter.Seq2[Task, error] {
+	return c.tasks(ctx, &wire.TasksRequest{Job: uint64(id)})
+}
+
+// RunningTasks is Tasks for those that run now.
+func (c *Client) RunningTasks(ctx context.Context, id JobID) iter.Seq2[Task, error] {
+	return c.tasks(ctx, &wire.TasksRequest{Job: uint64(id), OnlyRunning: true})
+}
+
+// TasksBetween is Tasks for a range of indexes.
+func (c *Client) TasksBetween(ctx context.Context, id JobID, indexes Range) iter.Seq2[Task, error] {
+	return c.tasks(ctx, &wire.TasksRequest{Job: uint64(id), First: indexes.First, Count: indexes.Last - indexes.First + 1})
+}
+
+func (c *Client) tasks(ctx context.Context, request *wire.TasksRequest) iter.Seq2[Task, error] {
 	return rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.TaskList], error) {
-		return c.meta.Tasks(ctx, &wire.JobID{Id: uint64(id)})
+		return c.meta.Tasks(ctx, request)
 	}, func(batch *wire.TaskList) []Task { return convert(batch.Tasks, taskOf) })
 }
 
 // Cancel ends a job, and returns once its tasks are gone from every node that answers. A job that is over stays as it is.
 func (c *Client) Cancel(ctx context.Context, id JobID) (JobInfo, error) {
-	job, err := c.meta.Cancel(ctx, &wire.JobID{Id: uint64(id)})
-	return jobInfoOf(job), c.meta.Explain(err)
+	return c.jobInfo(c.meta.Cancel(ctx, &wire.JobID{Id: uint64(id)}))
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,22 +18,12 @@ const stopPatience = 4500 * time.Millisecond
 // Tasks that fail are no error: the result has the job's exit code. An error means that the cluster could not
 // run the job, that its output could not be written, or that ctx ended, each of which ends the job.
 func (c *Client) Run(ctx context.Context, job Job) (JobInfo, error) {
-	spec, err := c.specOf(&job)
+	first, done, err := c.request(ctx, &job)
 	if err != nil {
 		return JobInfo{}, err
 	}
-	if slices.ContainsFunc(spec.Args, func(arg *wire.Arg) bool { return arg.Kind == wire.Arg_OUT }) {
-		// The header is that of the files. What such a task prints is only its messages.
-		job.OutHeader = nil
-	}
-	first := &wire.RunRequest{Spec: spec}
-	shipped, err := c.ship(ctx, &job, spec)
-	if err != nil {
-		return JobInfo{}, err
-	} else if shipped != nil {
-		defer shipped.close()
-		first.Lease = shipped.id
-	}
+	defer done()
+	job.OutHeader = new(int(first.Spec.Style.HeaderLines))
 	f := c.follow(ctx, first)
 	defer f.close()
 

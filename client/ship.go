@@ -77,7 +77,7 @@ func (job *Job) local(name string) string {
 
 // localProgram returns the executable that a relative program names here, or "".
 func localProgram(job *Job, spec *wire.JobSpec) string {
-	if len(spec.Args) == 0 || spec.Args[0].Kind != wire.Arg_TEXT || filepath.IsAbs(job.Args[0]) || !strings.Contains(job.Args[0], "/") {
+	if len(spec.Args) == 0 || job.Script != nil || spec.Args[0].Kind != wire.Arg_TEXT || filepath.IsAbs(job.Args[0]) || !strings.Contains(job.Args[0], "/") {
 		return ""
 	}
 	program := job.local(job.Args[0])

@@ -7,6 +7,7 @@ import (
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
+	"gridfield/launch/sched"
 	"gridfield/meta/state"
 )
 
@@ -26,6 +27,7 @@ type attempt struct {
 	job         *job
 	task        *task
 	node        *node
+	placement   sched.Placement
 	incarnation uint64
 	stopping    bool
 	// children are the jobs that the task started. They borrow its slots, and end with it.
@@ -54,21 +56,22 @@ func (c *Coordinator) running(key wire.AttemptKey) *attempt {
 }
 
 // start begins an attempt in slots that the scheduler has taken.
-func (c *Coordinator) start(tx *state.Tx, j *job, t *task, n *node) {
+func (c *Coordinator) start(tx *state.Tx, j *job, p sched.Placement) {
 	if j.over {
-		c.sched.Release(j.queue, n.record.Id)
+		c.sched.Release(p, p.Start)
 		return
 	}
+	t, n := j.tasks[p.Index], c.nodes[p.Node]
 	r := t.record
 	r.Attempts++
 	r.Node, r.NodeName, r.Incarnation = n.record.Id, n.record.Name, n.record.Incarnation
 	r.Running, r.StartedNanos, r.EndedNanos = true, time.Now().UnixNano(), 0
 	c.save(j, t, 0)
-	c.send(tx, track(j, t, n))
+	c.send(tx, track(j, t, n, p))
 }
 
-func track(j *job, t *task, n *node) *attempt {
-	a := &attempt{key: j.key(t), job: j, task: t, node: n, incarnation: t.record.Incarnation}
+func track(j *job, t *task, n *node, p sched.Placement) *attempt {
+	a := &attempt{key: j.key(t), job: j, task: t, node: n, placement: p, incarnation: t.record.Incarnation}
 	t.attempt, n.attempts[a.key], j.attempts[a] = a, a, true
 	return a
 }
@@ -127,7 +130,7 @@ func (c *Coordinator) detach(a *attempt) bool {
 	for _, child := range slices.Clone(a.children) {
 		c.abort(child, nil)
 	}
-	c.sched.Release(j.queue, a.node.record.Id)
+	c.sched.Release(a.placement, time.Now())
 	delete(a.node.attempts, a.key)
 	delete(j.attempts, a)
 	delete(j.stalled, a)

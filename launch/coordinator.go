@@ -103,8 +103,7 @@ func (c *Coordinator) decide(tx *state.Tx) error {
 		placements, again := c.sched.Plan(time.Now())
 		c.againAt = deadline{again}
 		for _, p := range placements {
-			j := c.jobs[p.Job.ID]
-			c.start(tx, j, j.tasks[p.Index], c.nodes[p.Node])
+			c.start(tx, c.jobs[p.Job.ID], p)
 		}
 	}
 	return nil

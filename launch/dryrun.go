@@ -20,12 +20,11 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 	nodeNames := map[uint32]string{}
 	for _, n := range c.roster.Nodes() {
 		if !n.Node.Down && !n.Draining {
-			idle.SetNode(n.Node.Id, int(n.Node.Slots), true)
-			idle.SetName(n.Node.Id, n.Node.Name)
+			idle.SetNode(offerOf(n.Node, sched.Ready))
 			nodeNames[n.Node.Id] = n.Node.Name
 		}
 	}
-	if err := fits(idle, j); err != nil {
+	if err := idle.Fits(j.queue); err != nil {
 		return err
 	}
 	idle.Add(j.queue)
@@ -74,7 +73,7 @@ func placeAll(s *sched.Scheduler) (all []sched.Placement) {
 	for now := time.Unix(0, 0); !now.IsZero(); {
 		wave, again := s.Plan(now)
 		for _, p := range wave {
-			s.Release(p.Job, p.Node)
+			s.Release(p, now)
 		}
 		if all = append(all, wave...); wave == nil {
 			now = again

@@ -93,24 +93,6 @@ func (c *Coordinator) gang(j *job) error {
 	return nil
 }
 
-// fits says why a job can never start on the nodes that are up.
-func fits(s *sched.Scheduler, j *job) error {
-	total, most := s.Slots()
-	switch {
-	case s.Fits(j.queue):
-		return nil
-	case total == 0:
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
-	case j.queue.CPUs > most:
-		return wire.Faultf(wire.Fault_LIMIT, "a task needs %d slots, and the largest node has %d", j.queue.CPUs, most)
-	case int(j.plan.Spec.RanksPerNode)*j.queue.CPUs > most:
-		return wire.Faultf(wire.Fault_LIMIT, "--ppn %d needs %d slots on a node, and the largest has %d", j.plan.Spec.RanksPerNode, int(j.plan.Spec.RanksPerNode)*j.queue.CPUs, most)
-	default:
-		return wire.Faultf(wire.Fault_LIMIT, "%d ranks can never start together as asked: they need %d slots, "+
-			"and the nodes that are up have %d, at most %d each; see: gf nodes", j.layout.Tasks(), j.layout.Tasks()*j.queue.CPUs, total, most)
-	}
-}
-
 func (c *Coordinator) admit(j *job) {
 	c.jobs[j.record.Id], c.byLease[string(j.record.Lease)] = j, j
 	c.touched[j] = true
@@ -163,8 +145,9 @@ func (j *job) expand(tx *state.Tx) *task {
 func (c *Coordinator) unblock(tx *state.Tx, j *job) {
 	for a := range j.stalled {
 		if a.node.session != 0 && j.queue.Withdraw(j.due) {
-			c.sched.Occupy(j.queue, a.node.record.Id)
-			c.start(tx, j, j.tasks[j.due], a.node)
+			p := sched.Placement{Job: j.queue, Index: j.due, Node: a.node.record.Id, Start: time.Now()}
+			c.sched.Occupy(p)
+			c.start(tx, j, p)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"gridfield/internal/wire"
+	"gridfield/launch/sched"
 	"gridfield/launch/tree"
 	"gridfield/meta/roster"
 	"gridfield/meta/state"
@@ -22,7 +23,6 @@ type node struct {
 
 func (c *Coordinator) node(record *wire.Node) *node {
 	if c.nodes[record.Id] == nil {
-		c.sched.SetName(record.Id, record.Name)
 		c.nodes[record.Id] = &node{record: record, down: record.Down, attempts: map[wire.AttemptKey]*attempt{}}
 	}
 	return c.nodes[record.Id]
@@ -30,11 +30,18 @@ func (c *Coordinator) node(record *wire.Node) *node {
 
 // offer tells the scheduler what a node has for new tasks.
 func (c *Coordinator) offer(n *node) {
-	if n.down || c.roster.Draining(n.record.Name) {
-		c.sched.SetNode(n.record.Id, 0, false)
-	} else {
-		c.sched.SetNode(n.record.Id, int(n.record.Slots), n.session != 0)
+	switch {
+	case n.down || c.roster.Draining(n.record.Name):
+		c.sched.SetNode(offerOf(n.record, sched.Out))
+	case n.session == 0:
+		c.sched.SetNode(offerOf(n.record, sched.Away))
+	default:
+		c.sched.SetNode(offerOf(n.record, sched.Ready))
 	}
+}
+
+func offerOf(n *wire.Node, state sched.State) sched.Node {
+	return sched.Node{ID: n.Id, Name: n.Name, Slots: int(n.Slots), Memory: n.Memory, State: state}
 }
 
 func (c *Coordinator) hear(event roster.Event) {
@@ -121,7 +128,7 @@ func (c *Coordinator) abortUnfit(n *node, how string) {
 		if j.cursor.next == j.layout.Tasks() && j.unfinished == len(j.attempts) && j.toPull == 0 {
 			continue
 		}
-		if err := fits(&c.sched, j); err != nil {
+		if err := c.sched.Fits(j.queue); err != nil {
 			c.abort(j, err)
 		}
 		for index, host := range j.hosts {

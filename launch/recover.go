@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
+	"gridfield/launch/sched"
 	"gridfield/meta/state"
 )
 
@@ -56,8 +58,9 @@ func (c *Coordinator) recoverTasks(tx *state.Tx, j *job) {
 		case n == nil:
 			c.setback(j, t, wire.Blame(record.NodeName, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down")))
 		default:
-			c.sched.Occupy(j.queue, record.Node)
-			track(j, t, n).stopping = j.over
+			p := sched.Placement{Job: j.queue, Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
+			c.sched.Occupy(p)
+			track(j, t, n, p).stopping = j.over
 		}
 	}
 }

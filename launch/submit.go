@@ -54,7 +54,7 @@ func (c *Coordinator) Submit(r *Request) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.ask(func() error { return fits(&c.sched, j) }); err != nil {
+	if err := c.ask(func() error { return c.sched.Fits(j.queue) }); err != nil {
 		return nil, err
 	}
 	result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Submit{Submit: &wire.Submit{Job: j.record, Plan: j.plan}}})
@@ -66,7 +66,7 @@ func (c *Coordinator) Submit(r *Request) (*Watch, error) {
 	var w *Watch
 	err = c.ask(func() error {
 		c.admit(j)
-		if err := fits(&c.sched, j); err != nil {
+		if err := c.sched.Fits(j.queue); err != nil {
 			c.abort(j, err)
 		}
 		w = c.watch(j, r.Holder)
@@ -216,10 +216,9 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 
 // commandText is the command for listings.
 func commandText(spec *wire.JobSpec) string {
-	prefixes := map[wire.Arg_Kind]string{wire.Arg_FILE: "gf:", wire.Arg_PARTS: "gfparts:", wire.Arg_OUT: "gfout:"}
 	var text strings.Builder
 	for _, arg := range spec.Args {
-		text.WriteString(" " + names.Word(string(arg.Text)+prefixes[arg.Kind]+string(arg.Path)))
+		text.WriteString(" " + names.Word(arg.Word()))
 		if text.Len() > maxCommandText {
 			return strings.ToValidUTF8(text.String()[1:maxCommandText], "") + "..."
 		}

@@ -143,10 +143,10 @@ func findJob(tx *state.Tx, c *caller, id uint64) (*wire.Job, error) {
 }
 
 // Tasks implements wire.MetaServer.
-func (s *Server) Tasks(request *wire.JobID, stream grpc.ServerStreamingServer[wire.TaskList]) error {
+func (s *Server) Tasks(request *wire.TasksRequest, stream grpc.ServerStreamingServer[wire.TaskList]) error {
 	send := func(tasks []*wire.Task) error { return stream.Send(&wire.TaskList{Tasks: tasks}) }
 	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Task) error) error {
-		job, err := findJob(tx, callerOf(stream.Context()), request.Id)
+		job, err := findJob(tx, callerOf(stream.Context()), request.Job)
 		if err != nil {
 			return err
 		}

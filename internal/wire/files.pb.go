@@ -1489,7 +1489,9 @@ type Node struct {
 	Arch        string `protobuf:"bytes,12,opt,name=arch,proto3" json:"arch,omitempty"`
 	Cpus        uint32 `protobuf:"varint,13,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// That of its certificate.
-	Serial        string `protobuf:"bytes,14,opt,name=serial,proto3" json:"serial,omitempty"`
+	Serial string `protobuf:"bytes,14,opt,name=serial,proto3" json:"serial,omitempty"`
+	// The bytes that its tasks may ask for in all.
+	Memory        int64 `protobuf:"varint,15,opt,name=memory,proto3" json:"memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1620,6 +1622,13 @@ func (x *Node) GetSerial() string {
 		return x.Serial
 	}
 	return ""
+}
+
+func (x *Node) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
 }
 
 // Usage is what a node says of itself. It stays out of raft.
@@ -2125,7 +2134,7 @@ const file_files_proto_rawDesc = "" +
 	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xc5\x02\n" +
+	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xdd\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2141,7 +2150,8 @@ const file_files_proto_rawDesc = "" +
 	"\x04down\x18\v \x01(\bR\x04down\x12\x12\n" +
 	"\x04arch\x18\f \x01(\tR\x04arch\x12\x12\n" +
 	"\x04cpus\x18\r \x01(\rR\x04cpus\x12\x16\n" +
-	"\x06serial\x18\x0e \x01(\tR\x06serial\"\xbb\x01\n" +
+	"\x06serial\x18\x0e \x01(\tR\x06serial\x12\x16\n" +
+	"\x06memory\x18\x0f \x01(\x03R\x06memory\"\xbb\x01\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +

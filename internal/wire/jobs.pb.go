@@ -30,6 +30,8 @@ const (
 	Arg_FILE  Arg_Kind = 1
 	Arg_PARTS Arg_Kind = 2
 	Arg_OUT   Arg_Kind = 3
+	// The path of the job's script.
+	Arg_SCRIPT Arg_Kind = 4
 )
 
 // Enum value maps for Arg_Kind.
@@ -39,12 +41,14 @@ var (
 		1: "FILE",
 		2: "PARTS",
 		3: "OUT",
+		4: "SCRIPT",
 	}
 	Arg_Kind_value = map[string]int32{
-		"TEXT":  0,
-		"FILE":  1,
-		"PARTS": 2,
-		"OUT":   3,
+		"TEXT":   0,
+		"FILE":   1,
+		"PARTS":  2,
+		"OUT":    3,
+		"SCRIPT": 4,
 	}
 )
 
@@ -73,6 +77,55 @@ func (x Arg_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Arg_Kind.Descriptor instead.
 func (Arg_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_jobs_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type Style_Label int32
+
+const (
+	Style_NONE   Style_Label = 0
+	Style_RANK   Style_Label = 1
+	Style_SOURCE Style_Label = 2
+)
+
+// Enum value maps for Style_Label.
+var (
+	Style_Label_name = map[int32]string{
+		0: "NONE",
+		1: "RANK",
+		2: "SOURCE",
+	}
+	Style_Label_value = map[string]int32{
+		"NONE":   0,
+		"RANK":   1,
+		"SOURCE": 2,
+	}
+)
+
+func (x Style_Label) Enum() *Style_Label {
+	p := new(Style_Label)
+	*p = x
+	return p
+}
+
+func (x Style_Label) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Style_Label) Descriptor() protoreflect.EnumDescriptor {
+	return file_jobs_proto_enumTypes[1].Descriptor()
+}
+
+func (Style_Label) Type() protoreflect.EnumType {
+	return &file_jobs_proto_enumTypes[1]
+}
+
+func (x Style_Label) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Style_Label.Descriptor instead.
+func (Style_Label) EnumDescriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type Source_Shape int32
@@ -110,11 +163,11 @@ func (x Source_Shape) String() string {
 }
 
 func (Source_Shape) Descriptor() protoreflect.EnumDescriptor {
-	return file_jobs_proto_enumTypes[1].Descriptor()
+	return file_jobs_proto_enumTypes[2].Descriptor()
 }
 
 func (Source_Shape) Type() protoreflect.EnumType {
-	return &file_jobs_proto_enumTypes[1]
+	return &file_jobs_proto_enumTypes[2]
 }
 
 func (x Source_Shape) Number() protoreflect.EnumNumber {
@@ -123,7 +176,7 @@ func (x Source_Shape) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source_Shape.Descriptor instead.
 func (Source_Shape) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{3, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Job_State int32
@@ -165,11 +218,11 @@ func (x Job_State) String() string {
 }
 
 func (Job_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_jobs_proto_enumTypes[2].Descriptor()
+	return file_jobs_proto_enumTypes[3].Descriptor()
 }
 
 func (Job_State) Type() protoreflect.EnumType {
-	return &file_jobs_proto_enumTypes[2]
+	return &file_jobs_proto_enumTypes[3]
 }
 
 func (x Job_State) Number() protoreflect.EnumNumber {
@@ -178,7 +231,110 @@ func (x Job_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Job_State.Descriptor instead.
 func (Job_State) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{5, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{10, 0}
+}
+
+type Outcome_Limit int32
+
+const (
+	Outcome_NONE   Outcome_Limit = 0
+	Outcome_TIME   Outcome_Limit = 1
+	Outcome_MEMORY Outcome_Limit = 2
+)
+
+// Enum value maps for Outcome_Limit.
+var (
+	Outcome_Limit_name = map[int32]string{
+		0: "NONE",
+		1: "TIME",
+		2: "MEMORY",
+	}
+	Outcome_Limit_value = map[string]int32{
+		"NONE":   0,
+		"TIME":   1,
+		"MEMORY": 2,
+	}
+)
+
+func (x Outcome_Limit) Enum() *Outcome_Limit {
+	p := new(Outcome_Limit)
+	*p = x
+	return p
+}
+
+func (x Outcome_Limit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Outcome_Limit) Descriptor() protoreflect.EnumDescriptor {
+	return file_jobs_proto_enumTypes[4].Descriptor()
+}
+
+func (Outcome_Limit) Type() protoreflect.EnumType {
+	return &file_jobs_proto_enumTypes[4]
+}
+
+func (x Outcome_Limit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Outcome_Limit.Descriptor instead.
+func (Outcome_Limit) EnumDescriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{14, 0}
+}
+
+type Task_Placed int32
+
+const (
+	// It has no data to be near.
+	Task_ANYWHERE Task_Placed = 0
+	Task_NEAR     Task_Placed = 1
+	// No slot near its data came free in time.
+	Task_FAR   Task_Placed = 2
+	Task_NAMED Task_Placed = 3
+)
+
+// Enum value maps for Task_Placed.
+var (
+	Task_Placed_name = map[int32]string{
+		0: "ANYWHERE",
+		1: "NEAR",
+		2: "FAR",
+		3: "NAMED",
+	}
+	Task_Placed_value = map[string]int32{
+		"ANYWHERE": 0,
+		"NEAR":     1,
+		"FAR":      2,
+		"NAMED":    3,
+	}
+)
+
+func (x Task_Placed) Enum() *Task_Placed {
+	p := new(Task_Placed)
+	*p = x
+	return p
+}
+
+func (x Task_Placed) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Task_Placed) Descriptor() protoreflect.EnumDescriptor {
+	return file_jobs_proto_enumTypes[5].Descriptor()
+}
+
+func (Task_Placed) Type() protoreflect.EnumType {
+	return &file_jobs_proto_enumTypes[5]
+}
+
+func (x Task_Placed) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Task_Placed.Descriptor instead.
+func (Task_Placed) EnumDescriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // Arg is one argument of the program: text, then a cluster path that becomes a local one.
@@ -295,6 +451,348 @@ func (x *Range) GetLast() uint32 {
 	return 0
 }
 
+// Resource is something counted across the cluster, such as a licence.
+type Resource struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Count         uint32                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resource) Reset() {
+	*x = Resource{}
+	mi := &file_jobs_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resource) ProtoMessage() {}
+
+func (x *Resource) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resource.ProtoReflect.Descriptor instead.
+func (*Resource) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Resource) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Resource) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Terms say when a job may run.
+type Terms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Queue string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Orders one user's jobs.
+	Priority int32 `protobuf:"zigzag32,3,opt,name=priority,proto3" json:"priority,omitempty"`
+	// Jobs that must have succeeded, and jobs that must be over.
+	After    []uint64 `protobuf:"varint,4,rep,packed,name=after,proto3" json:"after,omitempty"`
+	AfterAny []uint64 `protobuf:"varint,5,rep,packed,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	// For each task.
+	Resources     []*Resource `protobuf:"bytes,6,rep,name=resources,proto3" json:"resources,omitempty"`
+	BeginNanos    int64       `protobuf:"varint,7,opt,name=begin_nanos,json=beginNanos,proto3" json:"begin_nanos,omitempty"`
+	DeadlineNanos int64       `protobuf:"varint,8,opt,name=deadline_nanos,json=deadlineNanos,proto3" json:"deadline_nanos,omitempty"`
+	MaxRunning    uint32      `protobuf:"varint,9,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Terms) Reset() {
+	*x = Terms{}
+	mi := &file_jobs_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Terms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Terms) ProtoMessage() {}
+
+func (x *Terms) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Terms.ProtoReflect.Descriptor instead.
+func (*Terms) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Terms) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Terms) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *Terms) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Terms) GetAfter() []uint64 {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Terms) GetAfterAny() []uint64 {
+	if x != nil {
+		return x.AfterAny
+	}
+	return nil
+}
+
+func (x *Terms) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *Terms) GetBeginNanos() int64 {
+	if x != nil {
+		return x.BeginNanos
+	}
+	return 0
+}
+
+func (x *Terms) GetDeadlineNanos() int64 {
+	if x != nil {
+		return x.DeadlineNanos
+	}
+	return 0
+}
+
+func (x *Terms) GetMaxRunning() uint32 {
+	if x != nil {
+		return x.MaxRunning
+	}
+	return 0
+}
+
+// Style says how logs are printed.
+type Style struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Label         Style_Label            `protobuf:"varint,1,opt,name=label,proto3,enum=gridfield.v1.Style_Label" json:"label,omitempty"`
+	EndLines      bool                   `protobuf:"varint,2,opt,name=end_lines,json=endLines,proto3" json:"end_lines,omitempty"`
+	HeaderLines   uint32                 `protobuf:"varint,3,opt,name=header_lines,json=headerLines,proto3" json:"header_lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Style) Reset() {
+	*x = Style{}
+	mi := &file_jobs_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Style) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Style) ProtoMessage() {}
+
+func (x *Style) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Style.ProtoReflect.Descriptor instead.
+func (*Style) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Style) GetLabel() Style_Label {
+	if x != nil {
+		return x.Label
+	}
+	return Style_NONE
+}
+
+func (x *Style) GetEndLines() bool {
+	if x != nil {
+		return x.EndLines
+	}
+	return false
+}
+
+func (x *Style) GetHeaderLines() uint32 {
+	if x != nil {
+		return x.HeaderLines
+	}
+	return 0
+}
+
+// Derived is a variable that differs from task to task. In a template, ${NAME} stands for one of the variables
+// that every task is given, or for an earlier derived one, and $$ for $.
+type Derived struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Template []byte                 `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
+	// The text goes in a private file, and the variable has its path.
+	File          bool `protobuf:"varint,3,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Derived) Reset() {
+	*x = Derived{}
+	mi := &file_jobs_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Derived) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Derived) ProtoMessage() {}
+
+func (x *Derived) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Derived.ProtoReflect.Descriptor instead.
+func (*Derived) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Derived) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Derived) GetTemplate() []byte {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *Derived) GetFile() bool {
+	if x != nil {
+		return x.File
+	}
+	return false
+}
+
+// Warning is a signal that comes some time before the time limit.
+type Warning struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Signal        uint32                 `protobuf:"varint,1,opt,name=signal,proto3" json:"signal,omitempty"`
+	LeadNanos     int64                  `protobuf:"varint,2,opt,name=lead_nanos,json=leadNanos,proto3" json:"lead_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warning) Reset() {
+	*x = Warning{}
+	mi := &file_jobs_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warning) ProtoMessage() {}
+
+func (x *Warning) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
+func (*Warning) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Warning) GetSignal() uint32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+func (x *Warning) GetLeadNanos() int64 {
+	if x != nil {
+		return x.LeadNanos
+	}
+	return 0
+}
+
 type JobSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Args  []*Arg                 `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
@@ -327,14 +825,33 @@ type JobSpec struct {
 	// How many lines at the start of each output are a header.
 	OutHeader *uint32 `protobuf:"varint,21,opt,name=out_header,json=outHeader,proto3,oneof" json:"out_header,omitempty"`
 	// The bits that new outputs do not get.
-	Umask         uint32 `protobuf:"varint,24,opt,name=umask,proto3" json:"umask,omitempty"`
+	Umask uint32 `protobuf:"varint,24,opt,name=umask,proto3" json:"umask,omitempty"`
+	Terms *Terms `protobuf:"bytes,25,opt,name=terms,proto3" json:"terms,omitempty"`
+	// The bytes that a task may use; 0 is no limit.
+	Memory int64 `protobuf:"varint,26,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The caller asked for cpus, which is then a limit too.
+	LimitCpus bool       `protobuf:"varint,38,opt,name=limit_cpus,json=limitCpus,proto3" json:"limit_cpus,omitempty"`
+	Warnings  []*Warning `protobuf:"bytes,27,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// A task whose node is lost fails, where it would have run again.
+	NoRerun bool `protobuf:"varint,28,opt,name=no_rerun,json=noRerun,proto3" json:"no_rerun,omitempty"`
+	// Between the ranks of an array of one range.
+	ArrayStep uint32     `protobuf:"varint,29,opt,name=array_step,json=arrayStep,proto3" json:"array_step,omitempty"`
+	Style     *Style     `protobuf:"bytes,30,opt,name=style,proto3" json:"style,omitempty"`
+	Script    []byte     `protobuf:"bytes,31,opt,name=script,proto3" json:"script,omitempty"`
+	Derived   []*Derived `protobuf:"bytes,32,rep,name=derived,proto3" json:"derived,omitempty"`
+	// Templates of paths on the task's node, from its directory. Output is appended.
+	StdinFile  []byte `protobuf:"bytes,33,opt,name=stdin_file,json=stdinFile,proto3" json:"stdin_file,omitempty"`
+	StdoutFile []byte `protobuf:"bytes,34,opt,name=stdout_file,json=stdoutFile,proto3" json:"stdout_file,omitempty"`
+	StderrFile []byte `protobuf:"bytes,35,opt,name=stderr_file,json=stderrFile,proto3" json:"stderr_file,omitempty"`
+	// stderr goes wherever stdout does.
+	JoinStreams   bool `protobuf:"varint,36,opt,name=join_streams,json=joinStreams,proto3" json:"join_streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
 	*x = JobSpec{}
-	mi := &file_jobs_proto_msgTypes[2]
+	mi := &file_jobs_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +863,7 @@ func (x *JobSpec) String() string {
 func (*JobSpec) ProtoMessage() {}
 
 func (x *JobSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[2]
+	mi := &file_jobs_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +876,7 @@ func (x *JobSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSpec.ProtoReflect.Descriptor instead.
 func (*JobSpec) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{2}
+	return file_jobs_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobSpec) GetArgs() []*Arg {
@@ -530,6 +1047,97 @@ func (x *JobSpec) GetUmask() uint32 {
 	return 0
 }
 
+func (x *JobSpec) GetTerms() *Terms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+func (x *JobSpec) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *JobSpec) GetLimitCpus() bool {
+	if x != nil {
+		return x.LimitCpus
+	}
+	return false
+}
+
+func (x *JobSpec) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *JobSpec) GetNoRerun() bool {
+	if x != nil {
+		return x.NoRerun
+	}
+	return false
+}
+
+func (x *JobSpec) GetArrayStep() uint32 {
+	if x != nil {
+		return x.ArrayStep
+	}
+	return 0
+}
+
+func (x *JobSpec) GetStyle() *Style {
+	if x != nil {
+		return x.Style
+	}
+	return nil
+}
+
+func (x *JobSpec) GetScript() []byte {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
+func (x *JobSpec) GetDerived() []*Derived {
+	if x != nil {
+		return x.Derived
+	}
+	return nil
+}
+
+func (x *JobSpec) GetStdinFile() []byte {
+	if x != nil {
+		return x.StdinFile
+	}
+	return nil
+}
+
+func (x *JobSpec) GetStdoutFile() []byte {
+	if x != nil {
+		return x.StdoutFile
+	}
+	return nil
+}
+
+func (x *JobSpec) GetStderrFile() []byte {
+	if x != nil {
+		return x.StderrFile
+	}
+	return nil
+}
+
+func (x *JobSpec) GetJoinStreams() bool {
+	if x != nil {
+		return x.JoinStreams
+	}
+	return false
+}
+
 // Source is what one path in a job matched: a run of its lease's pins.
 type Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -543,7 +1151,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_jobs_proto_msgTypes[3]
+	mi := &file_jobs_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +1163,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[3]
+	mi := &file_jobs_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +1176,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{3}
+	return file_jobs_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Source) GetPath() []byte {
@@ -609,14 +1217,18 @@ type JobPlan struct {
 	// The task that started this job, if any.
 	Parent *AttemptID `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	// The local account that the tasks must run as. Empty for the owner, whose daemons they are.
-	Account       string `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
+	Account string `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
+	// The sources have yet to be looked up, since the jobs before this one may make them.
+	Unbound bool `protobuf:"varint,6,opt,name=unbound,proto3" json:"unbound,omitempty"`
+	// Stands for the versions of the files that were pinned, so that a retry can tell if they have changed.
+	Pinned        []byte `protobuf:"bytes,7,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobPlan) Reset() {
 	*x = JobPlan{}
-	mi := &file_jobs_proto_msgTypes[4]
+	mi := &file_jobs_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +1240,7 @@ func (x *JobPlan) String() string {
 func (*JobPlan) ProtoMessage() {}
 
 func (x *JobPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[4]
+	mi := &file_jobs_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +1253,7 @@ func (x *JobPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobPlan.ProtoReflect.Descriptor instead.
 func (*JobPlan) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{4}
+	return file_jobs_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobPlan) GetSpec() *JobSpec {
@@ -679,6 +1291,20 @@ func (x *JobPlan) GetAccount() string {
 	return ""
 }
 
+func (x *JobPlan) GetUnbound() bool {
+	if x != nil {
+		return x.Unbound
+	}
+	return false
+}
+
+func (x *JobPlan) GetPinned() []byte {
+	if x != nil {
+		return x.Pinned
+	}
+	return nil
+}
+
 type Job struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -692,16 +1318,39 @@ type Job struct {
 	Lease          []byte `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
 	SubmittedNanos int64  `protobuf:"varint,9,opt,name=submitted_nanos,json=submittedNanos,proto3" json:"submitted_nanos,omitempty"`
 	EndedNanos     int64  `protobuf:"varint,10,opt,name=ended_nanos,json=endedNanos,proto3" json:"ended_nanos,omitempty"`
-	LocalBytes     int64  `protobuf:"varint,11,opt,name=local_bytes,json=localBytes,proto3" json:"local_bytes,omitempty"`
-	RemoteBytes    int64  `protobuf:"varint,12,opt,name=remote_bytes,json=remoteBytes,proto3" json:"remote_bytes,omitempty"`
+	Use            *Use   `protobuf:"bytes,11,opt,name=use,proto3" json:"use,omitempty"`
 	TasksFinished  uint32 `protobuf:"varint,13,opt,name=tasks_finished,json=tasksFinished,proto3" json:"tasks_finished,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	TasksRunning   uint32 `protobuf:"varint,14,opt,name=tasks_running,json=tasksRunning,proto3" json:"tasks_running,omitempty"`
+	TasksFailed    uint32 `protobuf:"varint,15,opt,name=tasks_failed,json=tasksFailed,proto3" json:"tasks_failed,omitempty"`
+	// Every task before this one has finished.
+	FirstOpen    uint32 `protobuf:"varint,16,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
+	StartedNanos int64  `protobuf:"varint,17,opt,name=started_nanos,json=startedNanos,proto3" json:"started_nanos,omitempty"`
+	// The task that failed first, with only its outcome and its end.
+	Failure *Task `protobuf:"bytes,18,opt,name=failure,proto3" json:"failure,omitempty"`
+	// A detached job needs no client, and its output is kept as logs.
+	Detached bool   `protobuf:"varint,19,opt,name=detached,proto3" json:"detached,omitempty"`
+	Held     bool   `protobuf:"varint,20,opt,name=held,proto3" json:"held,omitempty"`
+	Terms    *Terms `protobuf:"bytes,21,opt,name=terms,proto3" json:"terms,omitempty"`
+	Needs    *Needs `protobuf:"bytes,22,opt,name=needs,proto3" json:"needs,omitempty"`
+	Style    *Style `protobuf:"bytes,23,opt,name=style,proto3" json:"style,omitempty"`
+	// Tasks that were cancelled by themselves, by index.
+	Cancelled []*Range `protobuf:"bytes,24,rep,name=cancelled,proto3" json:"cancelled,omitempty"`
+	// The contents that it keeps once its lease has ended.
+	Kept [][]byte `protobuf:"bytes,25,rep,name=kept,proto3" json:"kept,omitempty"`
+	// Set on a failed job for as long as it can be retried: its old lease, and the pins that that had.
+	RetryLease []byte `protobuf:"bytes,26,opt,name=retry_lease,json=retryLease,proto3" json:"retry_lease,omitempty"`
+	RetryPins  uint32 `protobuf:"varint,27,opt,name=retry_pins,json=retryPins,proto3" json:"retry_pins,omitempty"`
+	// The contents with its tasks' stdout and stderr.
+	Logs [][]byte `protobuf:"bytes,28,rep,name=logs,proto3" json:"logs,omitempty"`
+	// Only in answers: the jobs before it that are not over.
+	Awaited       []uint64 `protobuf:"varint,29,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_jobs_proto_msgTypes[5]
+	mi := &file_jobs_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +1362,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[5]
+	mi := &file_jobs_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +1375,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{5}
+	return file_jobs_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Job) GetId() uint64 {
@@ -799,23 +1448,303 @@ func (x *Job) GetEndedNanos() int64 {
 	return 0
 }
 
-func (x *Job) GetLocalBytes() int64 {
+func (x *Job) GetUse() *Use {
+	if x != nil {
+		return x.Use
+	}
+	return nil
+}
+
+func (x *Job) GetTasksFinished() uint32 {
+	if x != nil {
+		return x.TasksFinished
+	}
+	return 0
+}
+
+func (x *Job) GetTasksRunning() uint32 {
+	if x != nil {
+		return x.TasksRunning
+	}
+	return 0
+}
+
+func (x *Job) GetTasksFailed() uint32 {
+	if x != nil {
+		return x.TasksFailed
+	}
+	return 0
+}
+
+func (x *Job) GetFirstOpen() uint32 {
+	if x != nil {
+		return x.FirstOpen
+	}
+	return 0
+}
+
+func (x *Job) GetStartedNanos() int64 {
+	if x != nil {
+		return x.StartedNanos
+	}
+	return 0
+}
+
+func (x *Job) GetFailure() *Task {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Job) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *Job) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *Job) GetTerms() *Terms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+func (x *Job) GetNeeds() *Needs {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Job) GetStyle() *Style {
+	if x != nil {
+		return x.Style
+	}
+	return nil
+}
+
+func (x *Job) GetCancelled() []*Range {
+	if x != nil {
+		return x.Cancelled
+	}
+	return nil
+}
+
+func (x *Job) GetKept() [][]byte {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *Job) GetRetryLease() []byte {
+	if x != nil {
+		return x.RetryLease
+	}
+	return nil
+}
+
+func (x *Job) GetRetryPins() uint32 {
+	if x != nil {
+		return x.RetryPins
+	}
+	return 0
+}
+
+func (x *Job) GetLogs() [][]byte {
+	if x != nil {
+		return x.Logs
+	}
+	return nil
+}
+
+func (x *Job) GetAwaited() []uint64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+// Needs is what each of a job's tasks takes, and how they are numbered.
+type Needs struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Cpus           uint32                 `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory         int64                  `protobuf:"varint,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	TimeLimitNanos int64                  `protobuf:"varint,3,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
+	// The ranks start at once.
+	Together bool `protobuf:"varint,4,opt,name=together,proto3" json:"together,omitempty"`
+	// Set for an array of one range.
+	Array     *Range `protobuf:"bytes,5,opt,name=array,proto3" json:"array,omitempty"`
+	ArrayStep uint32 `protobuf:"varint,6,opt,name=array_step,json=arrayStep,proto3" json:"array_step,omitempty"`
+	// Output is printed task by task.
+	Ordered       bool `protobuf:"varint,7,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Needs) Reset() {
+	*x = Needs{}
+	mi := &file_jobs_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Needs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Needs) ProtoMessage() {}
+
+func (x *Needs) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Needs.ProtoReflect.Descriptor instead.
+func (*Needs) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Needs) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Needs) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Needs) GetTimeLimitNanos() int64 {
+	if x != nil {
+		return x.TimeLimitNanos
+	}
+	return 0
+}
+
+func (x *Needs) GetTogether() bool {
+	if x != nil {
+		return x.Together
+	}
+	return false
+}
+
+func (x *Needs) GetArray() *Range {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *Needs) GetArrayStep() uint32 {
+	if x != nil {
+		return x.ArrayStep
+	}
+	return 0
+}
+
+func (x *Needs) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+// Use sums up attempts, those that did not count too.
+type Use struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	CpuNanos int64                  `protobuf:"varint,1,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
+	// Slots, times how long they were held.
+	SlotMillis int64 `protobuf:"varint,2,opt,name=slot_millis,json=slotMillis,proto3" json:"slot_millis,omitempty"`
+	// The most of any one task.
+	PeakMemory    int64 `protobuf:"varint,3,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
+	LocalBytes    int64 `protobuf:"varint,4,opt,name=local_bytes,json=localBytes,proto3" json:"local_bytes,omitempty"`
+	RemoteBytes   int64 `protobuf:"varint,5,opt,name=remote_bytes,json=remoteBytes,proto3" json:"remote_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Use) Reset() {
+	*x = Use{}
+	mi := &file_jobs_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Use) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Use) ProtoMessage() {}
+
+func (x *Use) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Use.ProtoReflect.Descriptor instead.
+func (*Use) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Use) GetCpuNanos() int64 {
+	if x != nil {
+		return x.CpuNanos
+	}
+	return 0
+}
+
+func (x *Use) GetSlotMillis() int64 {
+	if x != nil {
+		return x.SlotMillis
+	}
+	return 0
+}
+
+func (x *Use) GetPeakMemory() int64 {
+	if x != nil {
+		return x.PeakMemory
+	}
+	return 0
+}
+
+func (x *Use) GetLocalBytes() int64 {
 	if x != nil {
 		return x.LocalBytes
 	}
 	return 0
 }
 
-func (x *Job) GetRemoteBytes() int64 {
+func (x *Use) GetRemoteBytes() int64 {
 	if x != nil {
 		return x.RemoteBytes
-	}
-	return 0
-}
-
-func (x *Job) GetTasksFinished() uint32 {
-	if x != nil {
-		return x.TasksFinished
 	}
 	return 0
 }
@@ -832,7 +1761,7 @@ type AttemptID struct {
 
 func (x *AttemptID) Reset() {
 	*x = AttemptID{}
-	mi := &file_jobs_proto_msgTypes[6]
+	mi := &file_jobs_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +1773,7 @@ func (x *AttemptID) String() string {
 func (*AttemptID) ProtoMessage() {}
 
 func (x *AttemptID) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[6]
+	mi := &file_jobs_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +1786,7 @@ func (x *AttemptID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptID.ProtoReflect.Descriptor instead.
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{6}
+	return file_jobs_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttemptID) GetJob() uint64 {
@@ -897,14 +1826,21 @@ type Outcome struct {
 	StdoutBytes int64 `protobuf:"varint,8,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
 	StderrBytes int64 `protobuf:"varint,9,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
 	// The setback came before the program was started.
-	Unstarted     bool `protobuf:"varint,10,opt,name=unstarted,proto3" json:"unstarted,omitempty"`
+	Unstarted bool `protobuf:"varint,10,opt,name=unstarted,proto3" json:"unstarted,omitempty"`
+	// The limit for which it was killed.
+	Killed Outcome_Limit `protobuf:"varint,11,opt,name=killed,proto3,enum=gridfield.v1.Outcome_Limit" json:"killed,omitempty"`
+	// The signal that ended the program, if one did.
+	Signal uint32 `protobuf:"varint,12,opt,name=signal,proto3" json:"signal,omitempty"`
+	// Of the program and its descendants.
+	CpuNanos      int64 `protobuf:"varint,13,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
+	PeakMemory    int64 `protobuf:"varint,14,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_jobs_proto_msgTypes[7]
+	mi := &file_jobs_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1852,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[7]
+	mi := &file_jobs_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1865,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{7}
+	return file_jobs_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Outcome) GetExitCode() int32 {
@@ -1002,6 +1938,34 @@ func (x *Outcome) GetUnstarted() bool {
 	return false
 }
 
+func (x *Outcome) GetKilled() Outcome_Limit {
+	if x != nil {
+		return x.Killed
+	}
+	return Outcome_NONE
+}
+
+func (x *Outcome) GetSignal() uint32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+func (x *Outcome) GetCpuNanos() int64 {
+	if x != nil {
+		return x.CpuNanos
+	}
+	return 0
+}
+
+func (x *Outcome) GetPeakMemory() int64 {
+	if x != nil {
+		return x.PeakMemory
+	}
+	return 0
+}
+
 // Task is the ledger's record of a task's latest attempt.
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1015,16 +1979,19 @@ type Task struct {
 	Incarnation uint64 `protobuf:"fixed64,7,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Running     bool   `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
 	// Set once an attempt counts.
-	Outcome       *Outcome `protobuf:"bytes,9,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	StartedNanos  int64    `protobuf:"varint,10,opt,name=started_nanos,json=startedNanos,proto3" json:"started_nanos,omitempty"`
-	EndedNanos    int64    `protobuf:"varint,11,opt,name=ended_nanos,json=endedNanos,proto3" json:"ended_nanos,omitempty"`
+	Outcome      *Outcome    `protobuf:"bytes,9,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	StartedNanos int64       `protobuf:"varint,10,opt,name=started_nanos,json=startedNanos,proto3" json:"started_nanos,omitempty"`
+	EndedNanos   int64       `protobuf:"varint,11,opt,name=ended_nanos,json=endedNanos,proto3" json:"ended_nanos,omitempty"`
+	Placed       Task_Placed `protobuf:"varint,12,opt,name=placed,proto3,enum=gridfield.v1.Task_Placed" json:"placed,omitempty"`
+	// The path of its input, if its logs are labelled with that.
+	Source        []byte `protobuf:"bytes,13,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_jobs_proto_msgTypes[8]
+	mi := &file_jobs_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +2003,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[8]
+	mi := &file_jobs_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +2016,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{8}
+	return file_jobs_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Task) GetIndex() uint32 {
@@ -1129,6 +2096,20 @@ func (x *Task) GetEndedNanos() int64 {
 	return 0
 }
 
+func (x *Task) GetPlaced() Task_Placed {
+	if x != nil {
+		return x.Placed
+	}
+	return Task_ANYWHERE
+}
+
+func (x *Task) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
 // Stream is the state of a task's stdout or stderr. Its first bytes may ride along.
 type Stream struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1141,7 +2122,7 @@ type Stream struct {
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_jobs_proto_msgTypes[9]
+	mi := &file_jobs_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +2134,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[9]
+	mi := &file_jobs_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +2147,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{9}
+	return file_jobs_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stream) GetSize() int64 {
@@ -1203,7 +2184,7 @@ type StdioRequest struct {
 
 func (x *StdioRequest) Reset() {
 	*x = StdioRequest{}
-	mi := &file_jobs_proto_msgTypes[10]
+	mi := &file_jobs_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +2196,7 @@ func (x *StdioRequest) String() string {
 func (*StdioRequest) ProtoMessage() {}
 
 func (x *StdioRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[10]
+	mi := &file_jobs_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +2209,7 @@ func (x *StdioRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioRequest.ProtoReflect.Descriptor instead.
 func (*StdioRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{10}
+	return file_jobs_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StdioRequest) GetGrant() *SignedGrant {
@@ -1264,19 +2245,53 @@ var File_jobs_proto protoreflect.FileDescriptor
 const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"jobs.proto\x12\fgridfield.v1\x1a\vfiles.proto\"\x89\x01\n" +
+	"jobs.proto\x12\fgridfield.v1\x1a\vfiles.proto\"\x95\x01\n" +
 	"\x03Arg\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.gridfield.v1.Arg.KindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\fR\x04path\".\n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\":\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04TEXT\x10\x00\x12\b\n" +
 	"\x04FILE\x10\x01\x12\t\n" +
 	"\x05PARTS\x10\x02\x12\a\n" +
-	"\x03OUT\x10\x03\"1\n" +
+	"\x03OUT\x10\x03\x12\n" +
+	"\n" +
+	"\x06SCRIPT\x10\x04\"1\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\rR\x04last\"\xcf\x05\n" +
+	"\x04last\x18\x02 \x01(\rR\x04last\"4\n" +
+	"\bResource\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\"\x9f\x02\n" +
+	"\x05Terms\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
+	"\bpriority\x18\x03 \x01(\x11R\bpriority\x12\x14\n" +
+	"\x05after\x18\x04 \x03(\x04R\x05after\x12\x1b\n" +
+	"\tafter_any\x18\x05 \x03(\x04R\bafterAny\x124\n" +
+	"\tresources\x18\x06 \x03(\v2\x16.gridfield.v1.ResourceR\tresources\x12\x1f\n" +
+	"\vbegin_nanos\x18\a \x01(\x03R\n" +
+	"beginNanos\x12%\n" +
+	"\x0edeadline_nanos\x18\b \x01(\x03R\rdeadlineNanos\x12\x1f\n" +
+	"\vmax_running\x18\t \x01(\rR\n" +
+	"maxRunning\"\xa1\x01\n" +
+	"\x05Style\x12/\n" +
+	"\x05label\x18\x01 \x01(\x0e2\x19.gridfield.v1.Style.LabelR\x05label\x12\x1b\n" +
+	"\tend_lines\x18\x02 \x01(\bR\bendLines\x12!\n" +
+	"\fheader_lines\x18\x03 \x01(\rR\vheaderLines\"'\n" +
+	"\x05Label\x12\b\n" +
+	"\x04NONE\x10\x00\x12\b\n" +
+	"\x04RANK\x10\x01\x12\n" +
+	"\n" +
+	"\x06SOURCE\x10\x02\"M\n" +
+	"\aDerived\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\btemplate\x18\x02 \x01(\fR\btemplate\x12\x12\n" +
+	"\x04file\x18\x03 \x01(\bR\x04file\"@\n" +
+	"\aWarning\x12\x16\n" +
+	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
+	"\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\x96\t\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -1307,7 +2322,25 @@ const file_jobs_proto_rawDesc = "" +
 	"\aprogram\x18\x14 \x01(\fR\aprogram\x12\"\n" +
 	"\n" +
 	"out_header\x18\x15 \x01(\rH\x00R\toutHeader\x88\x01\x01\x12\x14\n" +
-	"\x05umask\x18\x18 \x01(\rR\x05umaskB\r\n" +
+	"\x05umask\x18\x18 \x01(\rR\x05umask\x12)\n" +
+	"\x05terms\x18\x19 \x01(\v2\x13.gridfield.v1.TermsR\x05terms\x12\x16\n" +
+	"\x06memory\x18\x1a \x01(\x03R\x06memory\x12\x1d\n" +
+	"\n" +
+	"limit_cpus\x18& \x01(\bR\tlimitCpus\x121\n" +
+	"\bwarnings\x18\x1b \x03(\v2\x15.gridfield.v1.WarningR\bwarnings\x12\x19\n" +
+	"\bno_rerun\x18\x1c \x01(\bR\anoRerun\x12\x1d\n" +
+	"\n" +
+	"array_step\x18\x1d \x01(\rR\tarrayStep\x12)\n" +
+	"\x05style\x18\x1e \x01(\v2\x13.gridfield.v1.StyleR\x05style\x12\x16\n" +
+	"\x06script\x18\x1f \x01(\fR\x06script\x12/\n" +
+	"\aderived\x18  \x03(\v2\x15.gridfield.v1.DerivedR\aderived\x12\x1d\n" +
+	"\n" +
+	"stdin_file\x18! \x01(\fR\tstdinFile\x12\x1f\n" +
+	"\vstdout_file\x18\" \x01(\fR\n" +
+	"stdoutFile\x12\x1f\n" +
+	"\vstderr_file\x18# \x01(\fR\n" +
+	"stderrFile\x12!\n" +
+	"\fjoin_streams\x18$ \x01(\bR\vjoinStreamsB\r\n" +
 	"\v_out_header\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
@@ -1317,13 +2350,15 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05Shape\x12\t\n" +
 	"\x05EXACT\x10\x00\x12\b\n" +
 	"\x04GLOB\x10\x01\x12\t\n" +
-	"\x05INDEX\x10\x02\"\xd7\x01\n" +
+	"\x05INDEX\x10\x02\"\x89\x02\n" +
 	"\aJobPlan\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12&\n" +
 	"\x04rule\x18\x03 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12/\n" +
 	"\x06parent\x18\x04 \x01(\v2\x17.gridfield.v1.AttemptIDR\x06parent\x12\x18\n" +
-	"\aaccount\x18\x05 \x01(\tR\aaccount\"\xe2\x03\n" +
+	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x18\n" +
+	"\aunbound\x18\x06 \x01(\bR\aunbound\x12\x16\n" +
+	"\x06pinned\x18\a \x01(\fR\x06pinned\"\xe3\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12-\n" +
@@ -1336,11 +2371,28 @@ const file_jobs_proto_rawDesc = "" +
 	"\x0fsubmitted_nanos\x18\t \x01(\x03R\x0esubmittedNanos\x12\x1f\n" +
 	"\vended_nanos\x18\n" +
 	" \x01(\x03R\n" +
-	"endedNanos\x12\x1f\n" +
-	"\vlocal_bytes\x18\v \x01(\x03R\n" +
-	"localBytes\x12!\n" +
-	"\fremote_bytes\x18\f \x01(\x03R\vremoteBytes\x12%\n" +
-	"\x0etasks_finished\x18\r \x01(\rR\rtasksFinished\"E\n" +
+	"endedNanos\x12#\n" +
+	"\x03use\x18\v \x01(\v2\x11.gridfield.v1.UseR\x03use\x12%\n" +
+	"\x0etasks_finished\x18\r \x01(\rR\rtasksFinished\x12#\n" +
+	"\rtasks_running\x18\x0e \x01(\rR\ftasksRunning\x12!\n" +
+	"\ftasks_failed\x18\x0f \x01(\rR\vtasksFailed\x12\x1d\n" +
+	"\n" +
+	"first_open\x18\x10 \x01(\rR\tfirstOpen\x12#\n" +
+	"\rstarted_nanos\x18\x11 \x01(\x03R\fstartedNanos\x12,\n" +
+	"\afailure\x18\x12 \x01(\v2\x12.gridfield.v1.TaskR\afailure\x12\x1a\n" +
+	"\bdetached\x18\x13 \x01(\bR\bdetached\x12\x12\n" +
+	"\x04held\x18\x14 \x01(\bR\x04held\x12)\n" +
+	"\x05terms\x18\x15 \x01(\v2\x13.gridfield.v1.TermsR\x05terms\x12)\n" +
+	"\x05needs\x18\x16 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\x12)\n" +
+	"\x05style\x18\x17 \x01(\v2\x13.gridfield.v1.StyleR\x05style\x121\n" +
+	"\tcancelled\x18\x18 \x03(\v2\x13.gridfield.v1.RangeR\tcancelled\x12\x12\n" +
+	"\x04kept\x18\x19 \x03(\fR\x04kept\x12\x1f\n" +
+	"\vretry_lease\x18\x1a \x01(\fR\n" +
+	"retryLease\x12\x1d\n" +
+	"\n" +
+	"retry_pins\x18\x1b \x01(\rR\tretryPins\x12\x12\n" +
+	"\x04logs\x18\x1c \x03(\fR\x04logs\x12\x18\n" +
+	"\aawaited\x18\x1d \x03(\x04R\aawaited\"E\n" +
 	"\x05State\x12\n" +
 	"\n" +
 	"\x06QUEUED\x10\x00\x12\v\n" +
@@ -1348,11 +2400,29 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"M\n" +
+	"\tCANCELLED\x10\x04\"\xdd\x01\n" +
+	"\x05Needs\x12\x12\n" +
+	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x16\n" +
+	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12(\n" +
+	"\x10time_limit_nanos\x18\x03 \x01(\x03R\x0etimeLimitNanos\x12\x1a\n" +
+	"\btogether\x18\x04 \x01(\bR\btogether\x12)\n" +
+	"\x05array\x18\x05 \x01(\v2\x13.gridfield.v1.RangeR\x05array\x12\x1d\n" +
+	"\n" +
+	"array_step\x18\x06 \x01(\rR\tarrayStep\x12\x18\n" +
+	"\aordered\x18\a \x01(\bR\aordered\"\xa8\x01\n" +
+	"\x03Use\x12\x1b\n" +
+	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1f\n" +
+	"\vslot_millis\x18\x02 \x01(\x03R\n" +
+	"slotMillis\x12\x1f\n" +
+	"\vpeak_memory\x18\x03 \x01(\x03R\n" +
+	"peakMemory\x12\x1f\n" +
+	"\vlocal_bytes\x18\x04 \x01(\x03R\n" +
+	"localBytes\x12!\n" +
+	"\fremote_bytes\x18\x05 \x01(\x03R\vremoteBytes\"M\n" +
 	"\tAttemptID\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xc5\x02\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xf9\x03\n" +
 	"\aOutcome\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -1365,7 +2435,17 @@ const file_jobs_proto_rawDesc = "" +
 	"\fstdout_bytes\x18\b \x01(\x03R\vstdoutBytes\x12!\n" +
 	"\fstderr_bytes\x18\t \x01(\x03R\vstderrBytes\x12\x1c\n" +
 	"\tunstarted\x18\n" +
-	" \x01(\bR\tunstarted\"\xcc\x02\n" +
+	" \x01(\bR\tunstarted\x123\n" +
+	"\x06killed\x18\v \x01(\x0e2\x1b.gridfield.v1.Outcome.LimitR\x06killed\x12\x16\n" +
+	"\x06signal\x18\f \x01(\rR\x06signal\x12\x1b\n" +
+	"\tcpu_nanos\x18\r \x01(\x03R\bcpuNanos\x12\x1f\n" +
+	"\vpeak_memory\x18\x0e \x01(\x03R\n" +
+	"peakMemory\"'\n" +
+	"\x05Limit\x12\b\n" +
+	"\x04NONE\x10\x00\x12\b\n" +
+	"\x04TIME\x10\x01\x12\n" +
+	"\n" +
+	"\x06MEMORY\x10\x02\"\xcd\x03\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -1379,7 +2459,14 @@ const file_jobs_proto_rawDesc = "" +
 	"\rstarted_nanos\x18\n" +
 	" \x01(\x03R\fstartedNanos\x12\x1f\n" +
 	"\vended_nanos\x18\v \x01(\x03R\n" +
-	"endedNanos\"Q\n" +
+	"endedNanos\x121\n" +
+	"\x06placed\x18\f \x01(\x0e2\x19.gridfield.v1.Task.PlacedR\x06placed\x12\x16\n" +
+	"\x06source\x18\r \x01(\fR\x06source\"4\n" +
+	"\x06Placed\x12\f\n" +
+	"\bANYWHERE\x10\x00\x12\b\n" +
+	"\x04NEAR\x10\x01\x12\a\n" +
+	"\x03FAR\x10\x02\x12\t\n" +
+	"\x05NAMED\x10\x03\"Q\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
@@ -1403,48 +2490,73 @@ func file_jobs_proto_rawDescGZIP() []byte {
 	return file_jobs_proto_rawDescData
 }
 
-var file_jobs_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_jobs_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_jobs_proto_goTypes = []any{
 	(Arg_Kind)(0),        // 0: gridfield.v1.Arg.Kind
-	(Source_Shape)(0),    // 1: gridfield.v1.Source.Shape
-	(Job_State)(0),       // 2: gridfield.v1.Job.State
-	(*Arg)(nil),          // 3: gridfield.v1.Arg
-	(*Range)(nil),        // 4: gridfield.v1.Range
-	(*JobSpec)(nil),      // 5: gridfield.v1.JobSpec
-	(*Source)(nil),       // 6: gridfield.v1.Source
-	(*JobPlan)(nil),      // 7: gridfield.v1.JobPlan
-	(*Job)(nil),          // 8: gridfield.v1.Job
-	(*AttemptID)(nil),    // 9: gridfield.v1.AttemptID
-	(*Outcome)(nil),      // 10: gridfield.v1.Outcome
-	(*Task)(nil),         // 11: gridfield.v1.Task
-	(*Stream)(nil),       // 12: gridfield.v1.Stream
-	(*StdioRequest)(nil), // 13: gridfield.v1.StdioRequest
-	(*Rule)(nil),         // 14: gridfield.v1.Rule
-	(*Fault)(nil),        // 15: gridfield.v1.Fault
-	(*SignedGrant)(nil),  // 16: gridfield.v1.SignedGrant
+	(Style_Label)(0),     // 1: gridfield.v1.Style.Label
+	(Source_Shape)(0),    // 2: gridfield.v1.Source.Shape
+	(Job_State)(0),       // 3: gridfield.v1.Job.State
+	(Outcome_Limit)(0),   // 4: gridfield.v1.Outcome.Limit
+	(Task_Placed)(0),     // 5: gridfield.v1.Task.Placed
+	(*Arg)(nil),          // 6: gridfield.v1.Arg
+	(*Range)(nil),        // 7: gridfield.v1.Range
+	(*Resource)(nil),     // 8: gridfield.v1.Resource
+	(*Terms)(nil),        // 9: gridfield.v1.Terms
+	(*Style)(nil),        // 10: gridfield.v1.Style
+	(*Derived)(nil),      // 11: gridfield.v1.Derived
+	(*Warning)(nil),      // 12: gridfield.v1.Warning
+	(*JobSpec)(nil),      // 13: gridfield.v1.JobSpec
+	(*Source)(nil),       // 14: gridfield.v1.Source
+	(*JobPlan)(nil),      // 15: gridfield.v1.JobPlan
+	(*Job)(nil),          // 16: gridfield.v1.Job
+	(*Needs)(nil),        // 17: gridfield.v1.Needs
+	(*Use)(nil),          // 18: gridfield.v1.Use
+	(*AttemptID)(nil),    // 19: gridfield.v1.AttemptID
+	(*Outcome)(nil),      // 20: gridfield.v1.Outcome
+	(*Task)(nil),         // 21: gridfield.v1.Task
+	(*Stream)(nil),       // 22: gridfield.v1.Stream
+	(*StdioRequest)(nil), // 23: gridfield.v1.StdioRequest
+	(*Rule)(nil),         // 24: gridfield.v1.Rule
+	(*Fault)(nil),        // 25: gridfield.v1.Fault
+	(*SignedGrant)(nil),  // 26: gridfield.v1.SignedGrant
 }
 var file_jobs_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Arg.kind:type_name -> gridfield.v1.Arg.Kind
-	3,  // 1: gridfield.v1.JobSpec.args:type_name -> gridfield.v1.Arg
-	4,  // 2: gridfield.v1.JobSpec.array:type_name -> gridfield.v1.Range
-	4,  // 3: gridfield.v1.JobSpec.only:type_name -> gridfield.v1.Range
-	1,  // 4: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
-	5,  // 5: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
-	6,  // 6: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
-	14, // 7: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
-	9,  // 8: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
-	2,  // 9: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
-	15, // 10: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
-	15, // 11: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
-	10, // 12: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
-	16, // 13: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
-	9,  // 14: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	8,  // 1: gridfield.v1.Terms.resources:type_name -> gridfield.v1.Resource
+	1,  // 2: gridfield.v1.Style.label:type_name -> gridfield.v1.Style.Label
+	6,  // 3: gridfield.v1.JobSpec.args:type_name -> gridfield.v1.Arg
+	7,  // 4: gridfield.v1.JobSpec.array:type_name -> gridfield.v1.Range
+	7,  // 5: gridfield.v1.JobSpec.only:type_name -> gridfield.v1.Range
+	9,  // 6: gridfield.v1.JobSpec.terms:type_name -> gridfield.v1.Terms
+	12, // 7: gridfield.v1.JobSpec.warnings:type_name -> gridfield.v1.Warning
+	10, // 8: gridfield.v1.JobSpec.style:type_name -> gridfield.v1.Style
+	11, // 9: gridfield.v1.JobSpec.derived:type_name -> gridfield.v1.Derived
+	2,  // 10: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
+	13, // 11: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
+	14, // 12: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
+	24, // 13: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
+	19, // 14: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
+	3,  // 15: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
+	25, // 16: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
+	18, // 17: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
+	21, // 18: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
+	9,  // 19: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
+	17, // 20: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
+	10, // 21: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
+	7,  // 22: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
+	7,  // 23: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
+	25, // 24: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
+	4,  // 25: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
+	20, // 26: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
+	5,  // 27: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
+	26, // 28: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
+	19, // 29: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -1453,14 +2565,14 @@ func file_jobs_proto_init() {
 		return
 	}
 	file_files_proto_init()
-	file_jobs_proto_msgTypes[2].OneofWrappers = []any{}
+	file_jobs_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   11,
+			NumEnums:      6,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1017,7 +1017,9 @@ type RunRequest struct {
 	Lost    []*LostOutput `protobuf:"bytes,5,rep,name=lost,proto3" json:"lost,omitempty"`
 	Abort   *Abort        `protobuf:"bytes,6,opt,name=abort,proto3" json:"abort,omitempty"`
 	// The output is not being read, or is again.
-	Blocked       *bool `protobuf:"varint,7,opt,name=blocked,proto3,oneof" json:"blocked,omitempty"`
+	Blocked *bool `protobuf:"varint,7,opt,name=blocked,proto3,oneof" json:"blocked,omitempty"`
+	// For SubmitJob.
+	Hold          bool `protobuf:"varint,8,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1097,6 +1099,13 @@ func (x *RunRequest) GetAbort() *Abort {
 func (x *RunRequest) GetBlocked() bool {
 	if x != nil && x.Blocked != nil {
 		return *x.Blocked
+	}
+	return false
+}
+
+func (x *RunRequest) GetHold() bool {
+	if x != nil {
+		return x.Hold
 	}
 	return false
 }
@@ -1604,7 +1613,7 @@ const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"meta.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\x1a\fledger.proto\x1a\x0ereplicas.proto\x1a\n" +
+	"jobs.proto\x1a\fledger.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\x1a\n" +
 	"tree.proto\"\a\n" +
 	"\x05Empty\"\x8f\x01\n" +
 	"\aWelcome\x12,\n" +
@@ -1674,7 +1683,7 @@ const file_meta_proto_rawDesc = "" +
 	"\x06quotas\x18\x03 \x03(\v2\x13.gridfield.v1.QuotaR\x06quotas\".\n" +
 	"\x06Issued\x12\x12\n" +
 	"\x04cert\x18\x01 \x01(\tR\x04cert\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"\x83\x02\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\x97\x02\n" +
 	"\n" +
 	"RunRequest\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12\x14\n" +
@@ -1683,7 +1692,8 @@ const file_meta_proto_rawDesc = "" +
 	"\aprinted\x18\x04 \x03(\rR\aprinted\x12,\n" +
 	"\x04lost\x18\x05 \x03(\v2\x18.gridfield.v1.LostOutputR\x04lost\x12)\n" +
 	"\x05abort\x18\x06 \x01(\v2\x13.gridfield.v1.AbortR\x05abort\x12\x1d\n" +
-	"\ablocked\x18\a \x01(\bH\x00R\ablocked\x88\x01\x01B\n" +
+	"\ablocked\x18\a \x01(\bH\x00R\ablocked\x88\x01\x01\x12\x12\n" +
+	"\x04hold\x18\b \x01(\bR\x04holdB\n" +
 	"\n" +
 	"\b_blocked\"`\n" +
 	"\n" +
@@ -1716,7 +1726,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\x96\r\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xd5\x11\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1746,9 +1756,21 @@ const file_meta_proto_rawDesc = "" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
 	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12:\n" +
 	"\x04Jobs\x12\x19.gridfield.v1.JobsRequest\x1a\x15.gridfield.v1.JobList0\x01\x120\n" +
-	"\x06GetJob\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x126\n" +
-	"\x05Tasks\x12\x13.gridfield.v1.JobID\x1a\x16.gridfield.v1.TaskList0\x01\x120\n" +
-	"\x06Cancel\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.JobB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\x06GetJob\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x12=\n" +
+	"\x05Tasks\x12\x1a.gridfield.v1.TasksRequest\x1a\x16.gridfield.v1.TaskList0\x01\x120\n" +
+	"\x06Cancel\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x128\n" +
+	"\tSubmitJob\x12\x18.gridfield.v1.RunRequest\x1a\x11.gridfield.v1.Job\x12.\n" +
+	"\x04Wait\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x126\n" +
+	"\n" +
+	"ControlJob\x12\x15.gridfield.v1.Control\x1a\x11.gridfield.v1.Job\x12/\n" +
+	"\x05Retry\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x125\n" +
+	"\aGetSpec\x12\x13.gridfield.v1.JobID\x1a\x15.gridfield.v1.JobSpec\x129\n" +
+	"\x04Logs\x12\x1a.gridfield.v1.TasksRequest\x1a\x15.gridfield.v1.LogPage\x125\n" +
+	"\x03Why\x12\x13.gridfield.v1.JobID\x1a\x19.gridfield.v1.Explanation\x12J\n" +
+	"\n" +
+	"Accounting\x12\x1f.gridfield.v1.AccountingRequest\x1a\x19.gridfield.v1.AccountRows0\x01\x126\n" +
+	"\x06Queues\x12\x13.gridfield.v1.Empty\x1a\x17.gridfield.v1.QueueList\x126\n" +
+	"\tSetPolicy\x12\x14.gridfield.v1.Policy\x1a\x13.gridfield.v1.EmptyB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_meta_proto_rawDescOnce sync.Once
@@ -1764,59 +1786,67 @@ func file_meta_proto_rawDescGZIP() []byte {
 
 var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_meta_proto_goTypes = []any{
-	(*Empty)(nil),         // 0: gridfield.v1.Empty
-	(*Welcome)(nil),       // 1: gridfield.v1.Welcome
-	(*ClusterStatus)(nil), // 2: gridfield.v1.ClusterStatus
-	(*NodeStatus)(nil),    // 3: gridfield.v1.NodeStatus
-	(*NodeList)(nil),      // 4: gridfield.v1.NodeList
-	(*SettingList)(nil),   // 5: gridfield.v1.SettingList
-	(*PathRequest)(nil),   // 6: gridfield.v1.PathRequest
-	(*Entries)(nil),       // 7: gridfield.v1.Entries
-	(*LeaseID)(nil),       // 8: gridfield.v1.LeaseID
-	(*OpenRequest)(nil),   // 9: gridfield.v1.OpenRequest
-	(*Opened)(nil),        // 10: gridfield.v1.Opened
-	(*LocateRequest)(nil), // 11: gridfield.v1.LocateRequest
-	(*PlaceRequest)(nil),  // 12: gridfield.v1.PlaceRequest
-	(*Changes)(nil),       // 13: gridfield.v1.Changes
-	(*Refusals)(nil),      // 14: gridfield.v1.Refusals
-	(*AccountList)(nil),   // 15: gridfield.v1.AccountList
-	(*Issued)(nil),        // 16: gridfield.v1.Issued
-	(*RunRequest)(nil),    // 17: gridfield.v1.RunRequest
-	(*LostOutput)(nil),    // 18: gridfield.v1.LostOutput
-	(*Abort)(nil),         // 19: gridfield.v1.Abort
-	(*RunEvent)(nil),      // 20: gridfield.v1.RunEvent
-	(*Accepted)(nil),      // 21: gridfield.v1.Accepted
-	(*TaskEvent)(nil),     // 22: gridfield.v1.TaskEvent
-	(*JobsRequest)(nil),   // 23: gridfield.v1.JobsRequest
-	(*JobID)(nil),         // 24: gridfield.v1.JobID
-	(*JobList)(nil),       // 25: gridfield.v1.JobList
-	(*TaskList)(nil),      // 26: gridfield.v1.TaskList
-	nil,                   // 27: gridfield.v1.Refusals.FaultsEntry
-	(*Ticket)(nil),        // 28: gridfield.v1.Ticket
-	(*Revoked)(nil),       // 29: gridfield.v1.Revoked
-	(*Node)(nil),          // 30: gridfield.v1.Node
-	(*Usage)(nil),         // 31: gridfield.v1.Usage
-	(*Setting)(nil),       // 32: gridfield.v1.Setting
-	(*Entry)(nil),         // 33: gridfield.v1.Entry
-	(*Page)(nil),          // 34: gridfield.v1.Page
-	(*Op)(nil),            // 35: gridfield.v1.Op
-	(*User)(nil),          // 36: gridfield.v1.User
-	(*Group)(nil),         // 37: gridfield.v1.Group
-	(*Quota)(nil),         // 38: gridfield.v1.Quota
-	(*JobSpec)(nil),       // 39: gridfield.v1.JobSpec
-	(*AttemptID)(nil),     // 40: gridfield.v1.AttemptID
-	(*Fault)(nil),         // 41: gridfield.v1.Fault
-	(*Job)(nil),           // 42: gridfield.v1.Job
-	(*SignedGrant)(nil),   // 43: gridfield.v1.SignedGrant
-	(*Task)(nil),          // 44: gridfield.v1.Task
-	(*Stream)(nil),        // 45: gridfield.v1.Stream
-	(*CheckRequest)(nil),  // 46: gridfield.v1.CheckRequest
-	(*MendRequest)(nil),   // 47: gridfield.v1.MendRequest
-	(*Drain)(nil),         // 48: gridfield.v1.Drain
-	(*NodeRemoval)(nil),   // 49: gridfield.v1.NodeRemoval
-	(*Xattrs)(nil),        // 50: gridfield.v1.Xattrs
-	(*Placement)(nil),     // 51: gridfield.v1.Placement
-	(*Progress)(nil),      // 52: gridfield.v1.Progress
+	(*Empty)(nil),             // 0: gridfield.v1.Empty
+	(*Welcome)(nil),           // 1: gridfield.v1.Welcome
+	(*ClusterStatus)(nil),     // 2: gridfield.v1.ClusterStatus
+	(*NodeStatus)(nil),        // 3: gridfield.v1.NodeStatus
+	(*NodeList)(nil),          // 4: gridfield.v1.NodeList
+	(*SettingList)(nil),       // 5: gridfield.v1.SettingList
+	(*PathRequest)(nil),       // 6: gridfield.v1.PathRequest
+	(*Entries)(nil),           // 7: gridfield.v1.Entries
+	(*LeaseID)(nil),           // 8: gridfield.v1.LeaseID
+	(*OpenRequest)(nil),       // 9: gridfield.v1.OpenRequest
+	(*Opened)(nil),            // 10: gridfield.v1.Opened
+	(*LocateRequest)(nil),     // 11: gridfield.v1.LocateRequest
+	(*PlaceRequest)(nil),      // 12: gridfield.v1.PlaceRequest
+	(*Changes)(nil),           // 13: gridfield.v1.Changes
+	(*Refusals)(nil),          // 14: gridfield.v1.Refusals
+	(*AccountList)(nil),       // 15: gridfield.v1.AccountList
+	(*Issued)(nil),            // 16: gridfield.v1.Issued
+	(*RunRequest)(nil),        // 17: gridfield.v1.RunRequest
+	(*LostOutput)(nil),        // 18: gridfield.v1.LostOutput
+	(*Abort)(nil),             // 19: gridfield.v1.Abort
+	(*RunEvent)(nil),          // 20: gridfield.v1.RunEvent
+	(*Accepted)(nil),          // 21: gridfield.v1.Accepted
+	(*TaskEvent)(nil),         // 22: gridfield.v1.TaskEvent
+	(*JobsRequest)(nil),       // 23: gridfield.v1.JobsRequest
+	(*JobID)(nil),             // 24: gridfield.v1.JobID
+	(*JobList)(nil),           // 25: gridfield.v1.JobList
+	(*TaskList)(nil),          // 26: gridfield.v1.TaskList
+	nil,                       // 27: gridfield.v1.Refusals.FaultsEntry
+	(*Ticket)(nil),            // 28: gridfield.v1.Ticket
+	(*Revoked)(nil),           // 29: gridfield.v1.Revoked
+	(*Node)(nil),              // 30: gridfield.v1.Node
+	(*Usage)(nil),             // 31: gridfield.v1.Usage
+	(*Setting)(nil),           // 32: gridfield.v1.Setting
+	(*Entry)(nil),             // 33: gridfield.v1.Entry
+	(*Page)(nil),              // 34: gridfield.v1.Page
+	(*Op)(nil),                // 35: gridfield.v1.Op
+	(*User)(nil),              // 36: gridfield.v1.User
+	(*Group)(nil),             // 37: gridfield.v1.Group
+	(*Quota)(nil),             // 38: gridfield.v1.Quota
+	(*JobSpec)(nil),           // 39: gridfield.v1.JobSpec
+	(*AttemptID)(nil),         // 40: gridfield.v1.AttemptID
+	(*Fault)(nil),             // 41: gridfield.v1.Fault
+	(*Job)(nil),               // 42: gridfield.v1.Job
+	(*SignedGrant)(nil),       // 43: gridfield.v1.SignedGrant
+	(*Task)(nil),              // 44: gridfield.v1.Task
+	(*Stream)(nil),            // 45: gridfield.v1.Stream
+	(*CheckRequest)(nil),      // 46: gridfield.v1.CheckRequest
+	(*MendRequest)(nil),       // 47: gridfield.v1.MendRequest
+	(*Drain)(nil),             // 48: gridfield.v1.Drain
+	(*NodeRemoval)(nil),       // 49: gridfield.v1.NodeRemoval
+	(*TasksRequest)(nil),      // 50: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 51: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 52: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 53: gridfield.v1.Policy
+	(*Xattrs)(nil),            // 54: gridfield.v1.Xattrs
+	(*Placement)(nil),         // 55: gridfield.v1.Placement
+	(*Progress)(nil),          // 56: gridfield.v1.Progress
+	(*LogPage)(nil),           // 57: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 58: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 59: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 60: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
 	28, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -1877,39 +1907,59 @@ var file_meta_proto_depIdxs = []int32{
 	17, // 55: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
 	23, // 56: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
 	24, // 57: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	24, // 58: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.JobID
+	50, // 58: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
 	24, // 59: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	1,  // 60: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 61: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 62: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	5,  // 63: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 64: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	33, // 65: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 66: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 67: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 68: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	50, // 69: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 70: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 71: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	16, // 72: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 73: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	8,  // 74: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 75: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	34, // 76: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	51, // 77: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	52, // 78: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	52, // 79: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	52, // 80: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	52, // 81: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 82: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	20, // 83: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	20, // 84: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	25, // 85: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	42, // 86: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	26, // 87: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	42, // 88: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	60, // [60:89] is the sub-list for method output_type
-	31, // [31:60] is the sub-list for method input_type
+	17, // 60: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	24, // 61: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	51, // 62: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	24, // 63: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	24, // 64: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	50, // 65: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	24, // 66: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	52, // 67: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 68: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	53, // 69: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 70: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 71: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 72: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	5,  // 73: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 74: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	33, // 75: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 76: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 77: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 78: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	54, // 79: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 80: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 81: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	16, // 82: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 83: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	8,  // 84: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 85: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	34, // 86: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	55, // 87: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	56, // 88: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	56, // 89: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	56, // 90: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	56, // 91: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 92: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	20, // 93: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	20, // 94: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	25, // 95: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	42, // 96: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	26, // 97: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	42, // 98: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	42, // 99: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	42, // 100: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	42, // 101: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	42, // 102: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	39, // 103: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	57, // 104: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	58, // 105: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	59, // 106: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	60, // 107: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 108: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	70, // [70:109] is the sub-list for method output_type
+	31, // [31:70] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -1923,6 +1973,7 @@ func file_meta_proto_init() {
 	file_files_proto_init()
 	file_jobs_proto_init()
 	file_ledger_proto_init()
+	file_queue_proto_init()
 	file_replicas_proto_init()
 	file_tree_proto_init()
 	file_meta_proto_msgTypes[17].OneofWrappers = []any{}

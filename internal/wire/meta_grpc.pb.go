@@ -50,6 +50,16 @@ const (
 	Meta_GetJob_FullMethodName     = "/gridfield.v1.Meta/GetJob"
 	Meta_Tasks_FullMethodName      = "/gridfield.v1.Meta/Tasks"
 	Meta_Cancel_FullMethodName     = "/gridfield.v1.Meta/Cancel"
+	Meta_SubmitJob_FullMethodName  = "/gridfield.v1.Meta/SubmitJob"
+	Meta_Wait_FullMethodName       = "/gridfield.v1.Meta/Wait"
+	Meta_ControlJob_FullMethodName = "/gridfield.v1.Meta/ControlJob"
+	Meta_Retry_FullMethodName      = "/gridfield.v1.Meta/Retry"
+	Meta_GetSpec_FullMethodName    = "/gridfield.v1.Meta/GetSpec"
+	Meta_Logs_FullMethodName       = "/gridfield.v1.Meta/Logs"
+	Meta_Why_FullMethodName        = "/gridfield.v1.Meta/Why"
+	Meta_Accounting_FullMethodName = "/gridfield.v1.Meta/Accounting"
+	Meta_Queues_FullMethodName     = "/gridfield.v1.Meta/Queues"
+	Meta_SetPolicy_FullMethodName  = "/gridfield.v1.Meta/SetPolicy"
 )
 
 // MetaClient is the client API for Meta service.
@@ -89,8 +99,19 @@ type MetaClient interface {
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
 	Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error)
 	GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
-	Tasks(ctx context.Context, in *JobID, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error)
+	Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error)
 	Cancel(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
+	// SubmitJob returns when the job is in the synced log. It needs no client after that.
+	SubmitJob(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*Job, error)
+	Wait(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
+	ControlJob(ctx context.Context, in *Control, opts ...grpc.CallOption) (*Job, error)
+	Retry(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
+	GetSpec(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*JobSpec, error)
+	Logs(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (*LogPage, error)
+	Why(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Explanation, error)
+	Accounting(ctx context.Context, in *AccountingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AccountRows], error)
+	Queues(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*QueueList, error)
+	SetPolicy(ctx context.Context, in *Policy, opts ...grpc.CallOption) (*Empty, error)
 }
 
 type metaClient struct {
@@ -458,13 +479,13 @@ func (c *metaClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 	return out, nil
 }
 
-func (c *metaClient) Tasks(ctx context.Context, in *JobID, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
+func (c *metaClient) Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_Tasks_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[JobID, TaskList]{ClientStream: stream}
+	x := &grpc.GenericClientStream[TasksRequest, TaskList]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -481,6 +502,115 @@ func (c *metaClient) Cancel(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Job)
 	err := c.cc.Invoke(ctx, Meta_Cancel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) SubmitJob(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Meta_SubmitJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Wait(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Meta_Wait_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) ControlJob(ctx context.Context, in *Control, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Meta_ControlJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Retry(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, Meta_Retry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) GetSpec(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*JobSpec, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JobSpec)
+	err := c.cc.Invoke(ctx, Meta_GetSpec_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Logs(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (*LogPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LogPage)
+	err := c.cc.Invoke(ctx, Meta_Logs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Why(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Explanation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Explanation)
+	err := c.cc.Invoke(ctx, Meta_Why_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Accounting(ctx context.Context, in *AccountingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AccountRows], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[12], Meta_Accounting_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AccountingRequest, AccountRows]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_AccountingClient = grpc.ServerStreamingClient[AccountRows]
+
+func (c *metaClient) Queues(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*QueueList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(QueueList)
+	err := c.cc.Invoke(ctx, Meta_Queues_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) SetPolicy(ctx context.Context, in *Policy, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Meta_SetPolicy_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -524,8 +654,19 @@ type MetaServer interface {
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
 	Jobs(*JobsRequest, grpc.ServerStreamingServer[JobList]) error
 	GetJob(context.Context, *JobID) (*Job, error)
-	Tasks(*JobID, grpc.ServerStreamingServer[TaskList]) error
+	Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskList]) error
 	Cancel(context.Context, *JobID) (*Job, error)
+	// SubmitJob returns when the job is in the synced log. It needs no client after that.
+	SubmitJob(context.Context, *RunRequest) (*Job, error)
+	Wait(context.Context, *JobID) (*Job, error)
+	ControlJob(context.Context, *Control) (*Job, error)
+	Retry(context.Context, *JobID) (*Job, error)
+	GetSpec(context.Context, *JobID) (*JobSpec, error)
+	Logs(context.Context, *TasksRequest) (*LogPage, error)
+	Why(context.Context, *JobID) (*Explanation, error)
+	Accounting(*AccountingRequest, grpc.ServerStreamingServer[AccountRows]) error
+	Queues(context.Context, *Empty) (*QueueList, error)
+	SetPolicy(context.Context, *Policy) (*Empty, error)
 	mustEmbedUnimplementedMetaServer()
 }
 
@@ -617,11 +758,41 @@ func (UnimplementedMetaServer) Jobs(*JobsRequest, grpc.ServerStreamingServer[Job
 func (UnimplementedMetaServer) GetJob(context.Context, *JobID) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
 }
-func (UnimplementedMetaServer) Tasks(*JobID, grpc.ServerStreamingServer[TaskList]) error {
+func (UnimplementedMetaServer) Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskList]) error {
 	return status.Error(codes.Unimplemented, "method Tasks not implemented")
 }
 func (UnimplementedMetaServer) Cancel(context.Context, *JobID) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
+}
+func (UnimplementedMetaServer) SubmitJob(context.Context, *RunRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method SubmitJob not implemented")
+}
+func (UnimplementedMetaServer) Wait(context.Context, *JobID) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
+}
+func (UnimplementedMetaServer) ControlJob(context.Context, *Control) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method ControlJob not implemented")
+}
+func (UnimplementedMetaServer) Retry(context.Context, *JobID) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
+}
+func (UnimplementedMetaServer) GetSpec(context.Context, *JobID) (*JobSpec, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSpec not implemented")
+}
+func (UnimplementedMetaServer) Logs(context.Context, *TasksRequest) (*LogPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method Logs not implemented")
+}
+func (UnimplementedMetaServer) Why(context.Context, *JobID) (*Explanation, error) {
+	return nil, status.Error(codes.Unimplemented, "method Why not implemented")
+}
+func (UnimplementedMetaServer) Accounting(*AccountingRequest, grpc.ServerStreamingServer[AccountRows]) error {
+	return status.Error(codes.Unimplemented, "method Accounting not implemented")
+}
+func (UnimplementedMetaServer) Queues(context.Context, *Empty) (*QueueList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Queues not implemented")
+}
+func (UnimplementedMetaServer) SetPolicy(context.Context, *Policy) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetPolicy not implemented")
 }
 func (UnimplementedMetaServer) mustEmbedUnimplementedMetaServer() {}
 func (UnimplementedMetaServer) testEmbeddedByValue()              {}
@@ -1046,11 +1217,11 @@ func _Meta_GetJob_Handler(srv interface{}, ctx context.Context, dec func(interfa
 }
 
 func _Meta_Tasks_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(JobID)
+	m := new(TasksRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(MetaServer).Tasks(m, &grpc.GenericServerStream[JobID, TaskList]{ServerStream: stream})
+	return srv.(MetaServer).Tasks(m, &grpc.GenericServerStream[TasksRequest, TaskList]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
@@ -1070,6 +1241,179 @@ func _Meta_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MetaServer).Cancel(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_SubmitJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).SubmitJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_SubmitJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).SubmitJob(ctx, req.(*RunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Wait_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Wait(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Wait_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Wait(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_ControlJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Control)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).ControlJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_ControlJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).ControlJob(ctx, req.(*Control))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Retry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Retry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Retry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Retry(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_GetSpec_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).GetSpec(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_GetSpec_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).GetSpec(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Logs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TasksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Logs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Logs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Logs(ctx, req.(*TasksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Why_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Why(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Why_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Why(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Accounting_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(AccountingRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Accounting(m, &grpc.GenericServerStream[AccountingRequest, AccountRows]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_AccountingServer = grpc.ServerStreamingServer[AccountRows]
+
+func _Meta_Queues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Queues(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Queues_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Queues(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_SetPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Policy)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).SetPolicy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_SetPolicy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).SetPolicy(ctx, req.(*Policy))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1149,6 +1493,42 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Cancel",
 			Handler:    _Meta_Cancel_Handler,
 		},
+		{
+			MethodName: "SubmitJob",
+			Handler:    _Meta_SubmitJob_Handler,
+		},
+		{
+			MethodName: "Wait",
+			Handler:    _Meta_Wait_Handler,
+		},
+		{
+			MethodName: "ControlJob",
+			Handler:    _Meta_ControlJob_Handler,
+		},
+		{
+			MethodName: "Retry",
+			Handler:    _Meta_Retry_Handler,
+		},
+		{
+			MethodName: "GetSpec",
+			Handler:    _Meta_GetSpec_Handler,
+		},
+		{
+			MethodName: "Logs",
+			Handler:    _Meta_Logs_Handler,
+		},
+		{
+			MethodName: "Why",
+			Handler:    _Meta_Why_Handler,
+		},
+		{
+			MethodName: "Queues",
+			Handler:    _Meta_Queues_Handler,
+		},
+		{
+			MethodName: "SetPolicy",
+			Handler:    _Meta_SetPolicy_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -1211,6 +1591,11 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Tasks",
 			Handler:       _Meta_Tasks_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Accounting",
+			Handler:       _Meta_Accounting_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -491,12 +491,16 @@ type Launch struct {
 	Shipped      *StagedFile   `protobuf:"bytes,8,opt,name=shipped,proto3" json:"shipped,omitempty"`
 	Program      *StagedFile   `protobuf:"bytes,9,opt,name=program,proto3" json:"program,omitempty"`
 	// The fragments of those files.
-	Pages         []*Page    `protobuf:"bytes,10,rep,name=pages,proto3" json:"pages,omitempty"`
-	Outputs       []*Output  `protobuf:"bytes,11,rep,name=outputs,proto3" json:"outputs,omitempty"`
-	Lease         []byte     `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
-	Placement     *Placement `protobuf:"bytes,13,opt,name=placement,proto3" json:"placement,omitempty"`
-	User          string     `protobuf:"bytes,14,opt,name=user,proto3" json:"user,omitempty"`
-	Account       string     `protobuf:"bytes,15,opt,name=account,proto3" json:"account,omitempty"`
+	Pages     []*Page    `protobuf:"bytes,10,rep,name=pages,proto3" json:"pages,omitempty"`
+	Outputs   []*Output  `protobuf:"bytes,11,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	Lease     []byte     `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
+	Placement *Placement `protobuf:"bytes,13,opt,name=placement,proto3" json:"placement,omitempty"`
+	User      string     `protobuf:"bytes,14,opt,name=user,proto3" json:"user,omitempty"`
+	Account   string     `protobuf:"bytes,15,opt,name=account,proto3" json:"account,omitempty"`
+	// No client reads the tasks' streams: whatever goes to no output or file is stored, as their logs.
+	// With no placement, or too few nodes, a log settles for the copy on its own node.
+	Logged        bool       `protobuf:"varint,16,opt,name=logged,proto3" json:"logged,omitempty"`
+	LogPlacement  *Placement `protobuf:"bytes,17,opt,name=log_placement,json=logPlacement,proto3" json:"log_placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +640,20 @@ func (x *Launch) GetAccount() string {
 	return ""
 }
 
+func (x *Launch) GetLogged() bool {
+	if x != nil {
+		return x.Logged
+	}
+	return false
+}
+
+func (x *Launch) GetLogPlacement() *Placement {
+	if x != nil {
+		return x.LogPlacement
+	}
+	return nil
+}
+
 // Word is one argument as a node builds it: text, then a local path.
 type Word struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -645,6 +663,7 @@ type Word struct {
 	//	*Word_Input
 	//	*Word_Staged
 	//	*Word_Output
+	//	*Word_Script
 	Path          isWord_Path `protobuf_oneof:"path"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -721,6 +740,15 @@ func (x *Word) GetOutput() uint32 {
 	return 0
 }
 
+func (x *Word) GetScript() bool {
+	if x != nil {
+		if x, ok := x.Path.(*Word_Script); ok {
+			return x.Script
+		}
+	}
+	return false
+}
+
 type isWord_Path interface {
 	isWord_Path()
 }
@@ -737,11 +765,17 @@ type Word_Output struct {
 	Output uint32 `protobuf:"varint,4,opt,name=output,proto3,oneof"`
 }
 
+type Word_Script struct {
+	Script bool `protobuf:"varint,5,opt,name=script,proto3,oneof"`
+}
+
 func (*Word_Input) isWord_Path() {}
 
 func (*Word_Staged) isWord_Path() {}
 
 func (*Word_Output) isWord_Path() {}
+
+func (*Word_Script) isWord_Path() {}
 
 // StagedFile is a file or directory that every task can read, named within the job's directory.
 type StagedFile struct {
@@ -973,7 +1007,7 @@ type Start struct {
 	Stdin     bool `protobuf:"varint,9,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// Lets the task act for its user while this attempt runs.
 	Token string `protobuf:"bytes,10,opt,name=token,proto3" json:"token,omitempty"`
-	// The node itself, if the task stores outputs.
+	// The node itself, if the task stores outputs or logs.
 	Node          *Peer `protobuf:"bytes,11,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1155,9 +1189,12 @@ type TaskReport struct {
 	Stdout *Stream                `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	Stderr *Stream                `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	// It waits for room to spool its output.
-	Stalled       bool        `protobuf:"varint,4,opt,name=stalled,proto3" json:"stalled,omitempty"`
-	Outcome       *Outcome    `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	Outputs       []*Fragment `protobuf:"bytes,6,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	Stalled bool        `protobuf:"varint,4,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	Outcome *Outcome    `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Outputs []*Fragment `protobuf:"bytes,6,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Durable, whatever the exit code. An empty log is left out.
+	StdoutLog     *Fragment `protobuf:"bytes,7,opt,name=stdout_log,json=stdoutLog,proto3" json:"stdout_log,omitempty"`
+	StderrLog     *Fragment `protobuf:"bytes,8,opt,name=stderr_log,json=stderrLog,proto3" json:"stderr_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1230,6 +1267,20 @@ func (x *TaskReport) GetOutcome() *Outcome {
 func (x *TaskReport) GetOutputs() []*Fragment {
 	if x != nil {
 		return x.Outputs
+	}
+	return nil
+}
+
+func (x *TaskReport) GetStdoutLog() *Fragment {
+	if x != nil {
+		return x.StdoutLog
+	}
+	return nil
+}
+
+func (x *TaskReport) GetStderrLog() *Fragment {
+	if x != nil {
+		return x.StderrLog
 	}
 	return nil
 }
@@ -1656,7 +1707,7 @@ const file_tree_proto_rawDesc = "" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
-	"identities\"\xc8\x04\n" +
+	"identities\"\x9e\x05\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
@@ -1673,13 +1724,16 @@ const file_tree_proto_rawDesc = "" +
 	"\x05lease\x18\f \x01(\fR\x05lease\x125\n" +
 	"\tplacement\x18\r \x01(\v2\x17.gridfield.v1.PlacementR\tplacement\x12\x12\n" +
 	"\x04user\x18\x0e \x01(\tR\x04user\x12\x18\n" +
-	"\aaccount\x18\x0f \x01(\tR\aaccountB\x11\n" +
-	"\x0f_input_on_stdin\"n\n" +
+	"\aaccount\x18\x0f \x01(\tR\aaccount\x12\x16\n" +
+	"\x06logged\x18\x10 \x01(\bR\x06logged\x12<\n" +
+	"\rlog_placement\x18\x11 \x01(\v2\x17.gridfield.v1.PlacementR\flogPlacementB\x11\n" +
+	"\x0f_input_on_stdin\"\x88\x01\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +
 	"\x05input\x18\x02 \x01(\rH\x00R\x05input\x12\x18\n" +
 	"\x06staged\x18\x03 \x01(\fH\x00R\x06staged\x12\x18\n" +
-	"\x06output\x18\x04 \x01(\rH\x00R\x06outputB\x06\n" +
+	"\x06output\x18\x04 \x01(\rH\x00R\x06output\x12\x18\n" +
+	"\x06script\x18\x05 \x01(\bH\x00R\x06scriptB\x06\n" +
 	"\x04path\"\xec\x01\n" +
 	"\n" +
 	"StagedFile\x12\x12\n" +
@@ -1718,7 +1772,7 @@ const file_tree_proto_rawDesc = "" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.gridfield.v1.UsageR\x05usage\x125\n" +
 	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\x124\n" +
-	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\"\x8e\x02\n" +
+	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\"\xfc\x02\n" +
 	"\n" +
 	"TaskReport\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12,\n" +
@@ -1726,7 +1780,11 @@ const file_tree_proto_rawDesc = "" +
 	"\x06stderr\x18\x03 \x01(\v2\x14.gridfield.v1.StreamR\x06stderr\x12\x18\n" +
 	"\astalled\x18\x04 \x01(\bR\astalled\x12/\n" +
 	"\aoutcome\x18\x05 \x01(\v2\x15.gridfield.v1.OutcomeR\aoutcome\x120\n" +
-	"\aoutputs\x18\x06 \x03(\v2\x16.gridfield.v1.FragmentR\aoutputs\"\xa4\x01\n" +
+	"\aoutputs\x18\x06 \x03(\v2\x16.gridfield.v1.FragmentR\aoutputs\x125\n" +
+	"\n" +
+	"stdout_log\x18\a \x01(\v2\x16.gridfield.v1.FragmentR\tstdoutLog\x125\n" +
+	"\n" +
+	"stderr_log\x18\b \x01(\v2\x16.gridfield.v1.FragmentR\tstderrLog\"\xa4\x01\n" +
 	"\tInventory\x12\x12\n" +
 	"\x04held\x18\x01 \x03(\fR\x04held\x120\n" +
 	"\adamaged\x18\x02 \x03(\v2\x16.gridfield.v1.FragmentR\adamaged\x12)\n" +
@@ -1823,31 +1881,34 @@ var file_tree_proto_depIdxs = []int32{
 	25, // 16: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
 	10, // 17: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
 	26, // 18: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	25, // 19: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	23, // 20: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	11, // 21: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	22, // 22: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	14, // 23: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	27, // 24: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	15, // 25: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	20, // 26: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	23, // 27: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	28, // 28: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	28, // 29: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	29, // 30: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	30, // 31: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	30, // 32: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	16, // 33: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	17, // 34: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	17, // 35: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	25, // 36: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	21, // 37: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	31, // 38: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	26, // 19: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	25, // 20: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	23, // 21: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	11, // 22: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	22, // 23: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	14, // 24: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	27, // 25: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	15, // 26: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	20, // 27: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	23, // 28: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	28, // 29: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	28, // 30: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	29, // 31: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	30, // 32: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	30, // 33: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	30, // 34: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	30, // 35: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	16, // 36: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	17, // 37: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	17, // 38: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	25, // 39: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	21, // 40: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	31, // 41: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -1862,6 +1923,7 @@ func file_tree_proto_init() {
 		(*Word_Input)(nil),
 		(*Word_Staged)(nil),
 		(*Word_Output)(nil),
+		(*Word_Script)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

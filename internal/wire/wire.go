@@ -34,9 +34,14 @@ const (
 	MaxCopies = 16
 	// MaxSiteName bounds the name of a site.
 	MaxSiteName = 255
+	// MaxScript bounds a script that travels with its job.
+	MaxScript = 1 << 20
 	// HeadSize is how much of each stream of a task may ride up the tree.
 	HeadSize = 64 << 10
 )
+
+// DefaultQueue is the queue of a job that names none. It always exists.
+const DefaultQueue = "default"
 
 // Exit codes that are not a program's own.
 const (
@@ -93,6 +98,12 @@ func (i *Inode) IsFile() bool { return i != nil && !i.Dir && i.Target == nil }
 
 // Absent reports whether the fragment stands for an empty file, and so has no replica and needs none.
 func (f *Fragment) Absent() bool { return f.Id == nil }
+
+// Word returns the argument as a user writes it.
+func (a *Arg) Word() string {
+	prefixes := map[Arg_Kind]string{Arg_FILE: "gf:", Arg_PARTS: "gfparts:", Arg_OUT: "gfout:", Arg_SCRIPT: "SCRIPT"}
+	return string(a.Text) + prefixes[a.Kind] + string(a.Path)
+}
 
 // Over reports whether the job has reached its final state.
 func (j *Job) Over() bool { return j.GetState() > Job_RUNNING }

@@ -34,6 +34,8 @@ func (l *Layout) bind(inputs []string, sources map[string]source) error {
 		switch wanted := (request{arg.Kind, string(arg.Path)}); {
 		case arg.Kind == wire.Arg_TEXT:
 			l.Words = append(l.Words, &wire.Word{Text: arg.Text})
+		case arg.Kind == wire.Arg_SCRIPT:
+			l.Words = append(l.Words, &wire.Word{Text: arg.Text, Path: &wire.Word_Script{Script: true}})
 		case arg.Kind == wire.Arg_OUT:
 			l.Words = append(l.Words, &wire.Word{Text: arg.Text, Path: &wire.Word_Output{Output: uint32(outputIndex(l.Outputs, arg.Path))}})
 		case arg.Kind == wire.Arg_FILE && slices.Contains(inputs, wanted.path) && i > 0:

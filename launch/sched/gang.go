@@ -1,5 +1,7 @@
 package sched
 
+import "gridfield/internal/wire"
+
 // Gang is ranks that get all their slots at once, or none.
 type Gang struct {
 	Size int
@@ -15,13 +17,21 @@ func (j *Job) EnqueueGang(gang Gang) { j.gang = &gang }
 // HasGang reports whether a gang is waiting.
 func (j *Job) HasGang() bool { return j.gang != nil }
 
-// Fits reports whether the job's waiting tasks could start if every node that is up were idle.
-func (s *Scheduler) Fits(j *Job) bool {
-	if j.gang == nil {
-		_, most := s.Slots()
-		return j.CPUs <= most
+// Fits says why the job's waiting tasks could not start even if every node that is not Out were idle.
+func (s *Scheduler) Fits(j *Job) error {
+	switch total, most := s.Slots(); {
+	case total == 0:
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
+	case j.CPUs > most:
+		return wire.Faultf(wire.Fault_LIMIT, "a task needs %d slots, and the largest node has %d", j.CPUs, most)
+	case j.gang == nil || s.deal(j, func(n *node) int { return n.slots }) != nil:
+		return nil
+	case j.gang.PerNode*j.CPUs > most:
+		return wire.Faultf(wire.Fault_LIMIT, "--ppn %d needs %d slots on a node, and the largest has %d", j.gang.PerNode, j.gang.PerNode*j.CPUs, most)
+	default:
+		return wire.Faultf(wire.Fault_LIMIT, "%d ranks can never start together as asked: they need %d slots, "+
+			"and the nodes that are up have %d, at most %d each; see: gf nodes", j.gang.Size, j.gang.Size*j.CPUs, total, most)
 	}
-	return s.deal(j, func(n *node) int { return n.slots }) != nil
 }
 
 func (p *planner) placeGang(j *Job) bool {

@@ -3,6 +3,8 @@ package sched
 import (
 	"container/heap"
 	"time"
+
+	"gridfield/internal/wire"
 )
 
 // Job is a set of tasks with the same needs.
@@ -11,6 +13,18 @@ type Job struct {
 	CPUs int
 	// Nested jobs were started by a task, and may use lent slots.
 	Nested bool
+
+	User, Queue string
+	// Priority orders one user's jobs, and then an earlier Deadline does.
+	Priority int
+	Deadline time.Time
+	// Interactive is set if someone waits for it.
+	Interactive bool
+	// Memory and Resources are, like CPUs, for each task. Limit is the longest that one runs, or 0 if that is not known.
+	Memory     int64
+	Resources  []*wire.Resource
+	Limit      time.Duration
+	MaxRunning int
 
 	running int
 	// held is its slots on each node. While it is resting, other jobs may use them too.
@@ -65,7 +79,8 @@ func (j *Job) Withdraw(index int) bool {
 	return w != nil
 }
 
-func (j *Job) waiting() bool { return len(j.pending) > 0 }
+// Waiting returns how many tasks wait for a slot, apart from a gang.
+func (j *Job) Waiting() int { return len(j.pending) }
 
 func (j *Job) take(w *waiter) int {
 	w.taken = true

@@ -27,6 +27,7 @@ type Placement struct {
 	Job   *Job
 	Index int
 	Node  NodeID
+	Start time.Time
 }
 
 type node struct {
@@ -76,14 +77,32 @@ func (s *Scheduler) node(id NodeID) *node {
 	return s.nodes[i]
 }
 
-// SetNode sets a node's slots, which are 0 while it is down, and whether it can take orders now.
-func (s *Scheduler) SetNode(id NodeID, slots int, ready bool) {
-	n := s.node(id)
-	n.slots, n.ready = slots, ready
+// State says whether a node can be given tasks.
+type State int
+
+// A node that is Away is expected back in a moment. One that is Out is down or draining.
+const (
+	Out State = iota
+	Away
+	Ready
+)
+
+// Node is what a node has for tasks. Of nodes that are as good as each other, the first by name is used first.
+type Node struct {
+	ID     NodeID
+	Name   string
+	Slots  int
+	Memory int64
+	State  State
 }
 
-// SetName sets a node's name. Of nodes that are as good as each other, the first by name is used first.
-func (s *Scheduler) SetName(id NodeID, name string) { s.node(id).name = name }
+// SetNode adds or changes a node. One that has left the cluster has no slots.
+func (s *Scheduler) SetNode(given Node) {
+	n := s.node(given.ID)
+	if n.name, n.slots, n.ready = given.Name, given.Slots, given.State == Ready; given.State == Out {
+		n.slots = 0
+	}
+}
 
 // Slots returns the slots of all nodes, and of the largest.
 func (s *Scheduler) Slots() (total, most int) {
@@ -109,10 +128,10 @@ func (s *Scheduler) Remove(j *Job) {
 }
 
 // Occupy takes slots for a task that is running already, even past the node's limit.
-func (s *Scheduler) Occupy(j *Job, id NodeID) { s.count(j, id, +1) }
+func (s *Scheduler) Occupy(p Placement) { s.count(p.Job, p.Node, +1) }
 
 // Release returns a task's slots.
-func (s *Scheduler) Release(j *Job, id NodeID) { s.count(j, id, -1) }
+func (s *Scheduler) Release(p Placement, _ time.Time) { s.count(p.Job, p.Node, -1) }
 
 func (s *Scheduler) count(j *Job, id NodeID, tasks int) {
 	if j.held == nil {
@@ -158,7 +177,7 @@ func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time
 			if j.gang != nil && !p.placeGang(j) && !nested {
 				break
 			}
-			if j.waiting() {
+			if j.Waiting() > 0 {
 				sharers = append(sharers, p.begin(j))
 			}
 		}
@@ -178,8 +197,9 @@ type planner struct {
 }
 
 func (p *planner) place(j *Job, index int, n *node) {
-	p.Occupy(j, n.id)
-	p.placements = append(p.placements, Placement{j, index, n.id})
+	placement := Placement{j, index, n.id, p.now}
+	p.Occupy(placement)
+	p.placements = append(p.placements, placement)
 }
 
 // open returns the nodes with room for a task of j, the emptiest first.

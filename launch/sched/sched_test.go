@@ -15,7 +15,7 @@ var start = time.Unix(1000, 0)
 func cluster(slots ...int) *Scheduler {
 	s := &Scheduler{LocalityWait: time.Second}
 	for i, n := range slots {
-		s.SetNode(NodeID(i+1), n, true)
+		s.SetNode(Node{ID: NodeID(i + 1), Slots: n, State: Ready})
 	}
 	return s
 }
@@ -56,9 +56,9 @@ func TestTaskWaitsBrieflyForItsData(t *testing.T) {
 	}
 	expect(t, s, due.Add(-1), "")
 	expect(t, s, due, "1.1@1")
-	s.Release(j, 1)
+	s.Release(Placement{Job: j, Node: 1}, start)
 	expect(t, s, due.Add(time.Hour), "")
-	s.Release(j, 2)
+	s.Release(Placement{Job: j, Node: 2}, start)
 	expect(t, s, due.Add(time.Hour), "1.3@2")
 }
 
@@ -77,7 +77,7 @@ func TestJobsShareSlots(t *testing.T) {
 	add(s, 2, anywhere(9)...)
 	expect(t, s, start, "1.0@1 1.1@1 2.0@1 2.1@1")
 	add(s, 3, nil, nil).Withdraw(0)
-	s.Release(first, 1)
+	s.Release(Placement{Job: first, Node: 1}, start)
 	expect(t, s, start, "3.1@1")
 }
 
@@ -88,7 +88,7 @@ func TestGangShapes(t *testing.T) {
 	} {
 		s := cluster(2, 2)
 		j := add(s, 1)
-		if j.EnqueueGang(gang); s.Fits(j) != (want != "") {
+		if j.EnqueueGang(gang); (s.Fits(j) == nil) != (want != "") {
 			t.Errorf("%v: Fits is %v", gang, s.Fits(j))
 		}
 		expect(t, s, start, want)
@@ -102,7 +102,7 @@ func TestLaterJobsDoNotStarveAGang(t *testing.T) {
 	add(s, 2).EnqueueGang(Gang{Size: 2})
 	add(s, 3, nil)
 	expect(t, s, start, "")
-	s.Release(first, 1)
+	s.Release(Placement{Job: first, Node: 1}, start)
 	expect(t, s, start, "2.0@1 2.1@1")
 }
 
@@ -133,7 +133,7 @@ func (w *world) submit(t *rapid.T) {
 	if w.gangs[j] = rapid.Bool().Draw(t, "gang"); w.gangs[j] {
 		j.EnqueueGang(Gang{Size: size, PerNode: rapid.IntRange(0, 2).Draw(t, "ppn")})
 	}
-	if !w.Fits(j) {
+	if w.Fits(j) != nil {
 		t.Skip("the cluster is too small")
 	}
 	for i := range size {
@@ -151,7 +151,7 @@ func (w *world) finish(i int) {
 	p := w.running[i]
 	w.running = slices.Delete(w.running, i, i+1)
 	w.free[p.Node-1] += p.Job.CPUs
-	w.Release(p.Job, p.Node)
+	w.Release(p, start)
 }
 
 func (w *world) plan(t *rapid.T) time.Time {
@@ -182,7 +182,7 @@ func TestEveryTaskRunsOnceWithinTheSlots(t *testing.T) {
 		}
 		setReady := func(i int, ready bool) {
 			w.ready[i] = ready
-			w.SetNode(NodeID(i+1), slots[i], ready)
+			w.SetNode(Node{ID: NodeID(i + 1), Slots: slots[i], State: map[bool]State{false: Away, true: Ready}[ready]})
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"submit": w.submit,
@@ -225,7 +225,7 @@ func TestSmallTasksDoNotStarveAWideOne(t *testing.T) {
 	if placed, _ := s.Plan(start); placed != nil {
 		t.Fatalf("a later task took the slot that the wide one waits for: %+v", placed)
 	}
-	s.Release(first, 1)
+	s.Release(Placement{Job: first, Node: 1}, start)
 	if placed, _ := s.Plan(start); len(placed) != 1 || placed[0].Job != wide {
 		t.Fatalf("placed %+v", placed)
 	}

@@ -72,8 +72,10 @@ func (c *change) saveTask(op *wire.SaveTask) {
 		job.State = wire.Job_RUNNING
 	}
 	old, now := c.Task(op.Job, op.Task.Index).GetOutcome(), op.Task.Outcome
-	job.LocalBytes += now.GetLocalBytes() - old.GetLocalBytes()
-	job.RemoteBytes += now.GetRemoteBytes() - old.GetRemoteBytes()
+	job.Use = &wire.Use{
+		LocalBytes:  job.Use.GetLocalBytes() + now.GetLocalBytes() - old.GetLocalBytes(),
+		RemoteBytes: job.Use.GetRemoteBytes() + now.GetRemoteBytes() - old.GetRemoteBytes(),
+	}
 	if old != nil {
 		job.TasksFinished--
 	}

@@ -263,7 +263,7 @@ func TestJobOutputsAppearTogether(t *testing.T) {
 		l.view(t, func(tx *Tx) {
 			_, err := tx.As(admin).Stat("/out", true)
 			job := tx.Job(1)
-			equal(t, []any{job.State, err == nil, job.TasksFinished, job.LocalBytes}, []any{want, want == wire.Job_DONE, uint32(1), int64(7)})
+			equal(t, []any{job.State, err == nil, job.TasksFinished, job.Use.GetLocalBytes()}, []any{want, want == wire.Job_DONE, uint32(1), int64(7)})
 		})
 	}
 }
