@@ -35,6 +35,9 @@ func rm(c *call) error {
 	if c.has("f") {
 		c.hush = func(err error) bool { return errors.Is(err, fs.ErrNotExist) }
 	}
+	if c.has("DHNh") {
+		return rmReplicas(c)
+	}
 	matches, err := c.expand(c.operands)
 	if err != nil {
 		return err
@@ -44,6 +47,11 @@ func rm(c *call) error {
 			switch {
 			case names.EndsInDot(m.shown):
 				return fmt.Errorf("%s: to remove %s, name it in full", names.Quote(m.shown), names.Quote(m.Path))
+			case c.has("n") && (!m.IsDir() || c.has("rR")):
+				return c.eachMatch([]match{m}, true, func(doomed match, _ bool) error {
+					c.printf("%s\n", doomed.shown)
+					return nil
+				})
 			case !m.IsDir():
 				return b.Remove(c.Ctx, m.Path)
 			case c.has("rR"):

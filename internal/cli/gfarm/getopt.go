@@ -66,6 +66,20 @@ func (o *options) bundle(spec, letters string, rest []string) ([]string, error) 
 
 func unsupported(flag string) error { return cli.Usagef("%s is not supported", names.Quote(flag)) }
 
+func oneTooMany(operand string) error {
+	return cli.Usagef("%s is an operand too many", names.Quote(operand))
+}
+
+// values returns the value of each use of a flag.
+func (o options) values(letter string) (all []string) {
+	for _, f := range o.given {
+		if string(f.letter) == letter {
+			all = append(all, f.value)
+		}
+	}
+	return all
+}
+
 // last returns whichever of the flags came last, or the zero flag.
 func (o options) last(letters string) (found flag) {
 	for _, f := range o.given {

@@ -34,12 +34,19 @@ type command struct {
 }
 
 func commands() []command {
+	const (
+		repFlags = "D:H:N:S:h:j:mnqvx"
+		repUsage = "[-N COUNT] [-S DOMAIN] [-h HOSTFILE] [-D DOMAIN] [-H HOSTFILE] [-j N] PATH..."
+	)
 	return []command{
 		{name: "gfls", flags: "1ACFRSTadhilrt", usage: "[-1ACFRSTadhilrt] [PATH...]", most: anyNumber, run: ls, bare: true},
 		{name: "gfstat", flags: "cl", usage: "[-cl] PATH...", least: 1, most: anyNumber, run: stat, bare: true},
 		{name: "gfmkdir", flags: "p", usage: "[-p] DIR...", least: 1, most: anyNumber, run: mkdir},
 		{name: "gfrmdir", usage: "DIR...", least: 1, most: anyNumber, run: rmdir},
-		{name: "gfrm", flags: "Rfr", usage: "[-fr] PATH...", least: 1, most: anyNumber, run: rm, bare: true},
+		{
+			name: "gfrm", flags: "D:H:N:Rfh:nr", usage: "[-fnr] [-h HOST | -H HOSTFILE] [-D DOMAIN] [-N COUNT] PATH...",
+			least: 1, most: anyNumber, run: rm, bare: true,
+		},
 		{name: "gfmv", flags: "f", usage: "[-f] SRC... DST", least: 2, most: anyNumber, run: mv},
 		{name: "gfln", flags: "s", usage: "[-s] TARGET... NAME", least: 2, most: anyNumber, run: ln},
 		{name: "gfchmod", flags: "Rh", usage: "[-Rh] MODE PATH...", least: 2, most: anyNumber, run: chmod},
@@ -51,6 +58,12 @@ func commands() []command {
 		},
 		{name: "gfpcopy", flags: "BX:fj:pq", usage: "[-Bfpq] [-j N] [-X REGEXP] SRC DIR", least: 2, most: 2, run: pcopy, tidy: true},
 		{name: "gfwhere", flags: "I:Rlrs", usage: "[-lrs] [-I INDEX] PATH...", least: 1, most: anyNumber, run: where, bare: true},
+		{name: "gfrep", flags: repFlags + "I:", usage: "[-mnqvx] [-I INDEX] " + repUsage, least: 1, most: anyNumber, run: rep, bare: true},
+		{name: "gfprep", flags: repFlags + "B", usage: "[-Bmnqvx] " + repUsage, least: 1, most: anyNumber, run: prep, bare: true},
+		{
+			name: "gfncopy", flags: "S:crs:t:w", usage: "[-c] PATH, or {-s COUNT | -S SITE:COUNT,... | -r | -w [-t SECONDS]} PATH...",
+			least: 1, most: anyNumber, run: ncopy,
+		},
 		{name: "gfdf", flags: "HSahnr", usage: "[-HSahnr]", run: df},
 		{name: "gfhost", flags: "MUl", usage: "[-M | -l [-U]] [HOST...]", most: anyNumber, run: host},
 		{name: "gfsched", flags: "I:LN:Uf:ln:w", usage: "[-lw] [-n COUNT | -N COUNT] [-f FILE], or [-I INDEX] FILE", most: 1, run: sched},
@@ -126,7 +139,7 @@ func (c *call) start(args []string) (err error) {
 	case len(c.operands) < c.least:
 		return cli.Usagef("an operand is missing")
 	case c.most != anyNumber && len(c.operands) > c.most:
-		return cli.Usagef("%s is an operand too many", names.Quote(c.operands[c.most]))
+		return oneTooMany(c.operands[c.most])
 	}
 	if c.Cluster, err = client.New(); err != nil {
 		return err

@@ -26,7 +26,10 @@ func (c *call) nodesNamed(hosts []string) ([]client.Node, error) {
 	if err != nil || len(hosts) == 0 {
 		return all, err
 	}
-	var named []client.Node
+	return among(all, hosts)
+}
+
+func among(all []client.Node, hosts []string) (named []client.Node, _ error) {
 	for _, host := range hosts {
 		i := slices.IndexFunc(all, func(n client.Node) bool { return n.Name == host })
 		if i < 0 {

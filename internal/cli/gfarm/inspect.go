@@ -60,6 +60,8 @@ func (c *call) copies(e client.Entry) (fewest int, err error) {
 
 func isEmpty(f client.Fragment) bool { return f.Header+f.Size == 0 }
 
+func isLost(f client.Fragment) bool { return len(f.Nodes) == 0 && !isEmpty(f) }
+
 func (c *call) printStat(shown string, e client.Entry, copies int) {
 	const generation, stamp = 1, "2006-01-02 15:04:05.000000000 -0700"
 	kind := "regular file"
@@ -117,9 +119,9 @@ func checkIndex(file *client.File, index int) error {
 
 // printHolders prints as version 2 does for a file of one fragment, and else as version 1 does.
 func (c *call) printHolders(file *client.File, f client.Fragment) error {
-	if lost := len(f.Nodes) == 0 && !isEmpty(f); lost && file.Fragments == 1 {
+	if isLost(f) && file.Fragments == 1 {
 		return about(file.Path, errNoObject)
-	} else if lost {
+	} else if isLost(f) {
 		return fmt.Errorf("%s: %w", names.Fragment(file.Path, f.Index), errNoObject)
 	}
 	var label []string
