@@ -105,14 +105,17 @@ func (r race) run(runs int) (string, error) {
 	all := slices.DeleteFunc(append([]*contender{r.ours, r.floor}, r.peers...), func(c *contender) bool { return c == nil })
 	for range runs {
 		for _, c := range all {
-			var warmErr error
+			var took time.Duration
+			var err error
 			if c.reset != nil {
-				warmErr = c.reset()
+				err = c.reset()
 			} else {
-				_, warmErr = c.run()
+				_, err = c.run()
 			}
-			took, err := c.run()
-			if err := errors.Join(warmErr, err); err != nil {
+			if err == nil {
+				took, err = c.run()
+			}
+			if err != nil {
 				return "", fmt.Errorf("%s: %w", c.name, err)
 			}
 			c.times = append(c.times, took)

@@ -41,6 +41,8 @@ func rows() []row {
 		{"F5", "8,000 creates from 16 clients", creates},
 		{"F6", "one `stat` command", stat},
 		{"FM", "a million files of 1 byte, against 100,000", million},
+		{"R1", "2 copies again of 1 GiB in 16 fragments, from when 1 node of 4 is seen to be dead", repairLarge},
+		{"R2", "the same for 5,000 files of 4 KiB", repairSmall},
 		{"UP", "`gf up --nodes 4`", start},
 		{"MEM", "resident memory", memory},
 	}
