@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gridfield/internal/names"
+	"gridfield/internal/wire"
 )
 
 // NodeID names a node; 0 is none.
@@ -63,6 +64,9 @@ type Scheduler struct {
 	LocalityWait time.Duration
 	nodes        []*node // by ID
 	jobs         []*Job  // oldest first
+	queues       []Queue
+	resources    []*wire.Resource
+	past         map[string]time.Duration
 }
 
 func (s *Scheduler) find(id NodeID) (int, bool) {
