@@ -24,7 +24,7 @@ linters:
             - {pkg: sync, desc: a planner has no goroutine}
             - {pkg: math/rand, desc: a planner is deterministic}
         clients:
-          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/cmd/gfrun/**", "!$test"]
+          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/cmd/gfrun/**", "!$test"]
           deny:
             - {pkg: gridfield/meta, desc: clients link no server code}
             - {pkg: gridfield/launch, desc: clients link no server code}

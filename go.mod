@@ -27,6 +27,8 @@ require golang.org/x/time v0.16.0
 
 require github.com/anishathalye/porcupine v1.3.1
 
+require github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
+
 require (
 	github.com/armon/go-metrics v0.4.1 // indirect
 	github.com/boltdb/bolt v1.3.1 // indirect
