@@ -52,6 +52,9 @@ func (w *Writer) Add(block []byte, crc uint32) error {
 	return w.store.Room(stride)
 }
 
+// ReadAt reads back the blocks so far.
+func (w *Writer) ReadAt(p []byte, offset int64) (int, error) { return w.file.ReadAt(p, offset) }
+
 // Checksum returns the checksum of the blocks so far.
 func (w *Writer) Checksum() uint32 { return w.sums.Checksum() }
 

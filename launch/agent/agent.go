@@ -46,6 +46,9 @@ type Agent struct {
 	guard   *guard
 	null    *os.File
 	running sync.WaitGroup
+	// alive ends when the agent closes. It bounds the work that outlasts a stopped task.
+	alive context.Context
+	die   context.CancelFunc
 
 	mu    sync.Mutex
 	jobs  map[uint64]*job
@@ -88,6 +91,7 @@ func New(config Config) (*Agent, error) {
 		spools: &spool.Area{Dir: filepath.Join(config.Dir, "spool"), Room: config.Store.Room},
 		cache:  newCache(filepath.Join(config.Dir, "cache"), config.Store),
 	}
+	a.alive, a.die = context.WithCancel(context.Background())
 	var err error
 	if a.runner, err = proc.NewRunner(config.Dir); err != nil {
 		return nil, err
@@ -110,6 +114,7 @@ func (a *Agent) Close() error {
 		a.endJob(id)
 	}
 	a.mu.Unlock()
+	a.die()
 	a.running.Wait()
 	return Sweep(a.Dir)
 }
@@ -169,8 +174,14 @@ func (a *Agent) forget(t *task) {
 	}
 	delete(t.job.tasks, t)
 	if t.forgotten = true; t.result != nil {
-		delete(a.tasks, t.Id.Key())
+		a.drop(t)
 	}
+}
+
+// drop lets go of a task that has both ended and been forgotten.
+func (a *Agent) drop(t *task) {
+	delete(a.tasks, t.Id.Key())
+	t.closeLogs()
 }
 
 func (a *Agent) endJob(id uint64) {
@@ -188,7 +199,7 @@ func (a *Agent) endJob(id uint64) {
 func (a *Agent) finish(t *task, result *wire.TaskReport) {
 	a.mu.Lock()
 	if t.result = result; t.forgotten {
-		delete(a.tasks, t.Id.Key())
+		a.drop(t)
 	}
 	a.mu.Unlock()
 	a.notice(t, true)

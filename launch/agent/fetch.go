@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"gridfield/fsnode/store"
 	"gridfield/internal/names"
@@ -137,6 +138,28 @@ func (f *fetcher) shipped() (err error) {
 		s.program, err = f.fetch(launch.Program, path.Join("program", path.Base(program)), executable)
 	}
 	return err
+}
+
+func hasScript(launch *wire.Launch) bool {
+	return slices.ContainsFunc(launch.Words, (*wire.Word).GetScript)
+}
+
+// script writes out the script that came with the job.
+func (f *fetcher) script() error {
+	if !hasScript(f.launch) {
+		return nil
+	}
+	file := &wire.StagedFile{Name: []byte("script"), Source: []byte("the script")}
+	name, text := path.Join(f.staged.name, string(file.Name)), f.launch.Spec.Script
+	f.staged.script = f.View.seen(name)
+	if err := cmp.Or(f.cache.makeRoom(int64(len(text))), os.MkdirAll(f.View.made(f.staged.name), 0o700)); err != nil {
+		return err
+	}
+	// A process that was forked meanwhile would hold the file open for writing, and so keep it from being run.
+	syscall.ForkLock.RLock()
+	err := os.WriteFile(f.View.made(name), text, executable)
+	syscall.ForkLock.RUnlock()
+	return cmp.Or(err, f.note(file))
 }
 
 func (f *fetcher) fetch(file *wire.StagedFile, name string, mode os.FileMode) (string, error) {

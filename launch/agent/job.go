@@ -27,6 +27,8 @@ type job struct {
 	tasks map[*task]bool
 	busy  sync.WaitGroup
 
+	smallLogs logQueue
+
 	mu       sync.Mutex
 	staged   *staged
 	stagings []string
@@ -38,9 +40,9 @@ type staged struct {
 	err   error
 	// name is their directory in the view.
 	name string
-	// archive and program are local paths, if those had to be fetched.
-	archive, program string
-	programDigest    *wire.Fragment
+	// archive, program and script are local paths, if the job needs those.
+	archive, program, script string
+	programDigest            *wire.Fragment
 	// The bytes that it took are counted for one task.
 	local, remote atomic.Int64
 
@@ -91,7 +93,7 @@ func (j *job) close() {
 
 func (j *job) stage(ctx context.Context, outcome *wire.Outcome) (*staged, error) {
 	launch := j.launch.Load()
-	if launch.Files == nil && launch.Shipped == nil && launch.Program == nil {
+	if launch.Files == nil && launch.Shipped == nil && launch.Program == nil && !hasScript(launch) {
 		return nothingStaged, nil
 	}
 	j.mu.Lock()
@@ -120,6 +122,7 @@ func (j *job) fill(s *staged, launch *wire.Launch) {
 		work.Go(func() error { return cmp.Or(f.whole(file), f.note(file)) })
 	}
 	work.Go(f.shipped)
+	work.Go(f.script)
 	if s.err = work.Wait(); s.err == nil && !j.agent.View.mounted {
 		s.err = freeze(j.agent.View.made(s.name))
 	}

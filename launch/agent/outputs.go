@@ -6,9 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/minio/sha256-simd"
@@ -17,9 +15,7 @@ import (
 	"gridfield/fsnode/store"
 	"gridfield/internal/blocks"
 	"gridfield/internal/names"
-	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
-	"gridfield/replica"
 )
 
 // output is a task's fragment of one of the job's outputs.
@@ -108,43 +104,11 @@ func (r *run) storeOutputs() error {
 		if err := o.writer.Commit(); err != nil {
 			return err
 		}
-		if err := r.replicate(fragment); err != nil {
+		// The latest launch knows best which nodes are up.
+		if err := r.replicateStored(r.ctx, r.job.launch.Load().Placement, fragment); err != nil {
 			return err
 		}
 		r.stored = append(r.stored, fragment)
-	}
-	return nil
-}
-
-func (r *run) replicate(fragment *wire.Fragment) error {
-	a := r.agent
-	// The latest launch knows best which nodes are up.
-	placement := r.job.launch.Load().Placement
-	self := r.Node
-	fragment.Rule, fragment.Nodes = placement.Rule, []uint32{self.Id}
-	var failed, causes []string
-	for len(fragment.Nodes) <= wire.MaxCopies {
-		choice := replica.Beside(self, placement.Targets, int(r.Id.Index), placement.Rule, func(p *wire.Peer) bool {
-			return !slices.Contains(failed, p.Name)
-		})
-		i := slices.IndexFunc(choice, func(p *wire.Peer) bool { return !slices.Contains(fragment.Nodes, p.Id) })
-		if i < 0 {
-			break
-		}
-		err := a.Peers.Write(r.ctx, choice[i:i+1], placement.Grant, fragment.Id, func(sink blocks.Sink) error {
-			return a.Store.Read(fragment, 0, sink)
-		})
-		switch {
-		case err == nil:
-			fragment.Nodes = append(fragment.Nodes, choice[i].Id)
-		case transfer.AtFault(err) == "":
-			return err
-		default:
-			failed, causes = append(failed, choice[i].Name), append(causes, err.Error())
-		}
-	}
-	if len(fragment.Nodes) < int(placement.FewestCopies) {
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "no other node took a copy of its output (%s)", strings.Join(causes, "; "))
 	}
 	return nil
 }

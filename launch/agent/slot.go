@@ -97,9 +97,14 @@ func (s *slot) writeProfile(user, token string) error {
 	return errors.Join(err, syscall.Close(fd))
 }
 
-func (s *slot) mkdir(name string) (string, error) {
+// extend returns the directory, for something to be added to it.
+func (s *slot) extend() string {
 	s.extended = true
-	dir := filepath.Join(s.dir, name)
+	return s.dir
+}
+
+func (s *slot) mkdir(name string) (string, error) {
+	dir := filepath.Join(s.extend(), name)
 	return dir, os.Mkdir(dir, 0o700)
 }
 

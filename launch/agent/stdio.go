@@ -39,12 +39,23 @@ func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
 	if err != nil {
 		return err
 	}
-	if !t.showable.Load() {
+	return t.show(request.Fd, request.Offset, func(block []byte) error { return transfer.SendBlock(conn, block, transfer.Unsummed) })
+}
+
+// show passes on a task's output from offset on. For a log it never waits.
+func (t *task) show(fd uint32, offset int64, sink func([]byte) error) error {
+	switch showable := t.showable.Load(); {
+	case offset < 0:
+		return wire.Faultf(wire.Fault_INVALID, "an offset cannot be negative")
+	case t.logs != nil && showable:
+		return t.logs[fd-1].readNow(offset, sink)
+	case t.logs != nil:
+		return nil
+	case showable:
+		return t.spools[fd-1].Follow(offset, sink)
+	default:
 		return wire.Faultf(wire.Fault_UNAVAILABLE, "that output is held back")
 	}
-	return t.spools[request.Fd-1].Follow(request.Offset, func(block []byte) error {
-		return transfer.SendBlock(conn, block, transfer.Unsummed)
-	})
 }
 
 // feed copies the client's input to the task. Input that breaks off must not look like its end.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"slices"
@@ -45,6 +46,8 @@ type task struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	spools [2]*spool.Spool
+	// logs, in a logged job, take what the spools would.
+	logs []*taskLog
 	// stdin hands the pipe to the one client that feeds it.
 	stdin chan *proc.Pipe
 	// showable is set once the output can no longer turn out to come from bad input, or from an attempt to be retried.
@@ -67,20 +70,42 @@ func newTask(j *job, start *wire.Start) *task {
 	for i := range t.spools {
 		t.spools[i] = j.agent.spools.New(overflow, t.grew)
 	}
+	if launch := j.launch.Load(); launch.Logged {
+		for range t.spools {
+			t.logs = append(t.logs, &taskLog{store: j.agent.Store, lease: launch.Lease, limit: maxLogSize})
+		}
+	}
 	if start.Stdin {
 		t.stdin = make(chan *proc.Pipe, 1)
 	}
 	return t
 }
 
+// sink returns what takes stdout or stderr when no output or file does.
+func (t *task) sink(fd int) io.Writer {
+	if t.logs != nil {
+		return t.logs[fd-1]
+	}
+	return t.spools[fd-1]
+}
+
+func (t *task) closeLogs() {
+	for _, log := range t.logs {
+		log.close()
+	}
+}
+
 func (t *task) grew(urgent bool) {
-	if t.showable.Load() {
+	if t.logs == nil && t.showable.Load() {
 		t.job.agent.notice(t, urgent)
 	}
 }
 
 func (t *task) report() *wire.TaskReport {
-	report := &wire.TaskReport{Id: t.Id, Outcome: t.result.GetOutcome(), Outputs: t.result.GetOutputs()}
+	report := &wire.TaskReport{
+		Id: t.Id, Outcome: t.result.GetOutcome(), Outputs: t.result.GetOutputs(),
+		StdoutLog: t.result.GetStdoutLog(), StderrLog: t.result.GetStderrLog(),
+	}
 	if t.showable.Load() {
 		var stalled [2]bool
 		report.Stdout, stalled[0] = t.spools[0].News()
@@ -112,7 +137,7 @@ func (t *task) run() {
 		outcome.Setback, outcome.Unstarted = wire.Blame(r.agent.Name, err), !r.started
 	}
 	if outcome.ExitCode != 0 && r.errorTail != nil {
-		_, _ = t.spools[1].Write(r.errorTail.bytes)
+		_, _ = t.sink(2).Write(r.errorTail.bytes)
 	}
 	stdout, stderr := t.spools[0].Close(), t.spools[1].Close()
 	// A task that was stopped before its input was checked has nothing that may be shown.
@@ -120,7 +145,9 @@ func (t *task) run() {
 		outcome.StdoutBytes, outcome.StderrBytes = stdout, stderr
 	}
 	t.cancel(errStopped)
-	r.agent.finish(t, &wire.TaskReport{Outcome: outcome, Outputs: r.stored})
+	result := &wire.TaskReport{Outcome: outcome, Outputs: r.stored}
+	r.keepLogs(result)
+	r.agent.finish(t, result)
 	for _, undo := range slices.Backward(r.cleanUp) {
 		undo()
 	}
@@ -138,6 +165,9 @@ type run struct {
 	slot       *slot
 	staged     *staged
 	inputs     []*input
+	privateDir bool
+	// handed are the descriptors of the files on the node that the process gets.
+	handed     []int
 	started    bool
 	inputSound bool
 	outputs    []*output
@@ -166,6 +196,7 @@ func (r *run) execute() (err error) {
 	if err != nil {
 		return err
 	}
+	defer r.closeHanded()
 	streams, err := r.connect(&command)
 	if err == nil {
 		err = context.Cause(r.ctx)
@@ -178,6 +209,7 @@ func (r *run) execute() (err error) {
 		return err
 	}
 	r.started = true
+	r.closeHanded()
 	streams.started()
 	if err := r.supervise(process, streams); err != nil || r.outcome.ExitCode != 0 {
 		return err

@@ -103,10 +103,16 @@ func (c Command) find() (path string, found bool) {
 	return path, found
 }
 
+// IsShortage reports whether err says that the node is short of processes, memory or descriptors.
+func IsShortage(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE
+}
+
 func (c Command) explain(path string, err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch {
-	case errno == 0 || errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE:
+	case errno == 0 || IsShortage(err):
 		return err
 	case !errors.Is(err, fs.ErrNotExist):
 		return &StartError{wire.ExitNotExecutable, c.Program, errno.Error()}

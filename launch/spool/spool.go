@@ -72,12 +72,12 @@ func (a *Area) New(overflow Overflow, grew func(urgent bool)) *Spool {
 
 func (s *Spool) size() int64 { return s.spilled + int64(len(s.memory)) }
 
-// Fill copies r into the spool. It takes a large buffer only for a stream that turns out to need one.
-func (s *Spool) Fill(r io.Reader) error {
+// Copy is io.Copy, but takes a large buffer only for a stream that turns out to need one.
+func Copy(w io.Writer, r io.Reader) error {
 	for buf := make([]byte, firstRead); ; {
 		n, err := r.Read(buf)
 		if n > 0 {
-			if _, err := s.Write(buf[:n]); err != nil {
+			if _, err := w.Write(buf[:n]); err != nil {
 				return err
 			}
 		}

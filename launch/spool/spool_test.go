@@ -29,7 +29,7 @@ func newArea(t *testing.T, room error) *Area {
 func fill(s *Spool, data []byte) <-chan error {
 	done := make(chan error, 1)
 	go func() {
-		err := s.Fill(bytes.NewReader(data))
+		err := Copy(s, bytes.NewReader(data))
 		s.Exited()
 		s.Close()
 		done <- err

@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gridfield/internal/session"
+)
+
+// environment is a list of NAME=value, with each name once.
+type environment []string
+
+func (e environment) index(name string) int {
+	return slices.IndexFunc(e, func(v string) bool { return len(v) > len(name) && v[len(name)] == '=' && v[:len(name)] == name })
+}
+
+func (e *environment) unset(name string) {
+	if i := e.index(name); i >= 0 {
+		*e = slices.Delete(*e, i, i+1)
+	}
+}
+
+func (e *environment) set(name, value string) {
+	e.unset(name)
+	*e = append(*e, name+"="+value)
+}
+
+// expand fills in a template's ${NAME} and $$. Any other $ is text, and so is whatever a value holds.
+func (e environment) expand(template []byte) string {
+	var text strings.Builder
+	for rest := string(template); ; {
+		before, after, found := strings.Cut(rest, "$")
+		if text.WriteString(before); !found {
+			return text.String()
+		}
+		name, beyond, closed := strings.Cut(after, "}")
+		if name, opened := strings.CutPrefix(name, "{"); opened && closed {
+			if i := e.index(name); i >= 0 {
+				text.WriteString(e[i][len(name)+1:])
+			}
+			rest = beyond
+		} else {
+			text.WriteByte('$')
+			rest = strings.TrimPrefix(after, "$")
+		}
+	}
+}
+
+func (r *run) environment(dir string) (environment, error) {
+	rank, size := strconv.Itoa(int(r.Rank)), strconv.Itoa(int(r.launch.Size))
+	var input, source, firstRecord string
+	if r.inputs != nil {
+		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
+	}
+	own := []struct{ name, value string }{
+		{"PWD", dir}, {"TMPDIR", r.slot.tmp}, {session.ProfileVariable, r.slot.profile},
+		{"GF_JOB", strconv.FormatUint(r.Id.Job, 10)}, {"GF_RANK", rank}, {"GF_SIZE", size},
+		{"GF_NODE", r.agent.Name}, {"GF_SITE", r.agent.Site}, {"GF_ATTEMPT", strconv.Itoa(int(r.Id.Attempt))},
+		{"GFARM_NODE_RANK", rank}, {"GFARM_NODE_SIZE", size},
+		// Without an input these are unset, rather than left over from a task that called gfrun.
+		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord},
+	}
+	spec := r.launch.Spec
+	env := make(environment, 0, len(spec.Env)+len(own)+len(spec.Derived))
+	for _, variable := range spec.Env {
+		env = append(env, string(variable))
+	}
+	for _, v := range own {
+		if v.value == "" {
+			env.unset(v.name)
+		} else {
+			env.set(v.name, v.value)
+		}
+	}
+	for i, derived := range spec.Derived {
+		value := env.expand(derived.Template)
+		if derived.File {
+			file := filepath.Join(r.slot.extend(), "variable"+strconv.Itoa(i))
+			if err := os.WriteFile(file, []byte(value), readOnly); err != nil {
+				return nil, err
+			}
+			value = file
+		}
+		env.set(derived.Name, value)
+	}
+	return env, nil
+}
