@@ -10,9 +10,7 @@ import (
 func TestRuleOfATreePassesOverAFileThatGoesMeanwhile(t *testing.T) {
 	c := newCluster(t, 1)
 	c.run("sh", "-c", "echo a | gf put - /tree/goes && echo b | gf put - /tree/stays")
-	library, err := client.FromProfile(c.profile())
-	c.check(err)
-	defer library.Close()
+	library := c.library()
 	top, err := library.Stat(t.Context(), "/tree")
 	c.check(err)
 	errands := cli.Errands{Ctx: t.Context(), Cluster: library, Report: func(err error) { t.Error(err) }}

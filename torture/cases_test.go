@@ -28,11 +28,11 @@ type scene struct {
 	serial int64
 }
 
-func play(t *testing.T, nodes int, script func(*scene)) {
+func play(t *testing.T, metas, nodes int, script func(*scene)) {
 	rig.Sandboxed(t, func() {
 		s := &scene{T: t}
 		var err error
-		s.Cluster, err = rig.Start(rig.Options{Metas: 1, Nodes: nodes, DiskSize: 32 << 20, Settings: []string{"repair.delay=1s"}})
+		s.Cluster, err = rig.Start(rig.Options{Metas: metas, Nodes: nodes, DiskSize: 32 << 20, Settings: []string{"repair.delay=1s"}})
 		s.check(err)
 		defer func() {
 			if len(s.Crashes) > 0 {
@@ -114,7 +114,7 @@ func (s *scene) absent(path string) {
 }
 
 func TestFullDisk(t *testing.T) {
-	play(t, 3, func(s *scene) {
+	play(t, 1, 3, func(s *scene) {
 		old := s.putSpread("/old")
 		undos := []rig.Undo{s.must(s.Nodes[0].FillDisk())}
 		elsewhere := s.putSpread("/elsewhere")
@@ -144,7 +144,7 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestLongPartition(t *testing.T) {
-	play(t, 4, func(s *scene) {
+	play(t, 1, 4, func(s *scene) {
 		kept, doomed := s.putSpread("/kept"), s.putSpread("/doomed")
 		away, moved := s.Nodes[0], s.Nodes[1]
 		if !slices.ContainsFunc(s.where(doomed.path), away.Holds) {

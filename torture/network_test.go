@@ -1,16 +1,19 @@
 package torture
 
 import (
+	"errors"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
+	"gridfield/client"
 	"gridfield/torture/rig"
 )
 
 // A cut that dropped nothing would let every other test pass.
 func TestCutDropsOneWayOnly(t *testing.T) {
-	play(t, 1, func(s *scene) {
+	play(t, 1, 1, func(s *scene) {
 		node := s.Nodes[0]
 		s.must(node.Kill())
 		standIn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(node.GossipAddress))
@@ -35,6 +38,17 @@ func TestCutDropsOneWayOnly(t *testing.T) {
 				t.Errorf("with %v cut, a packet went: %v, and one came back: %v", cut, went, came)
 			}
 			s.check(undo())
+		}
+	})
+}
+
+func TestClientNamesTheLeaderThatItIsCutFrom(t *testing.T) {
+	play(t, 3, 1, func(s *scene) {
+		status, err := rig.Query[client.Status](t.Context(), s.Cluster, "status")
+		s.check(err)
+		s.must(s.Network.Cut(rig.Both(status.Leader, rig.Clients)...))
+		if _, err := s.client.Stat(t.Context(), "/"); !errors.Is(err, client.ErrNoServer) || !strings.Contains(err.Error(), status.Leader) {
+			t.Fatalf("got %v, which should name %s", err, status.Leader)
 		}
 	})
 }

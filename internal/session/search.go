@@ -187,6 +187,10 @@ func (s *search) failure() error {
 	if 2*len(silent) >= len(voters) {
 		return &NoMajorityError{Silent: silent, Members: len(voters)}
 	}
+	if leader := s.newest.Member(s.newest.Leader); slices.Contains(silent, leader) {
+		return fmt.Errorf("%w: %w", ErrNoServer, wire.Faultf(wire.Fault_UNAVAILABLE,
+			"no answer from %s (%s), which the others follow; check the network between here and there", leader.Name, leader.Address))
+	}
 	return fmt.Errorf("%w: %w", ErrNoServer, wire.Faultf(wire.Fault_UNAVAILABLE, "a majority answers, but none of it leads; see the servers' logs"))
 }
 
