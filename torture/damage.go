@@ -42,6 +42,7 @@ func (r *run) tryDamage(f fault) (victim string, err error) {
 		r.damaged.Store(fragment.ID, true)
 		node := r.cluster.Daemon(pick(fragment.Nodes, f.dice[2]))
 		if f.kind == flipBit {
+			r.flips.Add(1)
 			err = node.FlipBit(fragment, int64(f.dice[2]))
 		} else {
 			err = node.RemoveReplica(fragment)

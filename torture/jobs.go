@@ -99,16 +99,36 @@ func (w *worker) runPrinted(ctx context.Context) error {
 	job, i := w.newJob()
 	var stdout bytes.Buffer
 	job.Stdout = &stdout
-	if err := w.runJob(ctx, job); err != nil {
+	flips := w.flips.Load()
+	err := w.runJob(ctx, job)
+	got, want := stdout.Bytes(), i.version().content()
+	flipped := differsByFlips(got, want)
+	switch {
+	case flipped && err != nil && w.flips.Load() != flips:
+		w.lateFlips.Add(1)
+		return fmt.Errorf("%w: %w", errLateFlip, err)
+	case flipped:
+		return broken(rightBytes, "a job over %s: %s", i.path(), difference(got, want))
+	case err == nil && !bytes.Equal(got, want):
+		return broken(once, "a job over %s: %s", i.path(), difference(got, want))
+	default:
 		return err
 	}
-	got, want := stdout.Bytes(), i.version().content()
-	if bytes.Equal(got, want) {
-		return nil
-	} else if len(got) == len(want) {
-		return broken(rightBytes, "a job over %s: %s", i.path(), difference(got, want))
+}
+
+// errLateFlip is a known limit of the product. Output flows once the input has passed its check, so a bit that flips
+// under a running task may be printed. The job must then fail.
+var errLateFlip = errors.New("it printed a bit that flipped while its task ran")
+
+// differsByFlips reports whether got would be the start of want, but for bits such as the injector flips.
+func differsByFlips(got, want []byte) (differs bool) {
+	for i := range got {
+		if i == len(want) || got[i]|1 != want[i]|1 {
+			return false
+		}
+		differs = differs || got[i] != want[i]
 	}
-	return broken(once, "a job over %s: %s", i.path(), difference(got, want))
+	return differs
 }
 
 // runStored has a job store two outputs, which must appear together if at all.

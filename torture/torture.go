@@ -54,6 +54,8 @@ type run struct {
 	ledger  ledger
 	// damaged has the IDs of the fragments that the injector has harmed.
 	damaged sync.Map
+	// flips counts the bits flipped, and lateFlips the jobs that ended with errLateFlip.
+	flips, lateFlips atomic.Int64
 	// damaging is held from the choice of a replica to its damage.
 	damaging sync.Mutex
 	leader   atomic.Pointer[rig.Daemon]
@@ -90,6 +92,9 @@ func Run(config Config, out io.Writer) error {
 	began := time.Now()
 	r.report.check(rigWorks, r.torment())
 	fmt.Fprintf(out, "%sseed %d ran for %v\n", r.report.summary(), r.Seed, time.Since(began).Round(time.Second))
+	if late := r.lateFlips.Load(); late > 0 {
+		fmt.Fprintf(out, "known limit, in %d failed jobs: %v\n", late, errLateFlip)
+	}
 	violations := r.report.found()
 	if len(violations) == 0 && !r.KeepLogs {
 		return nil

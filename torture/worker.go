@@ -92,9 +92,9 @@ func (w *worker) perform(op operation) error {
 
 var culprit = regexp.MustCompile(`\b[mn][0-9]+\b|metadata (server|leader)|gf nodes`)
 
-// namesCause reports whether an error says which daemon failed, or that the client itself was away too long.
+// namesCause reports whether an error says which daemon failed, or follows from a fault that was not a daemon's.
 func namesCause(err error) bool {
-	return wire.IsKind(err, wire.Fault_LAPSED) || culprit.MatchString(err.Error())
+	return wire.IsKind(err, wire.Fault_LAPSED) || errors.Is(err, errLateFlip) || culprit.MatchString(err.Error())
 }
 
 func (w *worker) dumpStacks() error {
