@@ -46,14 +46,19 @@ type cursor struct {
 
 var errDiffers = errors.New("part of its output was printed before it was lost, and it wrote something else when run again")
 
+func (l Label) prefix(rank uint32, source []byte) string {
+	switch {
+	case l == NoLabel:
+		return ""
+	case l == LabelSource && source != nil:
+		return names.Quote(source) + ": "
+	}
+	return strconv.Itoa(int(rank)) + ": "
+}
+
 func newPrinting(c *console.Console, job *Job, first *taskNews) *printing {
 	t := &printing{taskNews: first}
-	prefix := ""
-	if job.Label == LabelSource && first.Source != nil {
-		prefix = names.Quote(first.Source) + ": "
-	} else if job.Label != NoLabel {
-		prefix = strconv.Itoa(int(first.Task.Rank)) + ": "
-	}
+	prefix := job.Label.prefix(first.Task.Rank, first.Source)
 	// Ranks that start together run once, unless retries are asked for.
 	mayRerun := job.Ranks == 0 && job.Hosts == nil || job.Retries > 0
 	for output := range t.cursors {

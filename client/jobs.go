@@ -57,6 +57,8 @@ type JobInfo struct {
 	// ExitCode is nil until the job is over. Reason says why it failed, when no task's exit does.
 	ExitCode *int   `json:"exit_code"`
 	Reason   string `json:"reason,omitempty"`
+	// Killed is set if the task that failed first was killed for passing a limit.
+	Killed Limit `json:"killed,omitempty"`
 	// TaskCount is 0 while the job's input has yet to be made by the jobs before it.
 	TaskCount     int `json:"task_count"`
 	TasksFinished int `json:"tasks_finished"`
@@ -118,7 +120,7 @@ func jobInfoOf(j *wire.Job) JobInfo {
 	info := JobInfo{
 		ID: JobID(j.Id), Name: terms.GetName(), User: j.User, Queue: terms.GetQueue(), State: states[j.State], Command: j.Command, Reason: j.Fault.GetMessage(),
 		TaskCount: int(j.Tasks), TasksFinished: int(j.TasksFinished), TasksRunning: int(j.TasksRunning), TasksFailed: int(j.TasksFailed),
-		FirstOpen: int(j.FirstOpen), Cancelled: convert(j.Cancelled, rangeOf), Use: useOf(j.Use),
+		FirstOpen: int(j.FirstOpen), Cancelled: convert(j.Cancelled, rangeOf), Use: useOf(j.Use), Killed: limitOf(j.Failure.GetOutcome()),
 		Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
 		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),
 		Resources: convert(terms.GetResources(), resourceOf), Begin: timeOf(terms.GetBeginNanos()), Deadline: timeOf(terms.GetDeadlineNanos()),
@@ -143,6 +145,10 @@ const (
 	TimeLimit   Limit = "time"
 	MemoryLimit Limit = "memory"
 )
+
+func limitOf(o *wire.Outcome) Limit {
+	return map[wire.Outcome_Limit]Limit{wire.Outcome_TIME: TimeLimit, wire.Outcome_MEMORY: MemoryLimit}[o.GetKilled()]
+}
 
 // Task is the latest attempt of one of a job's tasks.
 type Task struct {
@@ -179,7 +185,7 @@ func taskOf(t *wire.Task) Task {
 	if o := t.Outcome; o != nil {
 		task.Local, task.ExitCode, task.Reason, task.Stopped = o.Local, new(int(o.ExitCode)), o.Reason, o.Stopped
 		task.Signal, task.CPUSeconds, task.PeakMemory = int(o.Signal), seconds(o.CpuNanos), o.PeakMemory
-		task.Killed = map[wire.Outcome_Limit]Limit{wire.Outcome_TIME: TimeLimit, wire.Outcome_MEMORY: MemoryLimit}[o.Killed]
+		task.Killed = limitOf(o)
 	}
 	return task
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/docker/go-units"
 
@@ -34,13 +33,13 @@ func ParseSize(text string) (int64, error) {
 // FormatSize is the reverse of ParseSize, to four digits.
 func FormatSize(size int64) string { return units.BytesSize(float64(size)) }
 
-// ParseDuration reads a time above zero, with its unit.
-func ParseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(text)
-	if err != nil || duration <= 0 {
-		return 0, errors.New("want a duration such as 90s or 2h")
+// ParsePriority reads a whole number that may be negative.
+func ParsePriority(text string) (int, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return 0, errors.New("want a whole number such as 10 or -10")
 	}
-	return duration, nil
+	return int(n), nil
 }
 
 // ParseList reads a list such as 1,3,5-8.
@@ -59,6 +58,29 @@ func ParseList(text string) ([]client.Range, error) {
 		list = append(list, client.Range{First: uint32(first), Last: uint32(last)})
 	}
 	return list, nil
+}
+
+// maxJobIDs is as many jobs as a cluster remembers.
+const maxJobIDs = 100_000
+
+// ParseJobIDs reads a list such as 7,10-12,last.
+func ParseJobIDs(text string) (ids []client.JobID, err error) {
+	for item := range strings.SplitSeq(text, ",") {
+		if strings.TrimSpace(item) == "last" {
+			ids = append(ids, client.LastJob)
+			continue
+		}
+		list, err := ParseList(item)
+		if err != nil || list[0].First == 0 {
+			return nil, errors.New("want a job's number, a list such as 7,10-12, or last")
+		} else if len(ids)+int(list[0].Last-list[0].First) >= maxJobIDs {
+			return nil, fmt.Errorf("want at most %d jobs", maxJobIDs)
+		}
+		for id := list[0].First; id <= list[0].Last; id++ {
+			ids = append(ids, client.JobID(id))
+		}
+	}
+	return ids, nil
 }
 
 // Count returns "1 task" or "2 tasks".

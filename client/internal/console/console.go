@@ -192,6 +192,14 @@ func (s *Stream) emit(w *bufio.Writer, p []byte) error {
 	return nil
 }
 
+// EndLine ends the last line, if it has no end.
+func (s *Stream) EndLine() error {
+	if !s.open && s.unfinished.Len() == 0 {
+		return nil
+	}
+	return s.write([]byte{'\n'})
+}
+
 // Close ends the stream. It can be written to again, as a new one.
 func (s *Stream) Close() error {
 	if s.header != nil {
@@ -203,7 +211,7 @@ func (s *Stream) Close() error {
 	case !s.open && s.unfinished.Len() == 0:
 		return nil
 	case c.style.EndLines || s.label != "":
-		return s.write([]byte{'\n'})
+		return s.EndLine()
 	default:
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -24,7 +24,7 @@ func Main(args []string) int {
 		Description: "A cluster path is /a/b or gf:/a/b; a relative one starts at /home/USER. Quote a glob.\n" +
 			"GF_CONFIG names the cluster's profile. To run programs, see: gfrun --help\n" +
 			"Exit code: 0, 1 for a failure, 2 for bad usage.",
-		Commands:               slices.Concat(clusterCommands(), groupCommands(), fileCommands(), replicaCommands(), jobCommands(), accountCommands(), shellCommands()),
+		Commands:               slices.Concat(clusterCommands(), groupCommands(), fileCommands(), replicaCommands(), jobCommands(), queueCommands(), accountCommands(), shellCommands()),
 		UseShortOptionHandling: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*urfave.Context, error) {},
 		OnUsageError:   badUsage,
@@ -39,12 +39,15 @@ func Main(args []string) int {
 	for _, command := range app.Commands {
 		// Without HideHelpCommand, no file could be named "help" or "h".
 		command.OnUsageError, command.HideHelpCommand, command.UseShortOptionHandling = badUsage, true, true
-		if len(args) > 0 && command.HasName(args[0]) && !command.SkipFlagParsing {
+		if len(args) == 0 || !command.HasName(args[0]) {
+			continue
+		}
+		if help = name + " " + args[0]; !command.SkipFlagParsing {
 			if slices.ContainsFunc(command.Flags, func(f urfave.Flag) bool { return slices.Contains(f.Names(), "h") }) {
 				// There, -h means what it does on Unix.
 				urfave.HelpFlag = switchFlag("help", "show help")
 			}
-			args, help = append(args[:1:1], flagsFirst(command, args[1:])...), name+" "+args[0]
+			args = append(args[:1:1], flagsFirst(command, args[1:])...)
 		}
 	}
 	if help != name+" up" {
@@ -109,9 +112,13 @@ func parsed[T any](c *urfave.Context, flag string, parse func(string) (T, error)
 		return value, nil
 	}
 	if value, err = parse(c.String(flag)); err != nil {
-		err = cli.Usagef("%s%s %s: %v", "--"[:min(2, len(flag))], flag, names.Quote(c.String(flag)), err)
+		err = badValue(flag, c.String(flag), err)
 	}
 	return value, err
+}
+
+func badValue(flag, text string, err error) error {
+	return cli.Usagef("%s%s %s: %v", "--"[:min(2, len(flag))], flag, names.Quote(text), err)
 }
 
 func positive(text string) (int, error) { return cli.ParseCount(text, 1) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -80,6 +81,18 @@ func (l *listing[Row]) close(failure error) error {
 func (l *listing[Row]) addAll(rows []Row) error {
 	for _, row := range rows {
 		if err := l.add(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *listing[Row]) addEach(rows iter.Seq2[Row, error]) error {
+	for row, err := range rows {
+		if err == nil {
+			err = l.add(row)
+		}
+		if err != nil {
 			return err
 		}
 	}

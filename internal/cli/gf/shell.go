@@ -119,7 +119,7 @@ func candidates(c *urfave.Context, words []string, word string) (all []string) {
 	}
 	command := c.App.Command(words[1])
 	switch {
-	case filepath.Base(words[0]) == "gfrun":
+	case filepath.Base(words[0]) == "gfrun" || len(words) > 2 && words[1] == "submit":
 		if slices.Contains([]string{"-G", "-o", "-e"}, words[len(words)-2]) {
 			return pathCandidates(c, "", word)
 		}

@@ -2,26 +2,37 @@
 package gfrun
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
-	"text/tabwriter"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
-	"gridfield/internal/names"
+	"gridfield/internal/cli/jobflags"
 	"gridfield/internal/wire"
 )
 
 const name = "gfrun"
 
+const usage = `Usage: gfrun [flags] PROGRAM [ARG...]
+
+Runs PROGRAM once per fragment of its input, on the nodes that hold them, and prints the output in order.
+
+  gfrun grep -c ERROR gf:/logs/a.log
+  gfrun -o /logs/ips cut -d' ' -f1 gf:/logs/a.log
+  gfrun -N 4 ./solver
+
+` + jobflags.Help + `
+Exit code: 0, or that of the first task to fail (128 + N for signal N); 125 if gfrun or the cluster
+failed; 126 or 127 if PROGRAM cannot be run or found; 130 if the job was cancelled.
+`
+
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
-	options, err := parse(args)
+	options, err := jobflags.ParseRun(args)
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)
 		return 0
@@ -40,17 +51,14 @@ func Main(args []string) int {
 	return code
 }
 
-func run(ctx context.Context, options *options) (int, error) {
+func run(ctx context.Context, options *jobflags.Options) (int, error) {
 	c, err := client.New()
 	if err != nil {
 		return 0, err
 	}
-	job := options.job
-	job.Umask = cli.Umask()
-	// A directory that has been removed is one that no node has.
-	job.Dir, _ = os.Getwd()
-	if options.dryRun {
-		return 0, showPlacement(ctx, c, job)
+	job := options.Job
+	if options.DryRun {
+		return 0, jobflags.ShowPlacement(ctx, c, job)
 	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)
@@ -78,21 +86,4 @@ func input(status *cli.StatusLine) io.Reader {
 		return nil
 	}
 	return os.Stdin
-}
-
-func showPlacement(ctx context.Context, c *client.Client, job client.Job) error {
-	out := bufio.NewWriter(os.Stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RANK\tNODE\tINPUT")
-	for task, err := range c.DryRun(ctx, job) {
-		if err != nil {
-			return err
-		}
-		input := "-"
-		if task.Source != "" {
-			input = names.Fragment(task.Source, task.Fragment) + map[bool]string{true: ", local", false: ", remote"}[task.Local]
-		}
-		fmt.Fprintf(table, "%d\t%s\t%s\n", task.Rank, task.Node, input)
-	}
-	return errors.Join(table.Flush(), out.Flush())
 }

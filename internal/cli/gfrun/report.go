@@ -1,7 +1,6 @@
 package gfrun
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"sync"
@@ -10,11 +9,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
-	"gridfield/internal/names"
 )
-
-// maxNamed is how many failed tasks get a line each.
-const maxNamed = 20
 
 // report is all that gfrun itself says of a job.
 type report struct {
@@ -22,20 +17,14 @@ type report struct {
 	began           time.Time
 	finished, total atomic.Int64
 
-	mu     sync.Mutex
-	nodes  map[string]bool
-	failed int
-	// unstartable tasks are named at the end, one line per reason, since a missing program fails them all alike.
-	unstartable []*failure
-}
-
-type failure struct {
-	first  client.Task
-	others int
+	mu       sync.Mutex
+	nodes    map[string]bool
+	failures cli.Failures
 }
 
 func newReport(job *client.Job) *report {
 	r := &report{began: time.Now(), nodes: map[string]bool{}}
+	r.failures.Say = r.say
 	r.status = cli.NewStatusLine(func() string {
 		if r.total.Load() == 0 {
 			return name + ": starting"
@@ -58,45 +47,15 @@ func (r *report) say(format string, args ...any) {
 func (r *report) note(task client.Task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.nodes[task.Node] = true; *task.ExitCode == 0 || task.Stopped {
-		return
-	}
-	if code := *task.ExitCode; task.Reason != "" && (code == 126 || code == 127) {
-		for _, f := range r.unstartable {
-			if f.first.Reason == task.Reason {
-				f.others++
-				return
-			}
-		}
-		if len(r.unstartable) < maxNamed {
-			r.unstartable = append(r.unstartable, &failure{first: task})
-			return
-		}
-	}
-	if r.failed++; r.failed <= maxNamed {
-		r.say("%s", failure{first: task})
-	}
-}
-
-func (f failure) String() string {
-	t := f.first
-	who := names.Task(t.Rank, t.Source, t.Fragment) + " on " + t.Node
-	if f.others > 0 {
-		who += " and " + cli.Count(f.others, "other")
-	}
-	return who + " failed: " + cmp.Or(t.Reason, fmt.Sprint("exit code ", *t.ExitCode))
+	r.nodes[task.Node] = true
+	r.failures.Note(task)
 }
 
 func (r *report) close(info client.JobInfo, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.status.Close()
-	for _, f := range r.unstartable {
-		r.say("%s", *f)
-	}
-	if r.failed > maxNamed {
-		r.say("%d more failed; see: gf job %d", r.failed-maxNamed, info.ID)
-	}
+	r.failures.Close(info.ID)
 	switch {
 	case err != nil:
 	case info.State == client.JobCancelled:

@@ -1,4 +1,4 @@
-package gfrun
+package jobflags
 
 import (
 	"errors"

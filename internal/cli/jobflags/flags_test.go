@@ -1,14 +1,16 @@
-package gfrun
+package jobflags
 
 import (
 	"os"
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 )
 
 func TestParse(t *testing.T) {
@@ -23,14 +25,20 @@ func TestParse(t *testing.T) {
 		"--ship a,b --ship c":     {Ship: []string{"a,b", "c"}},
 		"--env A=b=c --time 90s":  {Env: []string{"A=b=c"}, TimeLimit: 90 * time.Second},
 		"--retries 2 --fail-fast": {Retries: 2, FailFast: true},
+		"--array 1-9:2":           {Array: []client.Range{{First: 1, Last: 9}}, ArrayStep: 2},
+		"--priority -3 --mem 1k":  {Priority: -3, Memory: 1024},
+		"--res a=1 --res b=2":     {Resources: []client.Resource{{Name: "a", Count: 1}, {Name: "b", Count: 2}}},
+		"--warn 1m --time 1d":     {TimeLimit: 24 * time.Hour, Warnings: []client.Warning{{Signal: syscall.SIGUSR1, Lead: time.Minute}}},
 	} {
 		// The program's own flags must reach it as they are.
 		want.Args, want.Env = []string{"head", "-n1", "--label", "--", ""}, append(os.Environ(), want.Env...)
-		if got, err := parse(append(strings.Fields(flags), want.Args...)); err != nil {
+		want.Dir, _ = os.Getwd()
+		want.Umask = cli.Umask()
+		if got, err := ParseRun(append(strings.Fields(flags), want.Args...)); err != nil {
 			t.Errorf("%s: %v", flags, err)
-		} else if !reflect.DeepEqual(got.job, want) {
-			got.job.Env = got.job.Env[len(os.Environ()):]
-			t.Errorf("%s: got %+v", flags, got.job)
+		} else if !reflect.DeepEqual(got.Job, want) {
+			got.Job.Env = got.Job.Env[len(os.Environ()):]
+			t.Errorf("%s: got %+v", flags, got.Job)
 		}
 	}
 }
@@ -41,8 +49,11 @@ func TestParseNamesTheMistake(t *testing.T) {
 		"": "name a program", "-N": "needs an argument", "--bogus p": "bogus", "-N0 p": "-N 0: want a whole number",
 		"-o /a -o /b p": "-o /b: want one", "--time 5 p": "--time 5: want a duration", "--env =x p": "want NAME=VALUE",
 		"--ok-exit 0-256 p": "at most 255", "--array 2-1 p": "want a list", "-H missing p": "-H missing: no such file",
+		"--array 1-9:0 p": "a range and a step", "--array 1,3-9:2 p": "is one range", "--array 1-9:2 --array 20 p": "is one range",
+		"--warn 1m p": "needs a --time", "--warn 1m --time 1m p": "that is longer", "--res a p": "want NAME=COUNT",
+		"--after 0 p": "--after 0: want a job's number", "--after 1-999999 p": "at most 100000", "--begin 25:00 p": "want a time",
 	} {
-		if _, err := parse(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ParseSubmit(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}

@@ -1,0 +1,186 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"gridfield/client/internal/console"
+	"gridfield/internal/wire"
+)
+
+// The pause between two looks at a job grows from the first of these to the second.
+const (
+	shortestLogPause = 10 * time.Millisecond
+	longestLogPause  = 250 * time.Millisecond
+)
+
+// LogOptions says where a job's logs go.
+type LogOptions struct {
+	Stdout, Stderr io.Writer
+	// Follow goes on until the job is over.
+	Follow bool
+}
+
+// Logs writes a submitted job's output as Run would have, that of running tasks too, and returns the job as last seen.
+// If a task runs again and writes something other than what was printed, Logs says so on Stderr and prints it anew.
+// A log that cannot be read is an error, which comes after the other logs.
+func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInfo, error) {
+	r := &logReader{client: c, LogOptions: options, job: &wire.Job{Id: uint64(id)}, open: map[uint32]*openLog{}, silent: map[string]bool{}}
+	var err error
+	for pause := shortestLogPause; err == nil; pause = min(2*pause, longestLogPause) {
+		var last bool
+		if last, err = r.sweep(ctx); err != nil || last {
+			break
+		}
+		err = cmp.Or(r.flush(), sleep(ctx, pause))
+	}
+	return jobInfoOf(r.job), cmp.Or(err, r.close(), r.unread)
+}
+
+// logReader goes over a job's tasks in rank order, again and again if it follows the job.
+type logReader struct {
+	LogOptions
+	client *Client
+	job    *wire.Job
+	// console and printed are made once a task has started, since a job may not know its size before.
+	console *console.Console
+	printed []bool
+	// Every task before due is printed.
+	due  uint32
+	open map[uint32]*openLog
+	// silent has the nodes that have been given up on, and unread the first failure to read a finished task's log.
+	silent map[string]bool
+	unread error
+}
+
+// sweep prints what there is, and reports whether no more is to be waited for.
+func (r *logReader) sweep(ctx context.Context) (last bool, err error) {
+	r.due = r.unprinted(r.due)
+	for first := r.due; ; {
+		page, err := r.page(ctx, first, 0)
+		if err != nil {
+			return false, err
+		}
+		// A job that ends during a sweep needs another, for the tasks that this one has passed.
+		if first == r.due {
+			last = !r.Follow || page.Job.Over() && page.Job.TasksRunning == 0
+		}
+		if r.job = page.Job; len(page.Tasks) == 0 {
+			return last, nil
+		}
+		if r.console == nil {
+			r.begin()
+		}
+		blocked, err := r.printPage(ctx, page, last)
+		if first = r.unprinted(page.Tasks[len(page.Tasks)-1].Task.Index + 1); err != nil || blocked || first >= r.job.Tasks {
+			return last, err
+		}
+	}
+}
+
+func (r *logReader) page(ctx context.Context, first, count uint32) (*wire.LogPage, error) {
+	page, err := r.client.meta.Logs(ctx, &wire.TasksRequest{Job: r.job.Id, First: first, Count: count})
+	return page, r.client.meta.Explain(err)
+}
+
+func (r *logReader) begin() {
+	style := console.Style{Writers: int(r.job.Tasks), EndLines: r.job.Style.GetEndLines(), HeaderLines: int(r.job.Style.GetHeaderLines())}
+	if r.job.Needs.GetOrdered() {
+		style.Writers = 1
+	}
+	r.console = console.New(cmp.Or(r.Stdout, io.Discard), cmp.Or(r.Stderr, io.Discard), style)
+	r.printed = make([]bool, r.job.Tasks)
+}
+
+// unprinted returns the first task from index on that may have more to print.
+func (r *logReader) unprinted(index uint32) uint32 {
+	for int(index) < len(r.printed) && r.printed[index] {
+		index++
+	}
+	return index
+}
+
+// printPage reports whether the tasks that are left must wait for an earlier one.
+func (r *logReader) printPage(ctx context.Context, page *wire.LogPage, last bool) (blocked bool, err error) {
+	inTurn := r.job.Needs.GetOrdered() && !last
+	var turns []*wire.TaskLog
+	for _, log := range page.Tasks {
+		index := log.Task.Index
+		if blocked = blocked || inTurn && !r.reach(index); blocked {
+			break
+		} else if r.printed[index] {
+			continue
+		}
+		turns, blocked = append(turns, log), inTurn && log.Task.Outcome == nil
+		if inTurn && !blocked {
+			r.due = index + 1
+		}
+	}
+	small := r.readSmall(ctx, page, turns)
+	for _, log := range turns {
+		if err := r.printTask(ctx, logSource{page, log, small}, last); err != nil {
+			return false, err
+		}
+	}
+	return blocked, nil
+}
+
+// reach moves on to a task, past those that were cancelled before they started. It stops at one that may yet start.
+func (r *logReader) reach(index uint32) bool {
+	for r.due = r.unprinted(r.due); r.due < index; r.due = r.unprinted(r.due) {
+		i := slices.IndexFunc(r.job.Cancelled, func(c *wire.Range) bool { return c.First <= r.due && r.due <= c.Last })
+		if i < 0 {
+			return false
+		}
+		r.due = min(index, r.job.Cancelled[i].Last+1)
+	}
+	return true
+}
+
+func (r *logReader) printTask(ctx context.Context, source logSource, last bool) error {
+	index := source.Task.Index
+	if r.open[index] == nil {
+		r.open[index] = r.newOpenLog(source.Task)
+	}
+	if err := r.catchUp(ctx, r.open[index], source, last); err != nil || source.Task.Outcome == nil && !last {
+		return err
+	}
+	return r.closeTask(index)
+}
+
+func (r *logReader) closeTask(index uint32) error {
+	log := r.open[index]
+	delete(r.open, index)
+	r.printed[index] = true
+	return log.close()
+}
+
+func (r *logReader) flush() error {
+	if r.console == nil {
+		return nil
+	}
+	return r.console.Flush()
+}
+
+func (r *logReader) close() (err error) {
+	if r.console == nil {
+		return nil
+	}
+	for _, index := range slices.Sorted(maps.Keys(r.open)) {
+		err = cmp.Or(err, r.closeTask(index))
+	}
+	return cmp.Or(err, r.console.Close())
+}
+
+func sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
