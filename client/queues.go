@@ -159,7 +159,7 @@ func (c *Client) Accounting(ctx context.Context, query AccountingQuery) iter.Seq
 		return c.meta.Accounting(ctx, request)
 	}, func(batch *wire.AccountRows) []Account {
 		return convert(batch.Accounts, func(a *wire.Account) Account {
-			return Account{a.User, a.Queue, JobID(a.Job), a.Name, timeOf(a.PeriodNanos).UTC(), a.Jobs, a.FailedJobs, a.Tasks, seconds(a.WaitNanos), useOf(a.Use)}
+			return Account{a.User, a.Queue, JobID(a.Job), a.Name, timeOf(a.PeriodNanos).UTC(), a.Jobs, a.FailedJobs, a.Tasks, float64(a.WaitMillis) / 1000, useOf(a.Use)}
 		})
 	})
 }

@@ -65,7 +65,10 @@ func (c *Coordinator) start(tx *state.Tx, j *job, p sched.Placement) {
 	r := t.record
 	r.Attempts++
 	r.Node, r.NodeName, r.Incarnation = n.record.Id, n.record.Name, n.record.Incarnation
-	r.Running, r.StartedNanos, r.EndedNanos = true, time.Now().UnixNano(), 0
+	r.Running, r.StartedNanos, r.EndedNanos, r.Placed = true, p.Start.UnixNano(), 0, t.placed(j, p.Node)
+	if j.record.Style.GetLabel() == wire.Style_SOURCE {
+		r.Source = t.source().file.GetPath()
+	}
 	c.save(j, t, 0)
 	c.send(tx, track(j, t, n, p))
 }
@@ -84,7 +87,7 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 		HoldOutput: t.record.Failures < j.plan.Spec.Retries, CopyInput: t.copyInput,
 		Stdin: a.key.Index == 0 && j.layout.Stdin(), Token: c.authority.TaskToken(a.key, n.record.Name),
 	}
-	if j.layout.Outputs != nil {
+	if j.layout.Outputs != nil || j.record.Detached {
 		start.Node = n.record.Peer()
 	}
 	var err error
@@ -99,8 +102,11 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 		err = c.inform(tx, j, n)
 	}
 	if err != nil {
-		c.detach(a)
-		c.abort(j, t.failure(err))
+		if c.detach(a); j.canOutwait(err) && !j.layout.Together {
+			c.postpone(j, t, err)
+		} else {
+			c.abort(j, t.failure(err))
+		}
 		return
 	}
 	orders := c.order(n)
@@ -130,7 +136,9 @@ func (c *Coordinator) detach(a *attempt) bool {
 	for _, child := range slices.Clone(a.children) {
 		c.abort(child, nil)
 	}
-	c.sched.Release(a.placement, time.Now())
+	now := time.Now()
+	c.sched.Release(a.placement, now)
+	j.used = j.used.Plus(&wire.Use{SlotMillis: max(0, now.Sub(a.placement.Start)*time.Duration(j.queue.CPUs)).Round(time.Millisecond).Milliseconds()})
 	delete(a.node.attempts, a.key)
 	delete(j.attempts, a)
 	delete(j.stalled, a)
@@ -141,7 +149,7 @@ func (c *Coordinator) detach(a *attempt) bool {
 	if t.attempt != a {
 		return false
 	}
-	t.attempt, t.record.Running, t.record.EndedNanos = nil, false, time.Now().UnixNano()
+	t.attempt, t.record.Running, t.record.EndedNanos = nil, false, now.UnixNano()
 	c.save(j, t, resultDelay)
 	return true
 }
@@ -155,6 +163,7 @@ func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
 		}
 		return
 	}
+	j.used = j.used.Plus(&wire.Use{CpuNanos: max(0, outcome.CpuNanos), PeakMemory: outcome.PeakMemory})
 	switch current := c.detach(a); {
 	case !current:
 		c.forget(a.node, a.key)
@@ -165,7 +174,7 @@ func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
 		c.retry(j, t, outcome.Setback)
 	case outcome.Setback != nil:
 		c.setback(j, t, outcome.Setback)
-	case !j.over && outcome.ExitCode != 0 && t.record.Failures < j.plan.Spec.Retries:
+	case !j.over && outcome.Failed() && t.record.Failures < j.plan.Spec.Retries:
 		t.record.Failures++
 		c.rerun(j, t, 0)
 	default:
@@ -203,9 +212,26 @@ func (c *Coordinator) finish(j *job, t *task, report *wire.TaskReport) {
 			return
 		}
 	}
+	if j.record.Detached && !j.gone {
+		t.record.HasStdoutLog, t.record.HasStderrLog = j.stageLog(t, 0, report.StdoutLog), j.stageLog(t, 1, report.StderrLog)
+	}
 	j.absorb(t, report)
-	t.record.Outcome = report.Outcome
-	j.count(t)
+	c.conclude(j, t, report.Outcome)
+}
+
+// giveUp ends a task that no attempt has ended.
+func (c *Coordinator) giveUp(j *job, t *task, outcome *wire.Outcome) {
+	t.record.EndedNanos = time.Now().UnixNano()
+	c.save(j, t, resultDelay)
+	c.conclude(j, t, outcome)
+}
+
+func (c *Coordinator) conclude(j *job, t *task, outcome *wire.Outcome) {
+	t.record.Outcome = outcome
+	if j.count(t); j.record.Detached {
+		// The node is told to forget it only after the commit.
+		c.printed(j, t)
+	}
 	if j.failure != nil && j.plan.Spec.FailFast {
 		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
 	}
@@ -219,7 +245,8 @@ func (j *job) count(t *task) {
 	if t.mustPull = int64(len(t.streams[0].head)+len(t.streams[1].head)) < outcome.StdoutBytes+outcome.StderrBytes; t.mustPull {
 		j.toPull++
 	}
-	if outcome.ExitCode != 0 && !outcome.Stopped && (j.failure == nil || t.record.EndedNanos < j.failure.EndedNanos) {
+	j.incomplete = j.incomplete || outcome.Stopped
+	if outcome.Failed() && (j.failure == nil || t.record.EndedNanos < j.failure.EndedNanos) {
 		j.failure = &wire.Task{Outcome: outcome, EndedNanos: t.record.EndedNanos}
 	}
 }
@@ -230,10 +257,21 @@ func (j *job) stage(t *task, fragments []*wire.Fragment) error {
 		return wire.Faultf(wire.Fault_INVALID, "it reported malformed outputs")
 	}
 	for i := range fragments {
-		stage := &wire.Stage{Content: j.outputContent(i), First: t.record.Index, Fragments: fragments[i : i+1]}
-		j.staged = append(j.staged, &wire.Op{Op: &wire.Op_Stage{Stage: stage}})
+		j.stageOne(t, wire.OutputContent(j.record.Lease, i), fragments[i])
 	}
 	return nil
+}
+
+func (j *job) stageLog(t *task, stream int, log *wire.Fragment) (kept bool) {
+	if kept = log != nil && state.WellFormed(log, j.record.Lease); kept {
+		j.stageOne(t, j.record.Logs[stream], log)
+	}
+	return kept
+}
+
+func (j *job) stageOne(t *task, content []byte, fragment *wire.Fragment) {
+	stage := &wire.Stage{Content: content, First: t.record.Index, Fragments: []*wire.Fragment{fragment}}
+	j.staged = append(j.staged, &wire.Op{Op: &wire.Op_Stage{Stage: stage}})
 }
 
 // setback runs a task again after a fault that was not its own, if the job allows that.
@@ -244,7 +282,12 @@ func (c *Coordinator) setback(j *job, t *task, fault *wire.Fault) {
 		return
 	case !j.layout.RetryLost && t.record.Failures < j.plan.Spec.Retries:
 		t.record.Failures++
-	case !j.layout.RetryLost || t.setbacks > maxSetbacks:
+	case j.layout.RetryLost && t.setbacks <= maxSetbacks:
+	case j.record.Detached && !j.layout.Together:
+		// Nobody is there to see it at once, so the other tasks go on.
+		c.giveUp(j, t, &wire.Outcome{ExitCode: wire.ExitFailure, Reason: fault.Message})
+		return
+	default:
 		c.abort(j, t.failure(fault))
 		return
 	}

@@ -28,6 +28,16 @@ type Coordinator struct {
 	jobs    map[uint64]*job
 	byLease map[string]*job
 	nodes   map[uint32]*node
+	// loaded jobs have their plans in memory. live counts each user's jobs.
+	loaded map[*job]bool
+	live   map[string]int
+	lines  map[string]*line
+	// followers are the jobs that wait for the end of each job.
+	followers map[uint64][]*job
+	// stirred lines may have room at their front.
+	stirred map[*line]bool
+	// nodesChanged is set until the jobs have been looked over for what that means to them.
+	nodesChanged bool
 	// touched jobs may have something to do; changed ones have something to commit or tell.
 	touched, changed map[*job]bool
 	// mail is the nodes with orders waiting.
@@ -41,6 +51,7 @@ func New(group *consensus.Group, nodes *roster.Roster, authority *session.Author
 		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
 		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{},
 		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{},
+		loaded: map[*job]bool{}, live: map[string]int{}, lines: map[string]*line{}, followers: map[uint64][]*job{}, stirred: map[*line]bool{},
 	}
 	return c, group.State.View(c.recover)
 }
@@ -87,7 +98,7 @@ func (c *Coordinator) step() error {
 		if !c.flushAt.or(c.tidyAt).due() {
 			return nil
 		}
-		if err := c.flush(); err != nil || len(c.touched) == 0 {
+		if err := c.flush(); err != nil || len(c.touched)+len(c.stirred)+len(c.changed) == 0 {
 			return err
 		}
 	}
@@ -95,7 +106,15 @@ func (c *Coordinator) step() error {
 
 // decide moves every touched job on, and starts what the scheduler places.
 func (c *Coordinator) decide(tx *state.Tx) error {
-	for first := true; first || len(c.touched) > 0; first = false {
+	if c.nodesChanged {
+		c.nodesChanged = false
+		c.reviewAll(tx)
+	}
+	for first := true; first || len(c.touched)+len(c.stirred) > 0; first = false {
+		for l := range c.stirred {
+			delete(c.stirred, l)
+			c.moveUp(tx, l)
+		}
 		for j := range c.touched {
 			delete(c.touched, j)
 			c.advance(tx, j)
@@ -103,7 +122,10 @@ func (c *Coordinator) decide(tx *state.Tx) error {
 		placements, again := c.sched.Plan(time.Now())
 		c.againAt = deadline{again}
 		for _, p := range placements {
-			c.start(tx, c.jobs[p.Job.ID], p)
+			j := c.jobs[p.Job.ID]
+			if c.start(tx, j, p); j.wantsTurn() {
+				c.touched[j] = true
+			}
 		}
 	}
 	return nil
@@ -126,11 +148,6 @@ func (c *Coordinator) ask(do func() error) error {
 	case <-c.stopped:
 		return errStopped
 	}
-}
-
-// SetLocalityWait applies the setting of that name.
-func (c *Coordinator) SetLocalityWait(wait time.Duration) {
-	c.inbox.Put(func() { c.sched.LocalityWait = wait })
 }
 
 // CountSlots fills in the slots that are in use.
@@ -158,59 +175,6 @@ func (c *Coordinator) UserOf(key wire.AttemptKey) (string, error) {
 		return "", err
 	}
 	return user, nil
-}
-
-// Cancel ends a job, and waits until its tasks are gone or their nodes have had their time.
-func (c *Coordinator) Cancel(ctx context.Context, id uint64) error {
-	var quiet chan struct{}
-	err := c.ask(func() error {
-		if j := c.jobs[id]; j != nil {
-			c.abort(j, nil)
-			quiet = j.quiet
-		}
-		return nil
-	})
-	if err != nil || quiet == nil {
-		return err
-	}
-	select {
-	case <-quiet:
-		return nil
-	case <-c.stopped:
-		return errStopped
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// CancelAll ends a user's jobs.
-func (c *Coordinator) CancelAll(user string) {
-	c.inbox.Put(func() {
-		for _, j := range c.jobs {
-			if j.record.User == user {
-				c.abort(j, nil)
-			}
-		}
-	})
-}
-
-// Release ends a lease, and the job that it holds.
-func (c *Coordinator) Release(lease []byte) {
-	c.inbox.Put(func() {
-		j := c.byLease[string(lease)]
-		if j == nil {
-			// If this fails, the next leader finds the lease unheld.
-			go func() { _, _ = c.group.Commit("", releaseOp(lease)) }()
-			return
-		}
-		c.abort(j, nil)
-		j.released = true
-		c.change(j, 0)
-	})
-}
-
-func releaseOp(lease []byte) *wire.Op {
-	return &wire.Op{Op: &wire.Op_ReleaseLease{ReleaseLease: lease}}
 }
 
 // deadline is a time, or never.

@@ -14,6 +14,8 @@ type task struct {
 	record *wire.Task
 	// inputs has a fragment of each of the job's inputs.
 	inputs []part
+	// near are the nodes where it would best run.
+	near []uint32
 
 	attempt *attempt
 	// setbacks counts attempts that the cluster failed; the next avoids the node of the last.

@@ -33,13 +33,13 @@ func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 
 // namesNodes reports whether the launch holds addresses and grants, which go stale.
 func (j *job) namesNodes() bool {
-	return j.layout.Wholes != nil || j.layout.Outputs != nil || j.plan.Spec.Shipped != nil || j.plan.Spec.Program != nil
+	return j.record.Detached || j.layout.Wholes != nil || j.layout.Outputs != nil || j.plan.Spec.Shipped != nil || j.plan.Spec.Program != nil
 }
 
 // refreshLaunches keeps running tasks able to store their outputs as nodes come and go.
 func (c *Coordinator) refreshLaunches() {
-	for _, j := range c.jobs {
-		if j.layout.Outputs == nil {
+	for j := range c.loaded {
+		if j.layout.Outputs == nil && !j.record.Detached || len(j.attempts) == 0 {
 			continue
 		}
 		c.view(j, func(tx *state.Tx) {
@@ -55,7 +55,7 @@ func (c *Coordinator) refreshLaunches() {
 
 // renewLaunches replaces grants before they expire.
 func (c *Coordinator) renewLaunches() {
-	for _, j := range c.jobs {
+	for j := range c.loaded {
 		j.launch = nil
 	}
 	c.refreshLaunches()
@@ -65,7 +65,7 @@ func (c *Coordinator) renewLaunches() {
 func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	l := j.layout
 	spec := proto.CloneOf(l.Spec)
-	spec.Args, spec.Hosts, spec.Array, spec.Only = nil, nil, nil, nil
+	spec.Args, spec.Hosts, spec.Array, spec.Only, spec.Terms = nil, nil, nil, nil, nil
 	launch := &wire.Launch{
 		Job: j.record.Id, User: j.record.User, Account: j.plan.Account, Spec: spec, Words: l.Words, Size: uint32(l.Size),
 		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease,
@@ -94,6 +94,10 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 			return nil, err
 		}
 		launch.Pages = append(launch.Pages, page)
+	}
+	if launch.Logged = j.record.Detached; launch.Logged {
+		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.
+		launch.LogPlacement, _ = c.roster.Place(session.AnyNode, j.record.Lease, tx.As("").RuleFor("/", 0), nil)
 	}
 	var err error
 	if l.Outputs != nil {

@@ -16,6 +16,8 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 	if err != nil {
 		return err
 	}
+	// Only the nodes decide where tasks go.
+	j.queue.Resources, j.queue.MaxRunning = nil, 0
 	idle := &sched.Scheduler{LocalityWait: time.Hour}
 	nodeNames := map[uint32]string{}
 	for _, n := range c.roster.Nodes() {
@@ -55,8 +57,9 @@ func (c *Coordinator) DryRun(r *Request, emit func(*wire.RunEvent) error) error 
 }
 
 func (c *Coordinator) dryExpand(tx *state.Tx, j *job) error {
-	for j.hasRoom() {
-		t := j.expand(tx)
+	for j.cursor.next < j.layout.Tasks() && (len(j.tasks) < window || j.layout.Together) {
+		t := j.cursor.advance(tx)
+		j.tasks[int(t.record.Index)] = t
 		wish, err := c.wish(tx, j, t)
 		if err != nil {
 			return t.failure(err)

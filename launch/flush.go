@@ -53,6 +53,7 @@ func (c *Coordinator) flush() error {
 	c.changed, c.flushAt = map[*job]bool{}, deadline{}
 	// Raft gathers these into one write.
 	var commits errgroup.Group
+	commits.SetLimit(opsPerCommand)
 	for j := range changed {
 		commits.Go(func() error { return c.commit(j) })
 	}
@@ -65,10 +66,11 @@ func (c *Coordinator) flush() error {
 			j.over, j.parent = j.record.Over(), nil
 			c.abort(j, j.refused)
 			j.refused, c.touched[j] = nil, true
+			c.change(j, 0)
 			continue
 		}
 		c.tell(j)
-		if j.released && c.jobs[j.record.Id] != nil {
+		if j.released && !j.gone {
 			c.drop(j)
 		}
 	}
@@ -76,18 +78,11 @@ func (c *Coordinator) flush() error {
 }
 
 func (c *Coordinator) commit(j *job) error {
-	ops := j.staged
-	for t := range j.unsaved {
-		ops = append(ops, &wire.Op{Op: &wire.Op_SaveTask{SaveTask: &wire.SaveTask{Job: j.record.Id, Task: t.record}}})
-	}
-	if j.ending != nil {
-		ops = append(ops, &wire.Op{Op: &wire.Op_EndJob{EndJob: j.ending}})
-	}
-	if j.released {
-		ops = append(ops, releaseOp(j.record.Lease))
-	}
+	// A detached job has no client to wait for.
+	release := !j.gone && (j.released || j.record.Detached && j.over && (len(j.attempts) == 0 || j.overdue))
+	commands := j.commands(release)
 	j.staged, j.ending = nil, nil
-	for command := range slices.Chunk(ops, opsPerCommand) {
+	for _, command := range commands {
 		result, err := c.group.Commit(j.record.User, command...)
 		switch {
 		case result == nil:
@@ -96,13 +91,47 @@ func (c *Coordinator) commit(j *job) error {
 			// The tasks stay unsaved, and go with the job's end.
 			j.refused = err
 			return nil
-		case result.Jobs != nil:
-			j.record = result.Jobs[0]
+		case result.Jobs != nil && !j.gone:
+			j.record = result.Jobs[len(result.Jobs)-1]
 		}
 		c.roster.Free(result.Freed)
 	}
 	clear(j.unsaved)
+	j.used, j.released = nil, j.released || release
 	return nil
+}
+
+// commands returns what a job has to commit. Stored bytes come before the records that count them, and the end last.
+func (j *job) commands(release bool) (commands [][]*wire.Op) {
+	var size int
+	add := func(op *wire.Op, weight int) {
+		if size += weight; commands == nil || size > opsPerCommand {
+			commands, size = append(commands, nil), weight
+		}
+		commands[len(commands)-1] = append(commands[len(commands)-1], op)
+	}
+	for _, op := range j.staged {
+		add(op, 1)
+	}
+	records := make([]*wire.Task, 0, len(j.unsaved))
+	for t := range j.unsaved {
+		records = append(records, t.record)
+	}
+	var last *wire.SaveTasks
+	for tasks := range slices.Chunk(records, opsPerCommand) {
+		last = &wire.SaveTasks{Job: j.record.Id, Round: j.record.Round, Tasks: tasks}
+		add(&wire.Op{Op: &wire.Op_SaveTasks{SaveTasks: last}}, len(tasks))
+	}
+	if last != nil {
+		last.FirstOpen, last.Used = uint32(j.due), j.used
+	}
+	if j.ending != nil {
+		add(&wire.Op{Op: &wire.Op_EndJob{EndJob: j.ending}}, 0)
+	}
+	if release {
+		add(&wire.Op{Op: &wire.Op_ReleaseLease{ReleaseLease: j.record.Lease}}, 0)
+	}
+	return commands
 }
 
 func (c *Coordinator) deliver() {

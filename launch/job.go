@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// window is how many tasks a job has in memory: from the first that is not printed yet.
-	window = 1 << 14
 	// stopPatience is how long the end of a job waits for a node to say that its tasks are gone.
 	stopPatience = 4 * time.Second
 	outputMode   = 0o644
@@ -24,14 +21,27 @@ const (
 // job is a job whose lease has not ended.
 type job struct {
 	record *wire.Job
+	queue  *sched.Job
+	// plan and layout are nil until it is loaded.
 	plan   *wire.JobPlan
 	layout *layout.Layout
-	queue  *sched.Job
 	hosts  []uint32
 	parent *attempt
 
+	// What a detached job waits for, before and after it is loaded.
+	line                     *line
+	inLine, inFront, binding bool
+	held, early              bool
+	awaited                  map[uint64]bool
+	alarms                   []*time.Timer
+	// starved is why no task can do its work, and deferral why the deferred ones cannot, until some node is back.
+	starved, deferral error
+	deferred          []*task
+
 	cursor cursor
-	// tasks are those expanded and not yet printed. due is the first of them.
+	// resumed is set if the ledger may know of tasks that the cursor has yet to come to.
+	resumed bool
+	// tasks are those expanded and not yet printed or, in a detached job, finished. due is the first of them.
 	tasks      map[int]*task
 	due        int
 	unfinished int
@@ -42,6 +52,9 @@ type job struct {
 	attempts  map[*attempt]bool
 	stalled   map[*attempt]bool
 	failure   *wire.Task
+	cancelled []*wire.Range
+	// incomplete is set once a task has been cancelled by itself.
+	incomplete bool
 
 	launch        *tree.Attachment
 	launchVersion uint64
@@ -52,52 +65,91 @@ type job struct {
 	// Waiting for the next flush.
 	staged          []*wire.Op
 	unsaved, untold map[*task]bool
+	used            *wire.Use
 	ending          *wire.EndJob
 
 	// refused is why the ledger did not take the last flush.
 	refused error
 
-	over, overdue, released, hushed bool
+	// A job is over, then hushed when its tasks are gone or overdue, then released from its lease, and then gone.
+	over, overdue, hushed, released, gone bool
 	// blocked is set while the client cannot write the output.
 	blocked bool
-	// quiet is closed when the job is over and no task is left.
+	// quiet is closed when the job is hushed.
 	quiet chan struct{}
 }
 
-func newJob(record *wire.Job, plan *wire.JobPlan, l *layout.Layout) *job {
-	return &job{
-		record: record, plan: plan, layout: l, cursor: cursor{layout: l}, over: record.Over(),
-		queue: &sched.Job{ID: record.Id, CPUs: max(1, int(plan.Spec.Cpus)), Nested: plan.Parent != nil},
-		tasks: map[int]*task{}, attempts: map[*attempt]bool{}, stalled: map[*attempt]bool{},
-		informed: map[*node]*tree.Attachment{}, unsaved: map[*task]bool{}, untold: map[*task]bool{},
-		quiet: make(chan struct{}),
+func newJob(record *wire.Job) *job {
+	terms, needs := record.Terms, record.Needs
+	j := &job{
+		record: record, over: record.Over(), held: record.Held, awaited: map[uint64]bool{}, quiet: make(chan struct{}),
+		failure: record.Failure, cancelled: record.Cancelled, incomplete: record.TasksStopped > 0,
+		queue: &sched.Job{
+			ID: record.Id, User: record.User, Queue: terms.GetQueue(), Priority: int(terms.GetPriority()), Interactive: !record.Detached,
+			CPUs: max(1, int(needs.GetCpus())), Memory: needs.GetMemory(), Resources: terms.GetResources(),
+			Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()),
+		},
 	}
+	if deadline := terms.GetDeadlineNanos(); deadline != 0 {
+		j.queue.Deadline = time.Unix(0, deadline)
+	}
+	return j
 }
 
-// gang looks up the job's hosts, and queues its ranks together.
+func (j *job) lay(plan *wire.JobPlan, l *layout.Layout) {
+	j.plan, j.layout, j.cursor, j.queue.Nested = plan, l, cursor{layout: l}, plan.Parent != nil
+	j.tasks, j.attempts, j.stalled = map[int]*task{}, map[*attempt]bool{}, map[*attempt]bool{}
+	j.informed, j.unsaved, j.untold = map[*node]*tree.Attachment{}, map[*task]bool{}, map[*task]bool{}
+}
+
+// gang looks up the job's hosts, and queues its ranks together. A detached job can wait for a host that is down or draining.
 func (c *Coordinator) gang(j *job) error {
-	for _, name := range j.plan.Spec.Hosts {
-		host, err := c.roster.Named(name)
+	spec := j.plan.Spec
+	for _, name := range spec.Hosts {
+		host, err := c.roster.Known(name)
+		if err == nil && !j.record.Detached && j.record.State == wire.Job_QUEUED {
+			err = c.roster.CanWork(name)
+		}
 		if err != nil {
 			return err
-		}
-		if j.record.State == wire.Job_QUEUED && c.roster.Draining(name) {
-			return wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is being drained", name)
 		}
 		j.hosts = append(j.hosts, host.Id)
 	}
 	// One rank alone is an ordinary task, so that it can go to its data.
-	if j.layout.Together && j.layout.Tasks() > 1 && j.record.State == wire.Job_QUEUED {
-		j.queue.EnqueueGang(sched.Gang{Size: j.layout.Tasks(), PerNode: int(j.plan.Spec.RanksPerNode), Hosts: j.hosts})
+	if size := max(int(spec.Ranks), len(spec.Hosts)); size > 1 && j.record.State == wire.Job_QUEUED {
+		j.queue.EnqueueGang(sched.Gang{Size: size, PerNode: int(spec.RanksPerNode), Hosts: j.hosts})
 	}
 	return nil
 }
 
-func (c *Coordinator) admit(j *job) {
+func (c *Coordinator) admit(tx *state.Tx, j *job) {
 	c.jobs[j.record.Id], c.byLease[string(j.record.Lease)] = j, j
-	c.touched[j] = true
-	c.lendResting(j)
-	if j.plan.Parent == nil || j.over {
+	c.live[j.record.User]++
+	c.watchDeadline(j)
+	if j.record.Round > 0 {
+		c.hurryEnd(j.record.Id)
+	}
+	if j.record.Detached {
+		c.park(tx, j)
+	}
+}
+
+// hurryEnd sends the news of a job's last end by itself, since among the orders of its retry it would end those too.
+func (c *Coordinator) hurryEnd(id uint64) {
+	for n := range c.mail {
+		if i := slices.Index(n.orders.EndedJobs, id); i >= 0 {
+			n.orders.EndedJobs = slices.Delete(n.orders.EndedJobs, i, i+1)
+			c.roster.Tree.Send(tree.Delivery{Session: n.session, Orders: &wire.Orders{EndedJobs: []uint64{id}}})
+		}
+	}
+}
+
+// adopt ties a job to those that it shares slots with.
+func (c *Coordinator) adopt(j *job) {
+	if j.plan == nil || j.over {
+		return
+	}
+	if c.lendResting(j); j.plan.Parent == nil {
 		return
 	}
 	if j.parent = c.running(j.plan.Parent.Key()); j.parent == nil {
@@ -107,61 +159,11 @@ func (c *Coordinator) admit(j *job) {
 	}
 }
 
-// advance expands the window, and ends the job when nothing is left to do.
-func (c *Coordinator) advance(tx *state.Tx, j *job) {
-	for !j.over && j.hasRoom() {
-		t := j.expand(tx)
-		if !j.queue.HasGang() {
-			c.enqueue(tx, j, t)
-		}
-	}
-	for ; j.due < j.cursor.next && j.tasks[j.due] == nil; j.due++ {
-		continue
-	}
-	switch {
-	case j.over:
-	case j.cursor.next < j.layout.Tasks() || j.unfinished+j.toPull > 0:
-		c.unblock(tx, j)
-	case j.failure != nil:
-		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
-	case j.watch != nil:
-		// A client that has gone may have been interrupted, and its user counts on the old outputs.
-		c.end(j, &wire.EndJob{State: wire.Job_DONE, Outputs: j.outputs()})
-	}
-}
-
-func (j *job) hasRoom() bool {
-	return j.cursor.next < j.layout.Tasks() && (len(j.tasks) < window || j.layout.Together)
-}
-
-func (j *job) expand(tx *state.Tx) *task {
-	t := j.cursor.advance(tx)
-	j.tasks[int(t.record.Index)] = t
-	j.unfinished++
-	return t
-}
-
-// unblock starts the task that is due beside one that cannot go on until it has been printed.
-func (c *Coordinator) unblock(tx *state.Tx, j *job) {
-	for a := range j.stalled {
-		if a.node.session != 0 && j.queue.Withdraw(j.due) {
-			p := sched.Placement{Job: j.queue, Index: j.due, Node: a.node.record.Id, Start: time.Now()}
-			c.sched.Occupy(p)
-			c.start(tx, j, p)
-		}
-	}
-}
-
-// outputContent is derived from the lease, so that a new leader goes on staging the same content.
-func (j *job) outputContent(output int) []byte {
-	return binary.BigEndian.AppendUint64(slices.Clone(j.record.Lease), uint64(output))
-}
-
 func (j *job) outputs() []*wire.Publish {
 	var outputs []*wire.Publish
 	for i, output := range j.layout.Outputs {
 		outputs = append(outputs, &wire.Publish{
-			Content: j.outputContent(i), Path: output.Path, Mode: outputMode &^ j.plan.Spec.Umask,
+			Content: wire.OutputContent(j.record.Lease, i), Path: output.Path, Mode: outputMode &^ j.plan.Spec.Umask,
 			Records:   &wire.Records{Format: []byte(record.FormatOf(string(output.Path)).String()), Header: output.HeaderLines},
 			Fragments: uint32(j.layout.Tasks()), Exclusive: j.plan.Spec.Only != nil,
 		})
@@ -184,18 +186,15 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	}
 	ending.Job = j.record.Id
 	j.over, j.ending = true, ending
-	c.sched.Remove(j.queue)
+	for _, alarm := range j.alarms {
+		alarm.Stop()
+	}
+	c.review(j)
 	c.lendResting(j)
-	c.change(j, 0)
 	for a := range j.attempts {
 		c.stop(a)
 	}
-	if len(j.attempts) > 0 {
-		c.after(stopPatience, func() {
-			j.overdue = true
-			c.change(j, 0)
-		})
-	}
+	c.outwait(j)
 	if p := j.parent; p != nil {
 		if p.children = slices.DeleteFunc(p.children, func(child *job) bool { return child == j }); len(p.children) == 0 {
 			c.sched.Lend(p.node.record.Id, -p.job.queue.CPUs)
@@ -203,10 +202,28 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	}
 }
 
+// outwait has a job that is over hushed when its tasks are gone, or their nodes have had their time.
+func (c *Coordinator) outwait(j *job) {
+	if c.change(j, 0); len(j.attempts) > 0 {
+		c.after(stopPatience, func() {
+			j.overdue = true
+			c.change(j, 0)
+		})
+	}
+}
+
 // drop forgets a job whose lease has ended. Tasks that are still dying keep their slots.
 func (c *Coordinator) drop(j *job) {
+	j.gone = true
 	delete(c.jobs, j.record.Id)
 	delete(c.byLease, string(j.record.Lease))
+	delete(c.loaded, j)
+	c.live[j.record.User]--
+	if l := j.line; l != nil {
+		if l.members--; l.members == 0 {
+			delete(c.lines, l.kind)
+		}
+	}
 	for n := range j.informed {
 		orders := c.tidy(n)
 		orders.EndedJobs = append(orders.EndedJobs, j.record.Id)

@@ -30,7 +30,10 @@ func (c *Coordinator) node(record *wire.Node) *node {
 
 // offer tells the scheduler what a node has for new tasks.
 func (c *Coordinator) offer(n *node) {
-	switch {
+	c.nodesChanged = true
+	switch known, _ := c.roster.Known(n.record.Name); {
+	case known.GetId() != n.record.Id:
+		c.sched.SetNode(sched.Node{ID: n.record.Id})
 	case n.down || c.roster.Draining(n.record.Name):
 		c.sched.SetNode(offerOf(n.record, sched.Out))
 	case n.session == 0:
@@ -51,16 +54,13 @@ func (c *Coordinator) hear(event roster.Event) {
 		n.record, n.session, n.down = event.Node, event.Session, false
 		c.offer(n)
 		c.reconcile(n, event.Report)
-		c.refreshLaunches()
 	case event.Change == roster.Lost:
 		n.session, n.down = 0, true
 		c.offer(n)
 		c.lose(n)
-		c.refreshLaunches()
 	case event.Change == roster.Drained:
 		c.offer(n)
 		c.abortUnfit(n, "it is being drained")
-		c.refreshLaunches()
 	case event.Session != n.session:
 	case event.Change == roster.Away:
 		n.session = 0
@@ -86,16 +86,20 @@ func (c *Coordinator) reports(n *node, reports []*wire.TaskReport) {
 // reconcile makes up for whatever was lost with the node's last session, in either direction.
 func (c *Coordinator) reconcile(n *node, first *wire.Report) {
 	n.orders, n.attachments = nil, nil
-	for _, j := range c.jobs {
+	for j := range c.loaded {
 		delete(j.informed, n)
 	}
+	var ended []uint64
 	for _, id := range first.Jobs {
-		if j := c.jobs[id]; j != nil {
+		if j := c.jobs[id]; c.loaded[j] {
 			j.informed[n] = nil
 		} else {
-			orders := c.order(n)
-			orders.EndedJobs = append(orders.EndedJobs, id)
+			ended = append(ended, id)
 		}
+	}
+	if ended != nil {
+		// By itself, in case one of them is a job whose retry is about to start.
+		c.roster.Tree.Send(tree.Delivery{Session: n.session, Orders: &wire.Orders{EndedJobs: ended}})
 	}
 	known := map[wire.AttemptKey]bool{}
 	for _, report := range first.Tasks {
@@ -124,8 +128,11 @@ func (c *Coordinator) lose(n *node) {
 
 // abortUnfit ends the jobs whose waiting tasks cannot start without a node.
 func (c *Coordinator) abortUnfit(n *node, how string) {
-	for _, j := range c.jobs {
-		if j.cursor.next == j.layout.Tasks() && j.unfinished == len(j.attempts) && j.toPull == 0 {
+	for j := range c.loaded {
+		if j.record.Detached {
+			c.checkHosts(j)
+			continue
+		} else if j.cursor.next == j.layout.Tasks() && j.unfinished == len(j.attempts) && j.toPull == 0 {
 			continue
 		}
 		if err := c.sched.Fits(j.queue); err != nil {
@@ -135,6 +142,16 @@ func (c *Coordinator) abortUnfit(n *node, how string) {
 			if t := j.tasks[index]; host == n.record.Id && t != nil && t.record.Outcome == nil && t.attempt == nil {
 				c.abort(j, t.failure(wire.Blame(n.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "%s", how))))
 			}
+		}
+	}
+}
+
+// checkHosts ends a job that would wait for ever for a node that has been removed or wiped.
+func (c *Coordinator) checkHosts(j *job) {
+	for index, id := range j.hosts {
+		name := j.plan.Spec.Hosts[index]
+		if host, _ := c.roster.Known(name); host.GetId() != id && j.tasks[index] != nil {
+			c.abort(j, wire.Blame(name, wire.Faultf(wire.Fault_UNAVAILABLE, "it has been removed or wiped")))
 		}
 	}
 }

@@ -5,11 +5,14 @@ import "bytes"
 // lendResting keeps a pipeline of jobs from waiting on itself for slots. A job lends its slots while its output is
 // not being read, and while its input is another job's output. It looks at j, and at the jobs that j feeds.
 func (c *Coordinator) lendResting(j *job) {
+	if j.plan == nil {
+		return
+	}
 	c.sched.SetResting(j.queue, j.blocked || c.isFed(j))
 	if j.plan.Spec.StdoutPipe == nil {
 		return
 	}
-	for _, reader := range c.jobs {
+	for reader := range c.loaded {
 		if j.feeds(reader) {
 			c.sched.SetResting(reader.queue, reader.blocked || c.isFed(reader))
 		}
@@ -25,7 +28,7 @@ func (c *Coordinator) isFed(j *job) bool {
 	if j.plan.Spec.StdinPipe == nil {
 		return false
 	}
-	for _, writer := range c.jobs {
+	for writer := range c.loaded {
 		if !writer.over && writer.feeds(j) {
 			return true
 		}

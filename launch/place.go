@@ -2,22 +2,108 @@ package launch
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"gridfield/internal/names"
+	"gridfield/internal/session"
 	"gridfield/internal/transfer"
+	"gridfield/internal/wire"
+	"gridfield/launch/layout"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
 )
 
-// enqueue has a task wait for a slot, or fails the job if its fragment cannot be read.
+// deferralPause is how often tasks whose data is on nodes that are down look again.
+const deferralPause = 2 * time.Second
+
+// enqueue has a task wait for a slot. If its fragment cannot be read the job fails, unless it can wait for a node to come back.
 func (c *Coordinator) enqueue(tx *state.Tx, j *job, t *task) {
-	wish, err := c.wish(tx, j, t)
-	if err != nil {
-		c.abort(j, t.failure(err))
+	if j.isCancelled(t) {
+		c.giveUp(j, t, cancelledOutcome())
 		return
 	}
-	j.queue.Enqueue(wish)
+	wish, err := c.wish(tx, j, t)
+	switch {
+	case err == nil:
+		t.near = wish.Near
+		j.queue.Enqueue(wish)
+	case j.canOutwait(err):
+		c.postpone(j, t, err)
+	default:
+		c.abort(j, t.failure(err))
+	}
+}
+
+func (j *job) canOutwait(err error) bool {
+	return j.record.Detached && wire.IsKind(err, wire.Fault_UNAVAILABLE)
+}
+
+func (c *Coordinator) postpone(j *job, t *task, cause error) {
+	if j.deferred = append(j.deferred, t); len(j.deferred) > 1 {
+		return
+	}
+	j.deferral = t.failure(cause)
+	c.after(deferralPause, func() {
+		c.view(j, func(tx *state.Tx) {
+			tasks := j.deferred
+			j.deferred, c.touched[j] = nil, true
+			for _, t := range tasks {
+				c.enqueue(tx, j, t)
+			}
+		})
+	})
+}
+
+// reviewAll follows a change among the nodes.
+func (c *Coordinator) reviewAll(tx *state.Tx) {
+	c.refreshLaunches()
+	for j := range c.loaded {
+		if j.record.Detached && !j.over {
+			j.starved = c.starvation(tx, j)
+			c.review(j)
+		}
+	}
+}
+
+// starvation says why none of a detached job's tasks could do its work until some node is back.
+func (c *Coordinator) starvation(tx *state.Tx, j *job) error {
+	if !j.record.Detached || j.over {
+		return nil
+	}
+	if j.layout.Outputs != nil {
+		if _, err := c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil); err != nil {
+			return err
+		}
+	}
+	wholes := slices.Clone(j.layout.Wholes)
+	for _, content := range [][]byte{j.plan.Spec.Shipped, j.plan.Spec.Program} {
+		wholes = append(wholes, layout.Whole{Entry: &wire.Entry{Path: []byte("what was shipped"), Inode: &wire.Inode{Content: content}}, Count: 1})
+	}
+	for _, whole := range wholes {
+		for _, fragment := range tx.Fragments(whole.Entry.Inode.Content, whole.First, whole.Count) {
+			if len(fragment.Nodes) > 0 && c.roster.Holders(fragment) == nil && slices.ContainsFunc(fragment.Nodes, c.roster.Has) {
+				return fmt.Errorf("%s: %w", names.Quote(whole.Entry.Path), transfer.NoReplica(fragment))
+			}
+		}
+	}
+	return nil
+}
+
+// placed says why a task is on that node.
+func (t *task) placed(j *job, node uint32) wire.Task_Placed {
+	switch {
+	case j.hosts != nil:
+		return wire.Task_NAMED
+	case t.inputs == nil && (t.near == nil || t.avoid != 0):
+		return wire.Task_ANYWHERE
+	case slices.Contains(t.near, node):
+		return wire.Task_NEAR
+	default:
+		return wire.Task_FAR
+	}
 }
 
 // wish says where a task would best run.
@@ -26,6 +112,9 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	switch {
 	case j.hosts != nil:
 		wish.Near, wish.Only = []uint32{j.hosts[wish.Index]}, true
+		if j.record.Detached {
+			return wish, nil
+		}
 		_, err := c.roster.Named(j.plan.Spec.Hosts[wish.Index])
 		return wish, err
 	case t.inputs != nil:

@@ -2,65 +2,78 @@ package launch
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"gridfield/internal/wire"
-	"gridfield/launch/layout"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
 )
 
+// chargedJobs is how many of the newest jobs a new leader counts towards their users' shares.
+const chargedJobs = 2000
+
 // recover takes over the nodes and the jobs of the ledger. Nodes say what became of their tasks when they return.
 func (c *Coordinator) recover(tx *state.Tx) error {
-	settings, err := tx.Settings()
-	if err != nil {
-		return err
-	}
-	c.sched.LocalityWait = settings.LocalityWait
 	for record := range tx.Nodes() {
-		if !record.Down {
-			c.offer(c.node(record))
-		}
+		c.offer(c.node(record))
 	}
-	held := slices.DeleteFunc(slices.Collect(tx.Leases()), func(lease *wire.Lease) bool { return lease.Job == 0 })
+	charged := 0
+	for record := range tx.RecentJobs("") {
+		if charged++; charged > chargedJobs {
+			break
+		}
+		at := time.Unix(0, cmp.Or(record.EndedNanos, time.Now().UnixNano()))
+		c.sched.Charge(record.User, time.Duration(record.Use.GetSlotMillis())*time.Millisecond, at)
+	}
 	// A parent comes before the jobs that its tasks started.
-	slices.SortFunc(held, func(a, b *wire.Lease) int { return cmp.Compare(a.Job, b.Job) })
-	for _, lease := range held {
-		plan := tx.Plan(lease.Job)
-		l, err := layout.New(plan, func(index uint32) *wire.Entry { return tx.Pin(lease.Id, index) })
-		if err != nil {
-			return fmt.Errorf("job %d: %w", lease.Job, err)
+	for _, record := range slices.SortedFunc(tx.LiveJobs(), func(a, b *wire.Job) int { return cmp.Compare(a.Id, b.Id) }) {
+		j := newJob(record)
+		c.admit(tx, j)
+		if !record.Detached {
+			c.load(tx, j)
+			c.adopt(j)
 		}
-		j := newJob(tx.Job(lease.Job), plan, l)
-		c.admit(j)
-		if err := c.gang(j); err != nil {
-			c.abort(j, err)
+		if tx.Account(record.User) == nil {
+			c.abort(j, nil)
 		}
-		c.recoverTasks(tx, j)
+		if j.over {
+			c.outwait(j)
+		}
 	}
-	return nil
+	return c.configure(tx)
 }
 
+// recoverTasks goes as far as the nodes or the client may know of a task. The window takes up the rest as it comes to them.
 func (c *Coordinator) recoverTasks(tx *state.Tx, j *job) {
-	for record := range tx.Tasks(j.record.Id) {
-		t := j.expand(tx)
-		for ; t.record.Index < record.Index; t = j.expand(tx) {
-			c.enqueue(tx, j, t)
+	if j.resumed = j.record.State != wire.Job_QUEUED || j.record.Round > 0; !j.resumed {
+		return
+	}
+	j.due, j.cursor.next = int(j.record.FirstOpen), int(j.record.FirstOpen)
+	end, running := 0, j.record.TasksRunning
+	for record := range tx.Tasks(j.record, j.record.FirstOpen) {
+		if j.record.Detached && running == 0 {
+			break
 		}
-		t.record = record
-		switch n := c.nodes[record.Node]; {
-		case record.Outcome != nil:
-			j.count(t)
-		case !record.Running:
-			c.enqueue(tx, j, t)
-		case n == nil:
-			c.setback(j, t, wire.Blame(record.NodeName, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down")))
-		default:
-			p := sched.Placement{Job: j.queue, Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
-			c.sched.Occupy(p)
-			track(j, t, n, p).stopping = j.over
+		if end = int(record.Index) + 1; record.Running {
+			running--
 		}
 	}
+	for j.cursor.next < end {
+		c.expand(tx, j)
+	}
+}
+
+// resume takes over an attempt that an earlier leader started.
+func (c *Coordinator) resume(j *job, t *task) {
+	record := t.record
+	n := c.nodes[record.Node]
+	if n == nil || n.down {
+		record.Running = false
+		c.setback(j, t, wire.Blame(record.NodeName, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down")))
+		return
+	}
+	p := sched.Placement{Job: j.queue, Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
+	c.sched.Occupy(p)
+	track(j, t, n, p).stopping = j.over || j.isCancelled(t)
 }

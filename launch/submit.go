@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"gridfield/internal/names"
 	"gridfield/internal/session"
@@ -14,7 +15,8 @@ import (
 )
 
 const (
-	pinsPerCommand = 256
+	maxJobs        = 200_000
+	maxUsersJobs   = 100_000
 	maxCommandText = 4 << 10
 )
 
@@ -27,9 +29,10 @@ type Request struct {
 	Account string
 	Holder  session.Identity
 	// Parent is the task that asks, if one does.
-	Parent *wire.AttemptID
-	Spec   *wire.JobSpec
-	Lease  []byte
+	Parent         *wire.AttemptID
+	Spec           *wire.JobSpec
+	Detached, Hold bool
+	Lease          []byte
 	// Opening goes before the first thing that is committed: the lease's opening, if it is new.
 	Opening []*wire.Op
 }
@@ -48,141 +51,97 @@ func (c *Coordinator) commitFor(r *Request, op *wire.Op) (*state.Result, error) 
 	return result, err
 }
 
-// Submit checks a job, pins its inputs, commits it and starts it.
-func (c *Coordinator) Submit(r *Request) (*Watch, error) {
-	j, err := c.prepare(r)
+// Submit checks a job, pins its inputs, commits it and starts it. A detached one has no watch.
+func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
+	probe, err := c.prepare(r)
+	if err == nil {
+		err = c.ask(func() error { return c.canTake(probe) })
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := c.ask(func() error { return c.sched.Fits(j.queue) }); err != nil {
-		return nil, err
-	}
-	result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Submit{Submit: &wire.Submit{Job: j.record, Plan: j.plan}}})
+	result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Submit{Submit: &wire.Submit{Job: probe.record, Plan: probe.plan}}})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	j.record = result.Jobs[0]
-	j.queue.ID = j.record.Id
+	record := result.Jobs[0]
+	if r.Detached {
+		return record, nil, c.Refresh(record.Id)
+	}
 	var w *Watch
-	err = c.ask(func() error {
-		c.admit(j)
+	if err := c.read(func(tx *state.Tx) error {
+		j := newJob(tx.Job(record.Id))
+		c.admit(tx, j)
+		c.activate(tx, j, probe.plan, probe.layout, nil)
+		c.adopt(j)
 		if err := c.sched.Fits(j.queue); err != nil {
 			c.abort(j, err)
 		}
 		w = c.watch(j, r.Holder)
 		return nil
-	})
-	if err != nil {
-		return nil, err
+	}); err != nil {
+		return nil, nil, err
 	}
-	return w, nil
+	return record, w, nil
 }
 
-// prepare returns a job that has no ID yet.
+func (c *Coordinator) canTake(j *job) error {
+	switch {
+	case !j.record.Detached:
+		return c.sched.Fits(j.queue)
+	case c.live[j.record.User] >= maxUsersJobs || len(c.jobs) >= maxJobs:
+		return wire.Faultf(wire.Fault_LIMIT, "a user can have %d jobs waiting, and the cluster %d; submit arrays, which count as one", maxUsersJobs, maxJobs)
+	default:
+		return c.sched.CouldFit(j.queue)
+	}
+}
+
+// prepare returns a job that has no ID yet. It has no layout if its inputs are yet to be made.
 func (c *Coordinator) prepare(r *Request) (*job, error) {
 	if err := layout.Check(r.Spec); err != nil {
 		return nil, err
 	}
-	plan := &wire.JobPlan{Spec: r.Spec, Parent: r.Parent, Account: r.Account}
-	var paths [][]byte
-	err := c.group.State.View(func(tx *state.Tx) (err error) {
-		if paths, err = resolve(tx.As(r.User), plan); err != nil {
-			return err
-		}
-		return c.checkWrites(tx, r, plan)
+	spec := r.Spec
+	spec.Terms = cmp.Or(spec.Terms, &wire.Terms{})
+	terms, follows := spec.Terms, spec.Terms.After != nil || spec.Terms.AfterAny != nil
+	terms.Name = cmp.Or(terms.Name, defaultName(spec))
+	if !r.Detached && (follows || r.Hold || terms.BeginNanos != 0) {
+		return nil, wire.Faultf(wire.Fault_INVALID, "only a job that is submitted can be held, begin later or follow another")
+	}
+	plan := &wire.JobPlan{Spec: spec, Account: r.Account, Detached: r.Detached, Unbound: follows && layout.Sources(spec) != nil}
+	if !r.Detached {
+		plan.Parent = r.Parent
+	}
+	err := c.group.State.View(func(tx *state.Tx) error {
+		return cmp.Or(tx.As(r.User).Admit(spec), checkDeadline(spec), c.checkWrites(tx, r, plan))
 	})
+	record := &wire.Job{User: r.User, Command: commandText(spec), Lease: r.Lease, Detached: r.Detached, Held: r.Hold, Terms: terms, Style: spec.Style}
+	record.Needs = layout.Needs(spec)
+	var l *layout.Layout
+	if err == nil && !plan.Unbound {
+		if l, err = c.bind(r, plan); err == nil {
+			record.Tasks, record.Needs = uint32(l.Tasks()), l.Needs()
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	pins := map[uint32]*wire.Entry{}
-	var firstPin uint32
-	for batch := range slices.Chunk(paths, pinsPerCommand) {
-		result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: r.Lease, Paths: batch}}})
-		if err != nil {
-			return nil, err
-		}
-		if len(pins) == 0 {
-			firstPin = result.FirstPin
-		} else if result.FirstPin != firstPin+uint32(len(pins)) {
-			return nil, wire.Faultf(wire.Fault_INVALID, "the job's lease is in use for something else")
-		}
-		for i, entry := range result.Pins {
-			pins[result.FirstPin+uint32(i)] = entry
-		}
-	}
-	for _, source := range plan.Sources {
-		source.FirstPin += firstPin
-	}
-	l, err := layout.New(plan, func(index uint32) *wire.Entry { return pins[index] })
-	if err != nil {
-		return nil, err
-	}
-	j := newJob(&wire.Job{Command: commandText(r.Spec), Tasks: uint32(l.Tasks()), Lease: r.Lease}, plan, l)
-	if err := c.group.State.View(func(tx *state.Tx) error { return checkPairs(tx, l) }); err != nil {
-		return nil, err
-	}
+	j := newJob(record)
+	j.lay(plan, l)
 	return j, c.gang(j)
 }
 
-// resolve adds the plan's sources, and returns the paths to pin for them.
-func resolve(tx *state.Access, plan *wire.JobPlan) (paths [][]byte, err error) {
-	for _, p := range layout.Sources(plan.Spec) {
-		source := &wire.Source{Path: []byte(p), FirstPin: uint32(len(paths))}
-		add := func(entry *wire.Entry) error {
-			if entry.Fault != nil {
-				return entry.Fault
-			}
-			if paths = append(paths, entry.Path); len(paths) > wire.MaxFragments {
-				return wire.Faultf(wire.Fault_LIMIT, "a job can read at most %d files", wire.MaxFragments)
-			}
-			return nil
-		}
-		// A pattern that ends with a slash matches only directories.
-		pattern := cmp.Or(strings.TrimSuffix(p, "/"), "/")
-		err := tx.Glob(pattern, func(entry *wire.Entry) error {
-			if string(entry.Path) != p {
-				source.Shape = wire.Source_GLOB
-			}
-			if target, _ := tx.Stat(string(entry.Path), true); pattern != p && !target.GetInode().GetDir() {
-				return nil
-			}
-			return addTree(tx, entry, add)
-		})
-		if wire.IsKind(err, wire.Fault_NOT_FOUND) {
-			err = resolveIndex(tx, source, add, err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		source.Pins = uint32(len(paths)) - source.FirstPin
-		plan.Sources = append(plan.Sources, source)
-	}
-	return paths, nil
+func defaultName(spec *wire.JobSpec) string {
+	name := path.Base(spec.Args[0].Word())
+	return strings.ToValidUTF8(name[:min(len(name), layout.MaxName)], "")
 }
 
-// addTree goes through a link that was named, as a shell's commands do, but not through links to directories beneath it.
-func addTree(tx *state.Access, named *wire.Entry, add state.Visitor) error {
-	top, err := tx.Stat(string(named.Path), true)
-	if err != nil {
-		return err
+func checkDeadline(spec *wire.JobSpec) error {
+	start := max(time.Now().UnixNano(), spec.Terms.BeginNanos)
+	if deadline := spec.Terms.DeadlineNanos; deadline != 0 && deadline-start <= spec.TimeLimitNanos {
+		return wire.Faultf(wire.Fault_INVALID, "the deadline has passed, or leaves no room for the job's begin time and time limit")
 	}
-	return tx.Tree(top, add)
-}
-
-// resolveIndex adds the files PATH.*, or returns missing if there are none.
-func resolveIndex(tx *state.Access, source *wire.Source, add state.Visitor, missing error) error {
-	p := string(source.Path)
-	siblings, err := tx.List(path.Dir(p), path.Base(p)+".")
-	if err != nil {
-		return missing
-	}
-	for entry := range siblings {
-		source.Shape, missing = wire.Source_INDEX, nil
-		if err := addTree(tx, entry, add); err != nil {
-			return err
-		}
-	}
-	return missing
+	return nil
 }
 
 // checkWrites refuses now what would fail only after the work was done.
@@ -209,6 +168,9 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 	}
 	if !plan.Rule.Valid() {
 		return wire.ErrTooManyCopies
+	}
+	if r.Detached {
+		return nil
 	}
 	_, err := c.roster.Place(session.AnyNode, r.Lease, plan.Rule, nil)
 	return err

@@ -37,10 +37,8 @@ func (c *Coordinator) watch(j *job, holder session.Identity) *Watch {
 		coordinator: c, job: j, holder: holder, bell: mailbox.NewBell(), pending: map[uint32]*wire.TaskEvent{},
 		accepted: j.accepted(),
 	}
-	if !j.over {
-		c.sched.Add(j.queue)
-		c.touched[j] = true
-	}
+	c.review(j)
+	c.touched[j] = true
 	return j.watch
 }
 
@@ -53,7 +51,7 @@ func (c *Coordinator) Resume(id uint64, holder session.Identity) (*Watch, error)
 	var w *Watch
 	err := c.ask(func() error {
 		j := c.jobs[id]
-		if j == nil {
+		if j == nil || j.layout == nil || j.record.Detached {
 			return state.ErrLapsed
 		}
 		w = c.watch(j, holder)
@@ -76,7 +74,7 @@ func (w *Watch) Close() {
 	w.coordinator.inbox.Put(func() {
 		if w.job.watch == w {
 			w.job.watch = nil
-			w.coordinator.sched.Remove(w.job.queue)
+			w.coordinator.review(w.job)
 		}
 	})
 }
@@ -87,6 +85,7 @@ func (c *Coordinator) tell(j *job) {
 	if ended && !j.hushed {
 		j.hushed = true
 		close(j.quiet)
+		c.wakeFollowers(j.record)
 	}
 	defer clear(j.untold)
 	w := j.watch
@@ -171,6 +170,9 @@ func (w *Watch) take(event *wire.RunEvent) {
 func (w *Watch) Hear(request *wire.RunRequest) {
 	c, j := w.coordinator, w.job
 	c.inbox.Put(func() {
+		if j.gone {
+			return
+		}
 		if request.Abort != nil {
 			c.abort(j, request.Abort.Fault.Err())
 		}

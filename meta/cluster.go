@@ -90,7 +90,10 @@ func (s *Server) Set(ctx context.Context, setting *wire.Setting) (*wire.Empty, e
 		return nil, err
 	}
 	c.repairs.Stir()
-	c.jobs.SetLocalityWait(settings.LocalityWait)
+	c.expiries.Ring()
+	if err := c.jobs.Configure(); err != nil {
+		return nil, err
+	}
 	if c.roster.Tree.SetFanout(settings.Fanout) {
 		err = c.roster.Settled(ctx)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gridfield/internal/wire"
+	"gridfield/meta/state"
 )
 
 const (
@@ -12,6 +13,7 @@ const (
 	// collectPause lets garbage gather, and keeps collection out of the way of the command that made it.
 	collectPause  = 100 * time.Millisecond
 	compactPeriod = 10 * time.Minute
+	expiryPeriod  = time.Minute
 )
 
 // collect frees what nothing refers to: first its records, then its bytes.
@@ -43,4 +45,30 @@ func (s *Server) collectAll(ctx context.Context, t *term) error {
 		more = result.Garbage
 	}
 	return nil
+}
+
+// expireJobs has jobs give up their logs, and what they keep for a retry, when the time for those is over.
+func (s *Server) expireJobs(t *term) error {
+	for {
+		op, pause := &wire.Expire{}, expiryPeriod
+		due, err := state.Read(s.Group.State, func(tx *state.Tx) (bool, error) {
+			settings, err := tx.Settings()
+			op.RetriesBeforeNanos, op.LogsBeforeNanos = time.Now().Add(-settings.RetryKeep).UnixNano(), time.Now().Add(-settings.LogsKeep).UnixNano()
+			pause = max(time.Second, min(pause, settings.RetryKeep, settings.LogsKeep))
+			return tx.HasExpired(op), err
+		})
+		if due && err == nil {
+			_, err = s.Group.Commit("", &wire.Op{Op: &wire.Op_Expire{Expire: op}})
+			pause = 0
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-t.ctx.Done():
+			return nil
+		case <-t.expiries:
+		case <-time.After(pause):
+		}
+	}
 }

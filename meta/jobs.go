@@ -3,8 +3,7 @@ package meta
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -18,7 +17,7 @@ func (c *caller) newJob(first *wire.RunRequest) (*launch.Request, error) {
 	if !c.account.Owner && c.account.Account == "" {
 		return nil, wire.Faultf(wire.Fault_DENIED, "user %s has no local account to run tasks as; an admin gives one with: gf user add --account", c.user)
 	}
-	r := &launch.Request{ID: c.request, User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease}
+	r := &launch.Request{ID: c.request, User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease, Hold: first.Hold}
 	if r.Lease != nil {
 		return r, c.leases.hold(r.Lease, c.user)
 	}
@@ -46,7 +45,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[wire.RunRequest, wire.RunEv
 		if err != nil {
 			return err
 		}
-		if first.Lease = job.Lease; job.Lease == nil {
+		if first.Lease = job.Lease; job.Lease == nil || job.Detached {
 			return state.ErrLapsed
 		}
 	}
@@ -59,7 +58,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[wire.RunRequest, wire.RunEv
 	if first.Resume != 0 {
 		watch, err = c.jobs.Resume(first.Resume, c.id)
 	} else {
-		watch, err = c.jobs.Submit(r)
+		_, watch, err = c.jobs.Submit(r)
 	}
 	if err != nil {
 		return err
@@ -86,87 +85,97 @@ func (s *Server) DryRun(first *wire.RunRequest, stream grpc.ServerStreamingServe
 	return c.jobs.DryRun(r, stream.Send)
 }
 
-// Jobs implements wire.MetaServer.
-func (s *Server) Jobs(request *wire.JobsRequest, stream grpc.ServerStreamingServer[wire.JobList]) error {
-	c := callerOf(stream.Context())
-	send := func(jobs []*wire.Job) error { return stream.Send(&wire.JobList{Jobs: jobs}) }
-	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Job) error) error {
-		jobs := map[uint64]*wire.Job{}
-		for job := range tx.RecentJobs() {
-			if len(jobs) == int(request.Recent) {
-				break
-			}
-			jobs[job.Id] = job
-		}
-		for lease := range tx.Leases() {
-			if job := tx.Job(lease.Job); job != nil && !job.Over() {
-				jobs[job.Id] = job
-			}
-		}
-		for _, job := range slices.SortedFunc(maps.Values(jobs), func(a, b *wire.Job) int { return cmp.Compare(a.Id, b.Id) }) {
-			if !c.sees(job) {
-				// A command line can hold secrets, and the names of private files.
-				job.Command, job.Fault = "", nil
-			}
-			if err := add(job); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// GetJob implements wire.MetaServer.
-func (s *Server) GetJob(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
-	return state.Read(s.Group.State, func(tx *state.Tx) (*wire.Job, error) { return findJob(tx, callerOf(ctx), request.Id) })
-}
-
-func (c *caller) sees(job *wire.Job) bool { return job.User == c.user || c.account.Admin }
-
-func findJob(tx *state.Tx, c *caller, id uint64) (*wire.Job, error) {
-	if id == 0 {
-		for job := range tx.RecentJobs() {
-			if job.User == c.user {
-				return job, nil
-			}
-		}
-		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "%s has run no job yet", c.user)
+// SubmitJob implements wire.MetaServer.
+func (s *Server) SubmitJob(ctx context.Context, request *wire.RunRequest) (*wire.Job, error) {
+	c := callerOf(ctx)
+	if earlier, err := s.receipt(c); err != nil {
+		return nil, err
+	} else if earlier != nil {
+		return s.GetJob(ctx, &wire.JobID{Id: earlier.Job})
 	}
-	switch job := tx.Job(id); {
-	case job == nil:
-		return nil, wire.Faultf(wire.Fault_NOT_FOUND, "there is no job %d; see: gf jobs", id)
-	case !c.sees(job):
-		return nil, wire.Faultf(wire.Fault_DENIED, "job %d is another user's", id)
-	default:
-		return job, nil
+	r, err := c.newJob(request)
+	if err != nil {
+		return nil, err
 	}
+	defer c.leases.letGo(r.Lease, true)
+	r.Detached = true
+	job, _, err := c.jobs.Submit(r)
+	return job, err
 }
 
-// Tasks implements wire.MetaServer.
-func (s *Server) Tasks(request *wire.TasksRequest, stream grpc.ServerStreamingServer[wire.TaskList]) error {
-	send := func(tasks []*wire.Task) error { return stream.Send(&wire.TaskList{Tasks: tasks}) }
-	return inBatches(s.Group.State, send, func(tx *state.Tx, add func(*wire.Task) error) error {
-		job, err := findJob(tx, callerOf(stream.Context()), request.Job)
-		if err != nil {
-			return err
-		}
-		for task := range tx.Tasks(job.Id) {
-			if err := add(task); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// Cancel implements wire.MetaServer.
-func (s *Server) Cancel(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
+// Wait implements wire.MetaServer.
+func (s *Server) Wait(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
 	job, err := s.GetJob(ctx, request)
-	if err == nil {
-		err = callerOf(ctx).jobs.Cancel(ctx, job.Id)
+	// It goes round only for a job that was committed, or retried, a moment ago.
+	for pause := time.Duration(0); err == nil; pause = 10 * time.Millisecond {
+		time.Sleep(pause)
+		if err := cmp.Or(callerOf(ctx).jobs.Wait(ctx, job.Id), ctx.Err()); err != nil {
+			return nil, err
+		}
+		if job, err = s.GetJob(ctx, &wire.JobID{Id: job.Id}); job.Over() {
+			break
+		}
+	}
+	return job, err
+}
+
+// Cancel implements wire.MetaServer. A job that has failed gives up what it keeps for a retry.
+func (s *Server) Cancel(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
+	c := callerOf(ctx)
+	job, err := s.GetJob(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if job.State == wire.Job_FAILED {
+		if err = c.jobs.Settle(ctx, job.Id); err == nil {
+			_, err = s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_AbandonJob{AbandonJob: job.Id}})
+		}
+	} else if err = c.jobs.Refresh(job.Id); err == nil {
+		err = c.jobs.Cancel(ctx, job.Id)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return s.GetJob(ctx, &wire.JobID{Id: job.Id})
+}
+
+// ControlJob implements wire.MetaServer.
+func (s *Server) ControlJob(ctx context.Context, request *wire.Control) (*wire.Job, error) {
+	job, err := s.GetJob(ctx, &wire.JobID{Id: request.Job})
+	if err != nil {
+		return nil, err
+	}
+	request.Job = job.Id
+	return s.changeJob(ctx, job.Id, &wire.Op{Op: &wire.Op_Control{Control: request}})
+}
+
+// Retry implements wire.MetaServer.
+func (s *Server) Retry(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
+	c := callerOf(ctx)
+	job, err := s.GetJob(ctx, request)
+	if earlier, broken := s.receipt(c); err != nil || broken != nil || earlier != nil {
+		return job, cmp.Or(broken, err)
+	}
+	if job.State == wire.Job_FAILED {
+		err = c.jobs.Settle(ctx, job.Id)
+	}
+	if err == nil {
+		err = s.Group.State.View(func(tx *state.Tx) error { return launch.CheckRetry(tx.As(c.user), job.Id) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.changeJob(ctx, job.Id, &wire.Op{Op: &wire.Op_ReopenJob{ReopenJob: job.Id}})
+}
+
+func (s *Server) changeJob(ctx context.Context, id uint64, op *wire.Op) (*wire.Job, error) {
+	c := callerOf(ctx)
+	_, err := s.Group.CommitOnce(c.request, c.user, op)
+	if err == nil {
+		err = c.jobs.Refresh(id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.GetJob(ctx, &wire.JobID{Id: id})
 }

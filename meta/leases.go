@@ -38,6 +38,10 @@ func newLeases(store *state.Store, release func([]byte)) (*leases, error) {
 	defer l.mu.Unlock()
 	return l, store.View(func(tx *state.Tx) error {
 		for record := range tx.Leases() {
+			// One that a job has just taken over may still be held by the client that submitted it, but need not be.
+			if record.Detached {
+				continue
+			}
 			l.live[string(record.Id)] = &lease{user: record.User}
 			l.expire(record.Id, electionGrace)
 		}

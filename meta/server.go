@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"gridfield/gossip"
+	"gridfield/internal/mailbox"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 	"gridfield/launch"
@@ -53,7 +54,9 @@ type term struct {
 	jobs    *launch.Coordinator
 	repairs *repair.Repairer
 	leases  *leases
-	calls   openCalls
+	// expiries rings when what jobs keep may be due sooner.
+	expiries mailbox.Bell
+	calls    openCalls
 }
 
 // New returns a server that does not lead yet.
@@ -86,7 +89,7 @@ func (s *Server) lead(ctx context.Context) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	work, ctx := errgroup.WithContext(ctx)
-	t := &term{ctx: ctx}
+	t := &term{ctx: ctx, expiries: mailbox.NewBell()}
 	var err error
 	if t.roster, err = roster.New(ctx, s.Group, s.Gossip, s.Authority); err != nil {
 		return err
@@ -106,6 +109,7 @@ func (s *Server) lead(ctx context.Context) error {
 	}
 	work.Go(func() error { return t.jobs.Run(ctx) })
 	work.Go(func() error { return s.collect(t) })
+	work.Go(func() error { return s.expireJobs(t) })
 	work.Go(func() error { return t.repairs.Run(ctx) })
 	work.Go(func() error { return s.summon(t) })
 	s.setTerm(t)

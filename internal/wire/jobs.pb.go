@@ -1222,6 +1222,7 @@ type JobPlan struct {
 	Unbound bool `protobuf:"varint,6,opt,name=unbound,proto3" json:"unbound,omitempty"`
 	// Stands for the versions of the files that were pinned, so that a retry can tell if they have changed.
 	Pinned        []byte `protobuf:"bytes,7,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	Detached      bool   `protobuf:"varint,8,opt,name=detached,proto3" json:"detached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1305,6 +1306,13 @@ func (x *JobPlan) GetPinned() []byte {
 	return nil
 }
 
+func (x *JobPlan) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
 type Job struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1343,7 +1351,11 @@ type Job struct {
 	// The contents with its tasks' stdout and stderr.
 	Logs [][]byte `protobuf:"bytes,28,rep,name=logs,proto3" json:"logs,omitempty"`
 	// Only in answers: the jobs before it that are not over.
-	Awaited       []uint64 `protobuf:"varint,29,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	Awaited []uint64 `protobuf:"varint,29,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	// Counts its retries.
+	Round         uint32 `protobuf:"varint,30,opt,name=round,proto3" json:"round,omitempty"`
+	TasksStopped  uint32 `protobuf:"varint,31,opt,name=tasks_stopped,json=tasksStopped,proto3" json:"tasks_stopped,omitempty"`
+	LogsExpired   bool   `protobuf:"varint,32,opt,name=logs_expired,json=logsExpired,proto3" json:"logs_expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1574,6 +1586,27 @@ func (x *Job) GetAwaited() []uint64 {
 	return nil
 }
 
+func (x *Job) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Job) GetTasksStopped() uint32 {
+	if x != nil {
+		return x.TasksStopped
+	}
+	return 0
+}
+
+func (x *Job) GetLogsExpired() bool {
+	if x != nil {
+		return x.LogsExpired
+	}
+	return false
+}
+
 // Needs is what each of a job's tasks takes, and how they are numbered.
 type Needs struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -1586,7 +1619,9 @@ type Needs struct {
 	Array     *Range `protobuf:"bytes,5,opt,name=array,proto3" json:"array,omitempty"`
 	ArrayStep uint32 `protobuf:"varint,6,opt,name=array_step,json=arrayStep,proto3" json:"array_step,omitempty"`
 	// Output is printed task by task.
-	Ordered       bool `protobuf:"varint,7,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	Ordered bool `protobuf:"varint,7,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// The first node that it names, if it names any.
+	Host          string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1668,6 +1703,13 @@ func (x *Needs) GetOrdered() bool {
 		return x.Ordered
 	}
 	return false
+}
+
+func (x *Needs) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
 }
 
 // Use sums up attempts, those that did not count too.
@@ -1985,6 +2027,9 @@ type Task struct {
 	Placed       Task_Placed `protobuf:"varint,12,opt,name=placed,proto3,enum=gridfield.v1.Task_Placed" json:"placed,omitempty"`
 	// The path of its input, if its logs are labelled with that.
 	Source        []byte `protobuf:"bytes,13,opt,name=source,proto3" json:"source,omitempty"`
+	Round         uint32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
+	HasStdoutLog  bool   `protobuf:"varint,15,opt,name=has_stdout_log,json=hasStdoutLog,proto3" json:"has_stdout_log,omitempty"`
+	HasStderrLog  bool   `protobuf:"varint,16,opt,name=has_stderr_log,json=hasStderrLog,proto3" json:"has_stderr_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2108,6 +2153,27 @@ func (x *Task) GetSource() []byte {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *Task) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Task) GetHasStdoutLog() bool {
+	if x != nil {
+		return x.HasStdoutLog
+	}
+	return false
+}
+
+func (x *Task) GetHasStderrLog() bool {
+	if x != nil {
+		return x.HasStderrLog
+	}
+	return false
 }
 
 // Stream is the state of a task's stdout or stderr. Its first bytes may ride along.
@@ -2350,7 +2416,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05Shape\x12\t\n" +
 	"\x05EXACT\x10\x00\x12\b\n" +
 	"\x04GLOB\x10\x01\x12\t\n" +
-	"\x05INDEX\x10\x02\"\x89\x02\n" +
+	"\x05INDEX\x10\x02\"\xa5\x02\n" +
 	"\aJobPlan\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12&\n" +
@@ -2358,7 +2424,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x06parent\x18\x04 \x01(\v2\x17.gridfield.v1.AttemptIDR\x06parent\x12\x18\n" +
 	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x18\n" +
 	"\aunbound\x18\x06 \x01(\bR\aunbound\x12\x16\n" +
-	"\x06pinned\x18\a \x01(\fR\x06pinned\"\xe3\a\n" +
+	"\x06pinned\x18\a \x01(\fR\x06pinned\x12\x1a\n" +
+	"\bdetached\x18\b \x01(\bR\bdetached\"\xc1\b\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12-\n" +
@@ -2392,7 +2459,10 @@ const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"retry_pins\x18\x1b \x01(\rR\tretryPins\x12\x12\n" +
 	"\x04logs\x18\x1c \x03(\fR\x04logs\x12\x18\n" +
-	"\aawaited\x18\x1d \x03(\x04R\aawaited\"E\n" +
+	"\aawaited\x18\x1d \x03(\x04R\aawaited\x12\x14\n" +
+	"\x05round\x18\x1e \x01(\rR\x05round\x12#\n" +
+	"\rtasks_stopped\x18\x1f \x01(\rR\ftasksStopped\x12!\n" +
+	"\flogs_expired\x18  \x01(\bR\vlogsExpired\"E\n" +
 	"\x05State\x12\n" +
 	"\n" +
 	"\x06QUEUED\x10\x00\x12\v\n" +
@@ -2400,7 +2470,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"\xdd\x01\n" +
+	"\tCANCELLED\x10\x04\"\xf1\x01\n" +
 	"\x05Needs\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12(\n" +
@@ -2409,7 +2479,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05array\x18\x05 \x01(\v2\x13.gridfield.v1.RangeR\x05array\x12\x1d\n" +
 	"\n" +
 	"array_step\x18\x06 \x01(\rR\tarrayStep\x12\x18\n" +
-	"\aordered\x18\a \x01(\bR\aordered\"\xa8\x01\n" +
+	"\aordered\x18\a \x01(\bR\aordered\x12\x12\n" +
+	"\x04host\x18\b \x01(\tR\x04host\"\xa8\x01\n" +
 	"\x03Use\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1f\n" +
 	"\vslot_millis\x18\x02 \x01(\x03R\n" +
@@ -2445,7 +2516,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04TIME\x10\x01\x12\n" +
 	"\n" +
-	"\x06MEMORY\x10\x02\"\xcd\x03\n" +
+	"\x06MEMORY\x10\x02\"\xaf\x04\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -2461,7 +2532,10 @@ const file_jobs_proto_rawDesc = "" +
 	"\vended_nanos\x18\v \x01(\x03R\n" +
 	"endedNanos\x121\n" +
 	"\x06placed\x18\f \x01(\x0e2\x19.gridfield.v1.Task.PlacedR\x06placed\x12\x16\n" +
-	"\x06source\x18\r \x01(\fR\x06source\"4\n" +
+	"\x06source\x18\r \x01(\fR\x06source\x12\x14\n" +
+	"\x05round\x18\x0e \x01(\rR\x05round\x12$\n" +
+	"\x0ehas_stdout_log\x18\x0f \x01(\bR\fhasStdoutLog\x12$\n" +
+	"\x0ehas_stderr_log\x18\x10 \x01(\bR\fhasStderrLog\"4\n" +
 	"\x06Placed\x12\f\n" +
 	"\bANYWHERE\x10\x00\x12\b\n" +
 	"\x04NEAR\x10\x01\x12\a\n" +

@@ -276,7 +276,7 @@ type Op struct {
 	//	*Op_NodeDown
 	//	*Op_Upkeep
 	//	*Op_Submit
-	//	*Op_SaveTask
+	//	*Op_SaveTasks
 	//	*Op_EndJob
 	//	*Op_Rename
 	//	*Op_Link
@@ -287,6 +287,13 @@ type Op struct {
 	//	*Op_EditGroup
 	//	*Op_SetQuota
 	//	*Op_SetRule
+	//	*Op_LapseLease
+	//	*Op_Bind
+	//	*Op_Control
+	//	*Op_ReopenJob
+	//	*Op_AbandonJob
+	//	*Op_Expire
+	//	*Op_Policy
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -446,10 +453,10 @@ func (x *Op) GetSubmit() *Submit {
 	return nil
 }
 
-func (x *Op) GetSaveTask() *SaveTask {
+func (x *Op) GetSaveTasks() *SaveTasks {
 	if x != nil {
-		if x, ok := x.Op.(*Op_SaveTask); ok {
-			return x.SaveTask
+		if x, ok := x.Op.(*Op_SaveTasks); ok {
+			return x.SaveTasks
 		}
 	}
 	return nil
@@ -545,6 +552,69 @@ func (x *Op) GetSetRule() *SetRule {
 	return nil
 }
 
+func (x *Op) GetLapseLease() []byte {
+	if x != nil {
+		if x, ok := x.Op.(*Op_LapseLease); ok {
+			return x.LapseLease
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetBind() *Bind {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Bind); ok {
+			return x.Bind
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetControl() *Control {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Control); ok {
+			return x.Control
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetReopenJob() uint64 {
+	if x != nil {
+		if x, ok := x.Op.(*Op_ReopenJob); ok {
+			return x.ReopenJob
+		}
+	}
+	return 0
+}
+
+func (x *Op) GetAbandonJob() uint64 {
+	if x != nil {
+		if x, ok := x.Op.(*Op_AbandonJob); ok {
+			return x.AbandonJob
+		}
+	}
+	return 0
+}
+
+func (x *Op) GetExpire() *Expire {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Expire); ok {
+			return x.Expire
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetPolicy() *Policy {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Policy); ok {
+			return x.Policy
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -602,8 +672,8 @@ type Op_Submit struct {
 	Submit *Submit `protobuf:"bytes,13,opt,name=submit,proto3,oneof"`
 }
 
-type Op_SaveTask struct {
-	SaveTask *SaveTask `protobuf:"bytes,14,opt,name=save_task,json=saveTask,proto3,oneof"`
+type Op_SaveTasks struct {
+	SaveTasks *SaveTasks `protobuf:"bytes,14,opt,name=save_tasks,json=saveTasks,proto3,oneof"`
 }
 
 type Op_EndJob struct {
@@ -646,6 +716,36 @@ type Op_SetRule struct {
 	SetRule *SetRule `protobuf:"bytes,24,opt,name=set_rule,json=setRule,proto3,oneof"`
 }
 
+type Op_LapseLease struct {
+	// As release_lease, unless a detached job has taken the lease over.
+	LapseLease []byte `protobuf:"bytes,25,opt,name=lapse_lease,json=lapseLease,proto3,oneof"`
+}
+
+type Op_Bind struct {
+	Bind *Bind `protobuf:"bytes,26,opt,name=bind,proto3,oneof"`
+}
+
+type Op_Control struct {
+	Control *Control `protobuf:"bytes,27,opt,name=control,proto3,oneof"`
+}
+
+type Op_ReopenJob struct {
+	ReopenJob uint64 `protobuf:"varint,28,opt,name=reopen_job,json=reopenJob,proto3,oneof"`
+}
+
+type Op_AbandonJob struct {
+	// Gives up what a failed job keeps for a retry.
+	AbandonJob uint64 `protobuf:"varint,29,opt,name=abandon_job,json=abandonJob,proto3,oneof"`
+}
+
+type Op_Expire struct {
+	Expire *Expire `protobuf:"bytes,30,opt,name=expire,proto3,oneof"`
+}
+
+type Op_Policy struct {
+	Policy *Policy `protobuf:"bytes,31,opt,name=policy,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -672,7 +772,7 @@ func (*Op_Upkeep) isOp_Op() {}
 
 func (*Op_Submit) isOp_Op() {}
 
-func (*Op_SaveTask) isOp_Op() {}
+func (*Op_SaveTasks) isOp_Op() {}
 
 func (*Op_EndJob) isOp_Op() {}
 
@@ -693,6 +793,20 @@ func (*Op_EditGroup) isOp_Op() {}
 func (*Op_SetQuota) isOp_Op() {}
 
 func (*Op_SetRule) isOp_Op() {}
+
+func (*Op_LapseLease) isOp_Op() {}
+
+func (*Op_Bind) isOp_Op() {}
+
+func (*Op_Control) isOp_Op() {}
+
+func (*Op_ReopenJob) isOp_Op() {}
+
+func (*Op_AbandonJob) isOp_Op() {}
+
+func (*Op_Expire) isOp_Op() {}
+
+func (*Op_Policy) isOp_Op() {}
 
 type Mkdir struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1459,28 +1573,31 @@ func (x *Submit) GetPlan() *JobPlan {
 	return nil
 }
 
-type SaveTask struct {
+// Bind gives a job the plan in which its sources have been looked up.
+type Bind struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	Task          *Task                  `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	Plan          *JobPlan               `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
+	Tasks         uint32                 `protobuf:"varint,3,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Needs         *Needs                 `protobuf:"bytes,4,opt,name=needs,proto3" json:"needs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SaveTask) Reset() {
-	*x = SaveTask{}
+func (x *Bind) Reset() {
+	*x = Bind{}
 	mi := &file_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SaveTask) String() string {
+func (x *Bind) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SaveTask) ProtoMessage() {}
+func (*Bind) ProtoMessage() {}
 
-func (x *SaveTask) ProtoReflect() protoreflect.Message {
+func (x *Bind) ProtoReflect() protoreflect.Message {
 	mi := &file_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1492,23 +1609,167 @@ func (x *SaveTask) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SaveTask.ProtoReflect.Descriptor instead.
-func (*SaveTask) Descriptor() ([]byte, []int) {
+// Deprecated: Use Bind.ProtoReflect.Descriptor instead.
+func (*Bind) Descriptor() ([]byte, []int) {
 	return file_ledger_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *SaveTask) GetJob() uint64 {
+func (x *Bind) GetJob() uint64 {
 	if x != nil {
 		return x.Job
 	}
 	return 0
 }
 
-func (x *SaveTask) GetTask() *Task {
+func (x *Bind) GetPlan() *JobPlan {
 	if x != nil {
-		return x.Task
+		return x.Plan
 	}
 	return nil
+}
+
+func (x *Bind) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Bind) GetNeeds() *Needs {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+type SaveTasks struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Job       uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Round     uint32                 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
+	Tasks     []*Task                `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	FirstOpen uint32                 `protobuf:"varint,4,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
+	// Since the last time, and without the bytes, which count only for the attempts that do.
+	Used          *Use `protobuf:"bytes,5,opt,name=used,proto3" json:"used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveTasks) Reset() {
+	*x = SaveTasks{}
+	mi := &file_ledger_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveTasks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveTasks) ProtoMessage() {}
+
+func (x *SaveTasks) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveTasks.ProtoReflect.Descriptor instead.
+func (*SaveTasks) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SaveTasks) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *SaveTasks) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *SaveTasks) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *SaveTasks) GetFirstOpen() uint32 {
+	if x != nil {
+		return x.FirstOpen
+	}
+	return 0
+}
+
+func (x *SaveTasks) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+// Expire gives up some of what jobs have kept, if they ended before these times.
+type Expire struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	RetriesBeforeNanos int64                  `protobuf:"varint,1,opt,name=retries_before_nanos,json=retriesBeforeNanos,proto3" json:"retries_before_nanos,omitempty"`
+	LogsBeforeNanos    int64                  `protobuf:"varint,2,opt,name=logs_before_nanos,json=logsBeforeNanos,proto3" json:"logs_before_nanos,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Expire) Reset() {
+	*x = Expire{}
+	mi := &file_ledger_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Expire) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Expire) ProtoMessage() {}
+
+func (x *Expire) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Expire.ProtoReflect.Descriptor instead.
+func (*Expire) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Expire) GetRetriesBeforeNanos() int64 {
+	if x != nil {
+		return x.RetriesBeforeNanos
+	}
+	return 0
+}
+
+func (x *Expire) GetLogsBeforeNanos() int64 {
+	if x != nil {
+		return x.LogsBeforeNanos
+	}
+	return 0
 }
 
 // EndJob records the end, and publishes all outputs or, if one cannot be, fails the job.
@@ -1525,7 +1786,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1798,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1811,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -1607,7 +1868,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1880,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1893,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -1724,7 +1985,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1997,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +2010,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Receipt) GetRefusals() map[uint32]*Fault {
@@ -1784,7 +2045,7 @@ type ReceiptBundle struct {
 
 func (x *ReceiptBundle) Reset() {
 	*x = ReceiptBundle{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +2057,7 @@ func (x *ReceiptBundle) String() string {
 func (*ReceiptBundle) ProtoMessage() {}
 
 func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +2070,7 @@ func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
 func (*ReceiptBundle) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReceiptBundle) GetTimeNanos() int64 {
@@ -1827,18 +2088,20 @@ func (x *ReceiptBundle) GetRequests() [][]byte {
 }
 
 type Lease struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Pins          uint32                 `protobuf:"varint,3,opt,name=pins,proto3" json:"pins,omitempty"`
-	Job           uint64                 `protobuf:"varint,4,opt,name=job,proto3" json:"job,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Pins  uint32                 `protobuf:"varint,3,opt,name=pins,proto3" json:"pins,omitempty"`
+	Job   uint64                 `protobuf:"varint,4,opt,name=job,proto3" json:"job,omitempty"`
+	// Its job holds it, and no client need.
+	Detached      bool `protobuf:"varint,5,opt,name=detached,proto3" json:"detached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +2113,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +2126,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Lease) GetId() []byte {
@@ -1894,6 +2157,13 @@ func (x *Lease) GetJob() uint64 {
 	return 0
 }
 
+func (x *Lease) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
 // Garbage is something unreachable that is freed in bounded steps, or a content whose fragments have an old rule.
 type Garbage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1913,7 +2183,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +2195,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +2208,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -2052,7 +2322,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2334,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2347,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
+	return file_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Record) GetKey() []byte {
@@ -2099,7 +2369,7 @@ var File_ledger_proto protoreflect.FileDescriptor
 const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\x1a\x0ereplicas.proto\"\xb8\x01\n" +
+	"jobs.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\"\xb8\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
 	"\n" +
@@ -2107,7 +2377,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\xe4\b\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\x8b\v\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2123,8 +2393,9 @@ const file_ledger_proto_rawDesc = "" +
 	" \x01(\v2\x12.gridfield.v1.NodeH\x00R\bjoinNode\x12\x1d\n" +
 	"\tnode_down\x18\v \x01(\tH\x00R\bnodeDown\x12.\n" +
 	"\x06upkeep\x18\f \x01(\v2\x14.gridfield.v1.UpkeepH\x00R\x06upkeep\x12.\n" +
-	"\x06submit\x18\r \x01(\v2\x14.gridfield.v1.SubmitH\x00R\x06submit\x125\n" +
-	"\tsave_task\x18\x0e \x01(\v2\x16.gridfield.v1.SaveTaskH\x00R\bsaveTask\x12/\n" +
+	"\x06submit\x18\r \x01(\v2\x14.gridfield.v1.SubmitH\x00R\x06submit\x128\n" +
+	"\n" +
+	"save_tasks\x18\x0e \x01(\v2\x17.gridfield.v1.SaveTasksH\x00R\tsaveTasks\x12/\n" +
 	"\aend_job\x18\x0f \x01(\v2\x14.gridfield.v1.EndJobH\x00R\x06endJob\x12.\n" +
 	"\x06rename\x18\x10 \x01(\v2\x14.gridfield.v1.RenameH\x00R\x06rename\x12(\n" +
 	"\x04link\x18\x11 \x01(\v2\x12.gridfield.v1.LinkH\x00R\x04link\x12D\n" +
@@ -2136,7 +2407,17 @@ const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"edit_group\x18\x16 \x01(\v2\x17.gridfield.v1.EditGroupH\x00R\teditGroup\x122\n" +
 	"\tset_quota\x18\x17 \x01(\v2\x13.gridfield.v1.QuotaH\x00R\bsetQuota\x122\n" +
-	"\bset_rule\x18\x18 \x01(\v2\x15.gridfield.v1.SetRuleH\x00R\asetRuleB\x04\n" +
+	"\bset_rule\x18\x18 \x01(\v2\x15.gridfield.v1.SetRuleH\x00R\asetRule\x12!\n" +
+	"\vlapse_lease\x18\x19 \x01(\fH\x00R\n" +
+	"lapseLease\x12(\n" +
+	"\x04bind\x18\x1a \x01(\v2\x12.gridfield.v1.BindH\x00R\x04bind\x121\n" +
+	"\acontrol\x18\x1b \x01(\v2\x15.gridfield.v1.ControlH\x00R\acontrol\x12\x1f\n" +
+	"\n" +
+	"reopen_job\x18\x1c \x01(\x04H\x00R\treopenJob\x12!\n" +
+	"\vabandon_job\x18\x1d \x01(\x04H\x00R\n" +
+	"abandonJob\x12.\n" +
+	"\x06expire\x18\x1e \x01(\v2\x14.gridfield.v1.ExpireH\x00R\x06expire\x12.\n" +
+	"\x06policy\x18\x1f \x01(\v2\x14.gridfield.v1.PolicyH\x00R\x06policyB\x04\n" +
 	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
@@ -2210,10 +2491,22 @@ const file_ledger_proto_rawDesc = "" +
 	"\x0f_modified_nanos\"X\n" +
 	"\x06Submit\x12#\n" +
 	"\x03job\x18\x01 \x01(\v2\x11.gridfield.v1.JobR\x03job\x12)\n" +
-	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\"D\n" +
-	"\bSaveTask\x12\x10\n" +
-	"\x03job\x18\x01 \x01(\x04R\x03job\x12&\n" +
-	"\x04task\x18\x02 \x01(\v2\x12.gridfield.v1.TaskR\x04task\"\xc2\x01\n" +
+	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\"\x84\x01\n" +
+	"\x04Bind\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
+	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\x12\x14\n" +
+	"\x05tasks\x18\x03 \x01(\rR\x05tasks\x12)\n" +
+	"\x05needs\x18\x04 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\"\xa3\x01\n" +
+	"\tSaveTasks\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
+	"\x05round\x18\x02 \x01(\rR\x05round\x12(\n" +
+	"\x05tasks\x18\x03 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks\x12\x1d\n" +
+	"\n" +
+	"first_open\x18\x04 \x01(\rR\tfirstOpen\x12%\n" +
+	"\x04used\x18\x05 \x01(\v2\x11.gridfield.v1.UseR\x04used\"f\n" +
+	"\x06Expire\x120\n" +
+	"\x14retries_before_nanos\x18\x01 \x01(\x03R\x12retriesBeforeNanos\x12*\n" +
+	"\x11logs_before_nanos\x18\x02 \x01(\x03R\x0flogsBeforeNanos\"\xc2\x01\n" +
 	"\x06EndJob\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.gridfield.v1.Job.StateR\x05state\x12\x1b\n" +
@@ -2245,12 +2538,13 @@ const file_ledger_proto_rawDesc = "" +
 	"\rReceiptBundle\x12\x1d\n" +
 	"\n" +
 	"time_nanos\x18\x01 \x01(\x03R\ttimeNanos\x12\x1a\n" +
-	"\brequests\x18\x02 \x03(\fR\brequests\"Q\n" +
+	"\brequests\x18\x02 \x03(\fR\brequests\"m\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04pins\x18\x03 \x01(\rR\x04pins\x12\x10\n" +
-	"\x03job\x18\x04 \x01(\x04R\x03job\"\xca\x01\n" +
+	"\x03job\x18\x04 \x01(\x04R\x03job\x12\x1a\n" +
+	"\bdetached\x18\x05 \x01(\bR\bdetached\"\xca\x01\n" +
 	"\aGarbage\x12\x1a\n" +
 	"\acontent\x18\x01 \x01(\fH\x00R\acontent\x12\x16\n" +
 	"\x05lease\x18\x02 \x01(\fH\x00R\x05lease\x12\x1e\n" +
@@ -2277,7 +2571,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -2295,30 +2589,36 @@ var file_ledger_proto_goTypes = []any{
 	(*Stage)(nil),         // 13: gridfield.v1.Stage
 	(*Publish)(nil),       // 14: gridfield.v1.Publish
 	(*Submit)(nil),        // 15: gridfield.v1.Submit
-	(*SaveTask)(nil),      // 16: gridfield.v1.SaveTask
-	(*EndJob)(nil),        // 17: gridfield.v1.EndJob
-	(*Counters)(nil),      // 18: gridfield.v1.Counters
-	(*Receipt)(nil),       // 19: gridfield.v1.Receipt
-	(*ReceiptBundle)(nil), // 20: gridfield.v1.ReceiptBundle
-	(*Lease)(nil),         // 21: gridfield.v1.Lease
-	(*Garbage)(nil),       // 22: gridfield.v1.Garbage
-	(*Record)(nil),        // 23: gridfield.v1.Record
-	nil,                   // 24: gridfield.v1.Receipt.RefusalsEntry
-	(*Setting)(nil),       // 25: gridfield.v1.Setting
-	(*Node)(nil),          // 26: gridfield.v1.Node
-	(*Upkeep)(nil),        // 27: gridfield.v1.Upkeep
-	(*User)(nil),          // 28: gridfield.v1.User
-	(*Quota)(nil),         // 29: gridfield.v1.Quota
-	(*SetRule)(nil),       // 30: gridfield.v1.SetRule
-	(*Xattr)(nil),         // 31: gridfield.v1.Xattr
-	(*Group)(nil),         // 32: gridfield.v1.Group
-	(*Fragment)(nil),      // 33: gridfield.v1.Fragment
-	(*Records)(nil),       // 34: gridfield.v1.Records
-	(*Job)(nil),           // 35: gridfield.v1.Job
-	(*JobPlan)(nil),       // 36: gridfield.v1.JobPlan
-	(*Task)(nil),          // 37: gridfield.v1.Task
-	(Job_State)(0),        // 38: gridfield.v1.Job.State
-	(*Fault)(nil),         // 39: gridfield.v1.Fault
+	(*Bind)(nil),          // 16: gridfield.v1.Bind
+	(*SaveTasks)(nil),     // 17: gridfield.v1.SaveTasks
+	(*Expire)(nil),        // 18: gridfield.v1.Expire
+	(*EndJob)(nil),        // 19: gridfield.v1.EndJob
+	(*Counters)(nil),      // 20: gridfield.v1.Counters
+	(*Receipt)(nil),       // 21: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 22: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 23: gridfield.v1.Lease
+	(*Garbage)(nil),       // 24: gridfield.v1.Garbage
+	(*Record)(nil),        // 25: gridfield.v1.Record
+	nil,                   // 26: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 27: gridfield.v1.Setting
+	(*Node)(nil),          // 28: gridfield.v1.Node
+	(*Upkeep)(nil),        // 29: gridfield.v1.Upkeep
+	(*User)(nil),          // 30: gridfield.v1.User
+	(*Quota)(nil),         // 31: gridfield.v1.Quota
+	(*SetRule)(nil),       // 32: gridfield.v1.SetRule
+	(*Control)(nil),       // 33: gridfield.v1.Control
+	(*Policy)(nil),        // 34: gridfield.v1.Policy
+	(*Xattr)(nil),         // 35: gridfield.v1.Xattr
+	(*Group)(nil),         // 36: gridfield.v1.Group
+	(*Fragment)(nil),      // 37: gridfield.v1.Fragment
+	(*Records)(nil),       // 38: gridfield.v1.Records
+	(*Job)(nil),           // 39: gridfield.v1.Job
+	(*JobPlan)(nil),       // 40: gridfield.v1.JobPlan
+	(*Needs)(nil),         // 41: gridfield.v1.Needs
+	(*Task)(nil),          // 42: gridfield.v1.Task
+	(*Use)(nil),           // 43: gridfield.v1.Use
+	(Job_State)(0),        // 44: gridfield.v1.Job.State
+	(*Fault)(nil),         // 45: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
@@ -2327,42 +2627,49 @@ var file_ledger_proto_depIdxs = []int32{
 	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
 	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
 	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	25, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	26, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	27, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	27, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	28, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	29, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
 	15, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	16, // 10: gridfield.v1.Op.save_task:type_name -> gridfield.v1.SaveTask
-	17, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	17, // 10: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	19, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
 	7,  // 12: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
 	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
 	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
 	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	28, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	30, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
 	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	29, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	30, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	0,  // 20: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 21: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	31, // 22: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 23: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	32, // 24: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	33, // 25: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	33, // 26: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	34, // 27: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	35, // 28: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	36, // 29: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	37, // 30: gridfield.v1.SaveTask.task:type_name -> gridfield.v1.Task
-	38, // 31: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	39, // 32: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 33: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	24, // 34: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	28, // 35: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	39, // 36: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	31, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	32, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	16, // 20: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	33, // 21: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	18, // 22: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	34, // 23: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	0,  // 24: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 25: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	35, // 26: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 27: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	36, // 28: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	37, // 29: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	37, // 30: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	38, // 31: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	39, // 32: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	40, // 33: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	40, // 34: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	41, // 35: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	42, // 36: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	43, // 37: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	44, // 38: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	45, // 39: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 40: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	26, // 41: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	30, // 42: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	45, // 43: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -2372,6 +2679,7 @@ func file_ledger_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
+	file_queue_proto_init()
 	file_replicas_proto_init()
 	file_ledger_proto_msgTypes[1].OneofWrappers = []any{
 		(*Op_Mkdir)(nil),
@@ -2387,7 +2695,7 @@ func file_ledger_proto_init() {
 		(*Op_NodeDown)(nil),
 		(*Op_Upkeep)(nil),
 		(*Op_Submit)(nil),
-		(*Op_SaveTask)(nil),
+		(*Op_SaveTasks)(nil),
 		(*Op_EndJob)(nil),
 		(*Op_Rename)(nil),
 		(*Op_Link)(nil),
@@ -2398,10 +2706,17 @@ func file_ledger_proto_init() {
 		(*Op_EditGroup)(nil),
 		(*Op_SetQuota)(nil),
 		(*Op_SetRule)(nil),
+		(*Op_LapseLease)(nil),
+		(*Op_Bind)(nil),
+		(*Op_Control)(nil),
+		(*Op_ReopenJob)(nil),
+		(*Op_AbandonJob)(nil),
+		(*Op_Expire)(nil),
+		(*Op_Policy)(nil),
 	}
 	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[19].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[21].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -2414,7 +2729,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

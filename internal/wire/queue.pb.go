@@ -1004,7 +1004,7 @@ type Account struct {
 	FailedJobs  int64                  `protobuf:"varint,7,opt,name=failed_jobs,json=failedJobs,proto3" json:"failed_jobs,omitempty"`
 	Tasks       int64                  `protobuf:"varint,8,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// From submission to the first task's start.
-	WaitNanos     int64 `protobuf:"varint,9,opt,name=wait_nanos,json=waitNanos,proto3" json:"wait_nanos,omitempty"`
+	WaitMillis    int64 `protobuf:"varint,9,opt,name=wait_millis,json=waitMillis,proto3" json:"wait_millis,omitempty"`
 	Use           *Use  `protobuf:"bytes,10,opt,name=use,proto3" json:"use,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1096,9 +1096,9 @@ func (x *Account) GetTasks() int64 {
 	return 0
 }
 
-func (x *Account) GetWaitNanos() int64 {
+func (x *Account) GetWaitMillis() int64 {
 	if x != nil {
-		return x.WaitNanos
+		return x.WaitMillis
 	}
 	return 0
 }
@@ -1236,7 +1236,7 @@ const file_queue_proto_rawDesc = "" +
 	"\x05QUEUE\x10\x01\x12\a\n" +
 	"\x03JOB\x10\x02\x12\a\n" +
 	"\x03DAY\x10\x03\x12\t\n" +
-	"\x05MONTH\x10\x04\"\x8b\x02\n" +
+	"\x05MONTH\x10\x04\"\x8d\x02\n" +
 	"\aAccount\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x10\n" +
@@ -1246,9 +1246,9 @@ const file_queue_proto_rawDesc = "" +
 	"\x04jobs\x18\x06 \x01(\x03R\x04jobs\x12\x1f\n" +
 	"\vfailed_jobs\x18\a \x01(\x03R\n" +
 	"failedJobs\x12\x14\n" +
-	"\x05tasks\x18\b \x01(\x03R\x05tasks\x12\x1d\n" +
-	"\n" +
-	"wait_nanos\x18\t \x01(\x03R\twaitNanos\x12#\n" +
+	"\x05tasks\x18\b \x01(\x03R\x05tasks\x12\x1f\n" +
+	"\vwait_millis\x18\t \x01(\x03R\n" +
+	"waitMillis\x12#\n" +
 	"\x03use\x18\n" +
 	" \x01(\v2\x11.gridfield.v1.UseR\x03use\"@\n" +
 	"\vAccountRows\x121\n" +

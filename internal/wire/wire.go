@@ -99,15 +99,6 @@ func (i *Inode) IsFile() bool { return i != nil && !i.Dir && i.Target == nil }
 // Absent reports whether the fragment stands for an empty file, and so has no replica and needs none.
 func (f *Fragment) Absent() bool { return f.Id == nil }
 
-// Word returns the argument as a user writes it.
-func (a *Arg) Word() string {
-	prefixes := map[Arg_Kind]string{Arg_FILE: "gf:", Arg_PARTS: "gfparts:", Arg_OUT: "gfout:", Arg_SCRIPT: "SCRIPT"}
-	return string(a.Text) + prefixes[a.Kind] + string(a.Path)
-}
-
-// Over reports whether the job has reached its final state.
-func (j *Job) Over() bool { return j.GetState() > Job_RUNNING }
-
 // Drained reports whether a draining node holds nothing and runs nothing.
 func (n *NodeStatus) Drained() bool { return n.Draining && n.Replicas == 0 && n.SlotsUsed == 0 }
 

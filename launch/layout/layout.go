@@ -64,7 +64,8 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	}
 	l := &Layout{Spec: spec, Outputs: Outputs(spec), Together: spec.Ranks > 0 || spec.Hosts != nil}
 	l.Independent = inputs != nil || spec.Array != nil
-	l.RetryLost = l.Independent || !l.Together && len(sources) > 0
+	lone := max(int(spec.Ranks), len(spec.Hosts)) <= 1
+	l.RetryLost = !spec.NoRerun && (l.Independent || !l.Together && len(sources) > 0 || lone && plan.Detached)
 	if inputs != nil {
 		err = l.splitBy(inputs, sources)
 	} else {
@@ -150,7 +151,10 @@ func (l *Layout) count() (err error) {
 	if l.Spec.Only != nil {
 		return invalid("-I picks fragments of the input, and this job has no input")
 	}
-	if l.Spec.Array != nil {
+	if first := l.Spec.Array; l.Spec.ArrayStep > 1 {
+		l.ranks = ranks{step: int(l.Spec.ArrayStep), runs: []run{{int(first[0].First), int(first[0].Last), 0}}}
+		l.ranks.count = int(first[0].Last-first[0].First)/l.ranks.step + 1
+	} else if l.Spec.Array != nil {
 		l.ranks, err = newRanks(l.Spec.Array)
 	} else {
 		l.ranks = upTo(max(1, int(l.Spec.Ranks), len(l.Spec.Hosts)))
@@ -167,6 +171,13 @@ func (l *Layout) Rank(index int) int { return l.ranks.at(index) }
 
 // Ordered reports whether output is printed task by task.
 func (l *Layout) Ordered() bool { return l.Independent && !l.Spec.Stream }
+
+// Needs sums the layout up for the job's record.
+func (l *Layout) Needs() *wire.Needs {
+	needs := Needs(l.Spec)
+	needs.Ordered = l.Ordered()
+	return needs
+}
 
 // Stdin reports whether rank 0 reads the caller's input.
 func (l *Layout) Stdin() bool { return l.Spec.Stdin && !l.Independent }

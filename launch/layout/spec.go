@@ -16,7 +16,11 @@ const (
 	MaxInputs         = 64
 	MaxWholeFragments = 100_000
 	MaxRetries        = 1000
+	MaxName           = 512
 	maxCPUs           = 1 << 16
+	maxAwaited        = 10_000
+	maxExtras         = 64
+	maxSignal         = 64
 )
 
 func invalid(format string, args ...any) error {
@@ -45,7 +49,54 @@ func Check(spec *wire.JobSpec) error {
 	case spec.Retries > MaxRetries || spec.Cpus > maxCPUs || spec.TimeLimitNanos < 0:
 		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, maxCPUs)
 	}
-	return checkOutputs(spec)
+	return cmp.Or(checkOutputs(spec), checkSetup(spec), checkTerms(spec.Terms))
+}
+
+func checkSetup(spec *wire.JobSpec) error {
+	badWarning := func(w *wire.Warning) bool { return w.Signal < 1 || w.Signal > maxSignal || w.LeadNanos < 0 }
+	badName := func(d *wire.Derived) bool { return d.Name == "" || strings.ContainsAny(d.Name, "=\x00") }
+	hasScript := slices.ContainsFunc(spec.Args, func(arg *wire.Arg) bool { return arg.Kind == wire.Arg_SCRIPT })
+	switch {
+	case spec.ArrayStep > 1 && (len(spec.Array) != 1 || spec.Array[0].Last < spec.Array[0].First):
+		return invalid("an array with a step must be one range, from its first rank up to its last")
+	case spec.Memory < 0 || slices.ContainsFunc(spec.Warnings, badWarning) || slices.ContainsFunc(spec.Derived, badName):
+		return invalid("a memory limit, a warning or a variable's name is malformed")
+	case hasScript && len(spec.Script) == 0:
+		return invalid("the script is empty")
+	case len(spec.Script) > wire.MaxScript:
+		return wire.Faultf(wire.Fault_LIMIT, "a script can have at most %d KiB; ship a larger program", wire.MaxScript>>10)
+	case max(len(spec.Warnings), len(spec.Derived)) > maxExtras:
+		return wire.Faultf(wire.Fault_LIMIT, "a job can have at most %d warnings, and as many variables that differ by task", maxExtras)
+	default:
+		return nil
+	}
+}
+
+func checkTerms(terms *wire.Terms) error {
+	switch {
+	case len(terms.GetName()) > MaxName:
+		return wire.Faultf(wire.Fault_LIMIT, "a job's name can have at most %d bytes", MaxName)
+	case len(terms.GetAfter())+len(terms.GetAfterAny()) > maxAwaited || len(terms.GetResources()) > maxExtras:
+		return wire.Faultf(wire.Fault_LIMIT, "a job can wait for at most %d others, and need at most %d resources", maxAwaited, maxExtras)
+	}
+	for i, r := range terms.GetResources() {
+		if slices.ContainsFunc(terms.Resources[:i], func(other *wire.Resource) bool { return other.Name == r.Name }) {
+			return invalid("the resource %s is asked for twice", names.Quote(r.Name))
+		}
+	}
+	return nil
+}
+
+// Needs returns what can be told of a job's tasks without looking at its inputs.
+func Needs(spec *wire.JobSpec) *wire.Needs {
+	needs := &wire.Needs{Cpus: max(1, spec.Cpus), Memory: spec.Memory, TimeLimitNanos: spec.TimeLimitNanos, Together: spec.Ranks > 0 || spec.Hosts != nil}
+	if len(spec.Array) == 1 {
+		needs.Array, needs.ArrayStep = spec.Array[0], spec.ArrayStep
+	}
+	if spec.Hosts != nil {
+		needs.Host = spec.Hosts[0]
+	}
+	return needs
 }
 
 // Outputs returns the files that the job writes, each once.
@@ -103,6 +154,8 @@ func Sources(spec *wire.JobSpec) []string {
 type ranks struct {
 	runs  []run
 	count int
+	// step, if it is set, lies between the numbers of the only run.
+	step int
 }
 
 type run struct{ first, last, before int }
@@ -125,7 +178,7 @@ func newRanks(ranges []*wire.Range) (ranks, error) {
 	return set, nil
 }
 
-func upTo(count int) ranks { return ranks{[]run{{0, count - 1, 0}}, count} }
+func upTo(count int) ranks { return ranks{runs: []run{{0, count - 1, 0}}, count: count} }
 
 func (s ranks) last() int { return s.runs[len(s.runs)-1].last }
 
@@ -134,5 +187,5 @@ func (s ranks) at(index int) int {
 	if !found {
 		i--
 	}
-	return s.runs[i].first + index - s.runs[i].before
+	return s.runs[i].first + (index-s.runs[i].before)*max(1, s.step)
 }

@@ -168,18 +168,38 @@ func (r *Roster) Up(id uint32) (node *wire.Node, session uint64) {
 	return nil, 0
 }
 
-// Named returns the node with that name, which must be up.
-func (r *Roster) Named(name string) (*wire.Node, error) {
+// Has reports whether a node is in the cluster, up or down.
+func (r *Roster) Has(id uint32) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch e := r.byName[name]; {
-	case e == nil || e.node == nil:
-		return nil, NoNode(name)
-	case e.node.Down:
-		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is down", name)
-	default:
+	return r.byID[id] != nil
+}
+
+// Known returns the node with that name.
+func (r *Roster) Known(name string) (*wire.Node, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.byName[name]; e != nil && e.node != nil {
 		return e.node, nil
 	}
+	return nil, NoNode(name)
+}
+
+// Named is Known for a node that must be up.
+func (r *Roster) Named(name string) (*wire.Node, error) {
+	node, err := r.Known(name)
+	if node.GetDown() {
+		return nil, wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is down", name)
+	}
+	return node, err
+}
+
+// CanWork says why a node takes no new task, if so.
+func (r *Roster) CanWork(name string) error {
+	if _, err := r.Named(name); err != nil || !r.Draining(name) {
+		return err
+	}
+	return wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is being drained", name)
 }
 
 // NoNode refuses a name that no node has.

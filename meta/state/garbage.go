@@ -48,7 +48,8 @@ func (c *change) collectItem(garbage *wire.Garbage) {
 		c.delete(key(tableTasks, u64(what.Job), u32(garbage.Remaining)))
 	case *wire.Garbage_Lease:
 		at := key(tablePins, what.Lease, u32(garbage.Remaining))
-		c.dropContent(need[wire.Entry](c.Tx, at).GetInode().GetContent())
+		// The lease of a job that was retried has lost its earlier pins already.
+		c.dropContent(find[wire.Entry](c.Tx, at).GetInode().GetContent())
 		c.delete(at)
 	}
 }

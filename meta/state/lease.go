@@ -68,6 +68,6 @@ func (c *change) release(id []byte) {
 		c.discard(&wire.Garbage{What: &wire.Garbage_Lease{Lease: id}, Remaining: lease.Pins})
 	}
 	if lease.Job != 0 {
-		c.retire(lease.Job)
+		c.retire(lease)
 	}
 }

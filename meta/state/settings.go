@@ -18,6 +18,8 @@ type Settings struct {
 	Copies       int
 	Fanout       int
 	LocalityWait time.Duration
+	LogsKeep     time.Duration
+	RetryKeep    time.Duration
 	RepairDelay  time.Duration
 	RepairRate   int64
 	ScrubPeriod  time.Duration
@@ -33,8 +35,10 @@ var copiesSetting = setting{"copies", "2", func(s *Settings, v string) error { r
 var settings = []setting{
 	copiesSetting,
 	{"locality.wait", "3s", func(s *Settings, v string) error { return parseDuration(&s.LocalityWait, v) }},
+	{"logs.keep", "720h", func(s *Settings, v string) error { return parseDuration(&s.LogsKeep, v) }},
 	{"repair.delay", "30s", func(s *Settings, v string) error { return parseDuration(&s.RepairDelay, v) }},
 	{"repair.rate", "500M", func(s *Settings, v string) error { return parseRate(&s.RepairRate, v) }},
+	{"retry.keep", "24h", func(s *Settings, v string) error { return parseDuration(&s.RetryKeep, v) }},
 	{"scrub.period", "168h", func(s *Settings, v string) error { return parseDuration(&s.ScrubPeriod, v) }},
 	{"tree.fanout", "32", func(s *Settings, v string) error { return parseCount(&s.Fanout, v, 2, 1024) }},
 }

@@ -251,7 +251,7 @@ func TestJobOutputsAppearTogether(t *testing.T) {
 		submit := &wire.Op{Op: &wire.Op_Submit{Submit: &wire.Submit{
 			Job: &wire.Job{Lease: lease, Tasks: 1}, Plan: &wire.JobPlan{Spec: &wire.JobSpec{Env: [][]byte{[]byte("A=private")}}},
 		}}}
-		finish := &wire.Op{Op: &wire.Op_SaveTask{SaveTask: &wire.SaveTask{Job: 1, Task: &wire.Task{Outcome: &wire.Outcome{LocalBytes: 7}}}}}
+		finish := &wire.Op{Op: &wire.Op_SaveTasks{SaveTasks: &wire.SaveTasks{Job: 1, Tasks: []*wire.Task{{Outcome: &wire.Outcome{LocalBytes: 7}}}}}}
 		l.expect(t, accepted, mkdir("/dir", false), submit, finish, finish)
 		l.expect(t, wire.Fault_EXISTS, submit)
 		l.expect(t, accepted, &wire.Op{Op: &wire.Op_EndJob{EndJob: &wire.EndJob{Job: 1, State: wire.Job_DONE, Outputs: []*wire.Publish{
@@ -259,6 +259,9 @@ func TestJobOutputsAppearTogether(t *testing.T) {
 		}}}})
 		equal(t, bytes.Contains(save(t, l.Store), []byte("private")), true)
 		l.expect(t, accepted, release(lease))
+		// A failed job keeps it, for a retry.
+		equal(t, bytes.Contains(save(t, l.Store), []byte("private")), want == wire.Job_FAILED)
+		l.expect(t, accepted, &wire.Op{Op: &wire.Op_Expire{Expire: &wire.Expire{RetriesBeforeNanos: 1 << 62}}})
 		equal(t, bytes.Contains(save(t, l.Store), []byte("private")), false)
 		l.view(t, func(tx *Tx) {
 			_, err := tx.As(admin).Stat("/out", true)

@@ -102,7 +102,7 @@ type Result struct {
 	Pins     []*wire.Entry
 	FirstPin uint32
 	Node     *wire.Node
-	// Jobs are those that it submitted or ended.
+	// Jobs are those that it submitted, changed or ended.
 	Jobs []*wire.Job
 	// Freed fragments have left the catalogue, so their replicas can go.
 	Freed []*wire.Fragment
@@ -147,8 +147,8 @@ type change struct {
 }
 
 // apply changes nothing if it refuses an op that a client may send.
-func (c *change) apply(op *wire.Op) error {
-	switch op := op.Op.(type) {
+func (c *change) apply(whole *wire.Op) error {
+	switch op := whole.Op.(type) {
 	case *wire.Op_Mkdir:
 		return c.mkdir(op.Mkdir)
 	case *wire.Op_Remove:
@@ -191,14 +191,12 @@ func (c *change) apply(op *wire.Op) error {
 		return c.upkeep(op.Upkeep)
 	case *wire.Op_SetRule:
 		return c.setRule(op.SetRule)
-	case *wire.Op_Submit:
-		return c.submit(op.Submit)
-	case *wire.Op_SaveTask:
-		c.saveTask(op.SaveTask)
-	case *wire.Op_EndJob:
-		return c.endJob(op.EndJob)
+	case *wire.Op_LapseLease:
+		if lease, _ := c.Lease(op.LapseLease); !lease.GetDetached() {
+			c.release(op.LapseLease)
+		}
 	default:
-		return wire.Faultf(wire.Fault_INVALID, "unknown operation")
+		return c.applyToJobs(whole)
 	}
 	return nil
 }

@@ -37,6 +37,11 @@ const (
 	tableJobs        = 'j' // job → Job
 	tablePlans       = 's' // job → JobPlan
 	tableTasks       = 't' // job, index → Task
+	tableUsersJobs   = 'J' // user, NUL, complement of job → nothing
+	tableExpiries    = 'T' // 'r' for a retry or 'l' for logs, job's end, job → nothing
+	tableTotals      = 'Y' // day, user, NUL, queue → Account
+	tableQueues      = 'Q' // name → Queue
+	tableResources   = 'L' // name → Resource
 	tableXattrs      = 'x' // inode → Xattrs
 	tableUsers       = 'u' // name → User
 	tableGroups      = 'G' // name → Group, whose members are kept with the users
@@ -141,8 +146,12 @@ func (tx *Tx) scan(prefix, after []byte) iter.Seq2[[]byte, []byte] {
 
 // records yields the records under prefix, in key order.
 func records[T any, P message[T]](tx *Tx, prefix []byte) iter.Seq[P] {
+	return recordsAfter[T, P](tx, prefix, nil)
+}
+
+func recordsAfter[T any, P message[T]](tx *Tx, prefix, after []byte) iter.Seq[P] {
 	return func(yield func(P) bool) {
-		for _, value := range tx.scan(prefix, nil) {
+		for _, value := range tx.scan(prefix, after) {
 			m := P(new(T))
 			tx.check(proto.Unmarshal(value, m))
 			if !yield(m) {

@@ -1,0 +1,209 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	// Queues name their time zones, and a server may have no database of them.
+	_ "time/tzdata"
+
+	"gridfield/internal/wire"
+	"gridfield/launch/sched"
+	"gridfield/meta/state"
+)
+
+// Wait returns when a job that is live here is over, and its tasks are gone or their nodes have had their time.
+func (c *Coordinator) Wait(ctx context.Context, id uint64) error {
+	return c.waitAfter(ctx, id, func(*job) {})
+}
+
+// Cancel ends a job, and waits for it.
+func (c *Coordinator) Cancel(ctx context.Context, id uint64) error {
+	return c.waitAfter(ctx, id, func(j *job) { c.abort(j, nil) })
+}
+
+// Settle has a job that is over give up its lease now, though its client may not have said goodbye yet.
+func (c *Coordinator) Settle(ctx context.Context, id uint64) error {
+	if err := c.Wait(ctx, id); err != nil {
+		return err
+	}
+	return c.ask(func() error {
+		if j := c.jobs[id]; j != nil && j.over {
+			j.released = true
+			c.change(j, 0)
+			return c.flush()
+		}
+		return nil
+	})
+}
+
+func (c *Coordinator) waitAfter(ctx context.Context, id uint64, do func(*job)) error {
+	var quiet chan struct{}
+	err := c.ask(func() error {
+		if j := c.jobs[id]; j != nil {
+			do(j)
+			quiet = j.quiet
+		}
+		return nil
+	})
+	if err != nil || quiet == nil {
+		return err
+	}
+	select {
+	case <-quiet:
+		return nil
+	case <-c.stopped:
+		return errStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// CancelAll ends a user's jobs.
+func (c *Coordinator) CancelAll(user string) {
+	c.inbox.Put(func() {
+		for _, j := range c.jobs {
+			if j.record.User == user {
+				c.abort(j, nil)
+			}
+		}
+	})
+}
+
+// Release ends a lease that no client holds, and the job that it holds, unless that is detached.
+func (c *Coordinator) Release(lease []byte) {
+	c.inbox.Put(func() {
+		switch j := c.byLease[string(lease)]; {
+		case j == nil:
+			// If this fails, the next leader finds the lease unheld.
+			go func() { _, _ = c.group.Commit("", &wire.Op{Op: &wire.Op_LapseLease{LapseLease: lease}}) }()
+		case !j.record.Detached:
+			c.abort(j, nil)
+			j.released = true
+			c.change(j, 0)
+		}
+	})
+}
+
+// Refresh takes up what has been committed of a job from outside: a hold, a release, cancelled tasks, or a retry.
+func (c *Coordinator) Refresh(id uint64) error {
+	return c.read(func(tx *state.Tx) error {
+		record, j := tx.Job(id), c.jobs[id]
+		switch {
+		case record == nil || record.Over():
+		case j != nil:
+			j.held, j.cancelled = record.Held, record.Cancelled
+			c.cancelTasks(j)
+			c.review(j)
+		case record.Detached:
+			c.admit(tx, newJob(record))
+		}
+		return nil
+	})
+}
+
+// read is ask, with the state.
+func (c *Coordinator) read(do func(*state.Tx) error) error {
+	return c.ask(func() error { return c.group.State.View(do) })
+}
+
+func (c *Coordinator) cancelTasks(j *job) {
+	if all := j.cancelled; len(all) == 1 && all[0].First == 0 && all[0].Last+1 == j.record.Tasks {
+		c.abort(j, nil)
+		return
+	}
+	for index, t := range j.tasks {
+		switch {
+		case !j.isCancelled(t):
+		case t.attempt != nil:
+			c.stop(t.attempt)
+		case j.queue.Withdraw(index):
+			c.giveUp(j, t, cancelledOutcome())
+		}
+	}
+}
+
+func (j *job) isCancelled(t *task) bool { return wire.InRanges(j.cancelled, t.record.Index) }
+
+func cancelledOutcome() *wire.Outcome {
+	return &wire.Outcome{ExitCode: wire.ExitCancelled, Stopped: true}
+}
+
+// Configure takes up the settings, the queues and the resources as they now are.
+func (c *Coordinator) Configure() error { return c.read(c.configure) }
+
+func (c *Coordinator) configure(tx *state.Tx) error {
+	settings, err := tx.Settings()
+	if err != nil {
+		return err
+	}
+	c.sched.LocalityWait = settings.LocalityWait
+	var queues []sched.Queue
+	for _, queue := range tx.Queues() {
+		location, err := time.LoadLocation(queue.Zone)
+		if err != nil {
+			// Another server knew the zone. To guess would open the queue at the wrong time.
+			location, queue.Paused = time.UTC, true
+		}
+		queues = append(queues, sched.Queue{Queue: queue, Location: location})
+	}
+	c.sched.SetPolicy(queues, tx.Resources())
+	return nil
+}
+
+// CountUse fills in how much of each queue and resource is in use.
+func (c *Coordinator) CountUse(list *wire.QueueList) error {
+	return c.ask(func() error {
+		for _, q := range list.Queues {
+			q.SlotsUsed = uint32(c.sched.QueueUsed(q.Queue.Name))
+		}
+		for _, r := range list.Resources {
+			r.Used = uint32(c.sched.ResourceUsed(r.Resource.Name))
+		}
+		return nil
+	})
+}
+
+// Why says what keeps a live job's next task from starting.
+func (c *Coordinator) Why(id uint64) ([]string, error) {
+	var found []string
+	if err := c.ask(func() error {
+		if j := c.jobs[id]; j != nil && !j.over {
+			found = c.obstacles(j)
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (c *Coordinator) obstacles(j *job) (reasons []string) {
+	say := func(holds bool, format string, args ...any) {
+		if holds {
+			reasons = append(reasons, fmt.Sprintf(format, args...))
+		}
+	}
+	awaited := slices.Sorted(maps.Keys(j.awaited))
+	say(j.held, "It is held; to let it go, run: gf release %d", j.record.Id)
+	say(awaited != nil, "It waits for the end of job %s.", strings.ReplaceAll(strings.Trim(fmt.Sprint(awaited[:min(len(awaited), 20)]), "[]"), " ", ", "))
+	say(j.early, "It is not to begin before %s.", time.Unix(0, j.record.Terms.GetBeginNanos()).Format(time.DateTime+" MST"))
+	say(j.starved != nil, "It waits for nodes: %v.", j.starved)
+	say(j.deferred != nil, "Some of its tasks wait for nodes: %v.", j.deferral)
+	switch {
+	case !j.isDue() || j.starved != nil:
+	case j.binding:
+		say(true, "Its inputs are being looked up.")
+	case j.layout == nil:
+		say(true, "It waits behind %d of your own jobs that need the same.", j.line.front+max(0, slices.Index(j.line.parked, j)))
+	case !j.record.Detached && j.watch == nil:
+		say(true, "It waits for its gfrun, which is out of touch.")
+	default:
+		reason := c.sched.Why(j.queue, time.Now())
+		say(reason != "", "%s", reason)
+	}
+	return reasons
+}
