@@ -1,6 +1,6 @@
 package sched
 
-import "gridfield/internal/wire"
+import "slices"
 
 // Gang is ranks that get all their slots at once, or none.
 type Gang struct {
@@ -12,66 +12,83 @@ type Gang struct {
 }
 
 // EnqueueGang makes the job's tasks 0 to Size-1 wait together.
-func (j *Job) EnqueueGang(gang Gang) { j.gang = &gang }
+func (j *Job) EnqueueGang(gang Gang) {
+	j.gang, j.outlook = &gang, outlook{}
+	j.wake()
+}
 
 // HasGang reports whether a gang is waiting.
 func (j *Job) HasGang() bool { return j.gang != nil }
 
-// Fits says why the job's waiting tasks could not start even if every node that is not Out were idle.
-func (s *Scheduler) Fits(j *Job) error {
-	switch total, most := s.Slots(); {
-	case total == 0:
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
-	case j.CPUs > most:
-		return wire.Faultf(wire.Fault_LIMIT, "a task needs %d slots, and the largest node has %d", j.CPUs, most)
-	case j.gang == nil || s.deal(j, func(n *node) int { return n.slots }) != nil:
-		return nil
-	case j.gang.PerNode*j.CPUs > most:
-		return wire.Faultf(wire.Fault_LIMIT, "--ppn %d needs %d slots on a node, and the largest has %d", j.gang.PerNode, j.gang.PerNode*j.CPUs, most)
-	default:
-		return wire.Faultf(wire.Fault_LIMIT, "%d ranks can never start together as asked: they need %d slots, "+
-			"and the nodes that are up have %d, at most %d each; see: gf nodes", j.gang.Size, j.gang.Size*j.CPUs, total, most)
+func (j *Job) perNode() int {
+	if j.gang == nil {
+		return 1
 	}
+	return max(1, min(j.gang.PerNode, j.gang.Size))
 }
 
-func (p *planner) placeGang(j *Job) bool {
-	nodes := p.deal(j, func(n *node) int { return n.free(j) })
+func (j *Job) hosts() []NodeID {
+	if j.gang == nil || len(j.gang.Hosts) == 0 {
+		return nil
+	}
+	return j.gang.Hosts
+}
+
+func (p *planner) startGang(j *Job, wanted shape) outcome {
+	nodes := p.dealNow(j, wanted.view)
 	if nodes == nil {
-		return false
+		return p.fail(j, wanted)
 	}
 	for index, n := range nodes {
 		p.place(j, index, n)
 	}
-	j.gang = nil
-	return true
+	j.gang, j.outlook = nil, outlook{}
+	return started
 }
 
-// deal returns the node of each rank, or nil if they do not all fit in room.
-func (s *Scheduler) deal(j *Job, room func(*node) int) []*node {
+// dealNow tries the emptiest nodes alone before it looks at all that have room.
+func (s *Scheduler) dealNow(j *Job, v view) []*node {
+	holds := func(n *node) int { return n.roomFor(j, v).holds(j.need()) }
+	if j.hosts() != nil {
+		return s.deal(j, nil, holds)
+	}
+	few := s.index.emptiestFew(j, v, j.ranks())
+	if dealt := s.deal(j, few, holds); dealt != nil || len(few) < j.ranks() {
+		return dealt
+	}
+	return s.deal(j, s.index.emptiestFew(j, v, len(s.nodes)), holds)
+}
+
+// deal returns the node of each rank, or nil if they do not all fit. A job with no gang has one rank.
+// Whether they fit does not depend on the order of nodes, so room that was set aside is sure to do.
+func (s *Scheduler) deal(j *Job, nodes []*node, holds func(*node) int) []*node {
 	var dealt []*node
 	taken := map[*node]int{}
 	give := func(n *node, ranks int) bool {
-		if taken[n]+ranks*j.CPUs > room(n) {
+		if n == nil || taken[n]+ranks > holds(n) {
 			return false
 		}
-		taken[n] += ranks * j.CPUs
+		taken[n] += ranks
 		for range ranks {
 			dealt = append(dealt, n)
 		}
 		return true
 	}
-	for _, id := range j.gang.Hosts {
-		if !give(s.node(id), 1) {
+	for _, id := range j.hosts() {
+		if !give(s.nodes[id], 1) {
 			return nil
 		}
 	}
-	for ring := s.open(j, room); len(dealt) < j.gang.Size; ring = ring[1:] {
-		if len(ring) == 0 {
-			return nil
-		}
-		if give(ring[0], min(max(1, j.gang.PerNode), j.gang.Size-len(dealt))) {
+	ring := slices.Clip(nodes)
+	for ; len(ring) > 0 && j.ranks()-len(dealt) >= j.perNode(); ring = ring[1:] {
+		if give(ring[0], j.perNode()) {
 			ring = append(ring, ring[0])
 		}
 	}
-	return dealt
+	rest := j.ranks() - len(dealt)
+	giveRest := func(n *node) bool { return give(n, rest) }
+	if rest == 0 || rest < j.perNode() && (slices.ContainsFunc(ring, giveRest) || slices.ContainsFunc(nodes, giveRest)) {
+		return dealt
+	}
+	return nil
 }

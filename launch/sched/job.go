@@ -26,17 +26,34 @@ type Job struct {
 	Limit      time.Duration
 	MaxRunning int
 
+	// scheduler is set between Add and Remove. An awake job is in its lane, or on its way there.
+	scheduler *Scheduler
+	awake     bool
+	lane      *lane
+	user      *user
+	queue     *queueState
+	draws     []draw
+
 	running int
+	started bool
 	// held is its slots on each node. While it is resting, other jobs may use them too.
 	held      map[NodeID]int
 	resting   bool
 	idleSince time.Time
-	gang      *Gang
+	turn      turn
+	// holding is set while it is one of the scheduler's holders.
+	holding bool
+	outlook outlook
+	// passedSince is when it first failed to start or to have room set aside. Its ticket, if not 0, is from being overdue.
+	passedSince time.Time
+	ticket      int
+
+	gang *Gang
 	// A waiting task is in several queues at once, and leaves them lazily.
-	pending       map[int]*waiter
-	first, second map[NodeID]*queue
-	anywhere      queue
-	movable       queue
+	pending  table[int, waiter]
+	near     table[NodeID, nearby]
+	anywhere queue
+	movable  queue
 }
 
 type waiter struct {
@@ -44,13 +61,39 @@ type waiter struct {
 	taken bool
 }
 
+// nearby has the tasks for which a node is the very best, and the others that it is near.
+type nearby struct{ first, second queue }
+
+func (j *Job) need() room { return room{max(1, j.CPUs), j.Memory} }
+
+// ranks returns how many tasks it must start at once.
+func (j *Job) ranks() int {
+	if j.gang != nil {
+		return j.gang.Size
+	}
+	return 1
+}
+
+func (j *Job) waits() bool { return j.gang != nil || len(j.pending) > 0 }
+
+func (j *Job) atMaxRunning() bool { return j.MaxRunning > 0 && j.running+j.ranks() > j.MaxRunning }
+
+// wake tells the scheduler that the job has something new to place.
+func (j *Job) wake() {
+	if !j.outlook.possible {
+		j.outlook = outlook{}
+	}
+	if s := j.scheduler; s != nil && !j.awake {
+		j.awake, s.woken = true, append(s.woken, j)
+	}
+}
+
 // Enqueue makes a task wait for a slot.
 func (j *Job) Enqueue(task Task) {
-	if j.pending == nil {
-		j.pending, j.first, j.second = map[int]*waiter{}, map[NodeID]*queue{}, map[NodeID]*queue{}
-	}
-	w := &waiter{index: task.Index}
-	j.pending[task.Index] = w
+	j.Withdraw(task.Index)
+	j.wake()
+	w := j.pending.get(task.Index)
+	w.index = task.Index
 	if len(task.Near) == 0 {
 		heap.Push(&j.anywhere, w)
 		return
@@ -58,15 +101,9 @@ func (j *Job) Enqueue(task Task) {
 	if !task.Only {
 		heap.Push(&j.movable, w)
 	}
-	for i, id := range task.Near {
-		queues := j.second
-		if i == 0 {
-			queues = j.first
-		}
-		if queues[id] == nil {
-			queues[id] = &queue{}
-		}
-		heap.Push(queues[id], w)
+	heap.Push(&j.near.get(task.Near[0]).first, w)
+	for _, id := range task.Near[1:] {
+		heap.Push(&j.near.get(id).second, w)
 	}
 }
 
@@ -85,30 +122,44 @@ func (j *Job) Waiting() int { return len(j.pending) }
 func (j *Job) take(w *waiter) int {
 	w.taken = true
 	delete(j.pending, w.index)
+	// Otherwise a job whose tasks all run near their data would keep every one of them here.
+	j.movable.peek()
 	return w.index
 }
 
-// takeNear takes the lowest task that suits a node. First copies are spread evenly, so a node
+// isNear reports whether a waiting task names the node.
+func (j *Job) isNear(n *node) bool {
+	near := j.near[n.id]
+	return near != nil && (near.first.peek() != nil || near.second.peek() != nil)
+}
+
+// prefers reports whether the job has a task for which no node is better.
+func (j *Job) prefers(n *node) bool { return j.gang != nil || j.anywhere.peek() != nil || j.isNear(n) }
+
+// accepts reports whether the job has a task that may run on the node.
+func (j *Job) accepts(n *node) bool { return j.movable.peek() != nil || j.prefers(n) }
+
+// nextFor returns the lowest task that suits a node, or nil. First copies are spread evenly, so a node
 // leaves a task of which it has a later copy to the first copy's node, unless it is a lap overdue.
-func (j *Job) takeNear(id NodeID, lap int) (int, bool) {
-	best := j.first[id].peek()
-	if w := j.anywhere.peek(); w != nil && (best == nil || w.index < best.index) {
+func (j *Job) nextFor(id NodeID, lap int) *waiter {
+	best, near := j.anywhere.peek(), j.near[id]
+	if near == nil {
+		return best
+	}
+	if w := near.first.peek(); w != nil && (best == nil || w.index < best.index) {
 		best = w
 	}
-	if w := j.second[id].peek(); w != nil && (best == nil || w.index+lap < best.index) {
+	if w := near.second.peek(); w != nil && (best == nil || w.index+lap < best.index) {
 		best = w
 	}
-	if best == nil {
-		return 0, false
-	}
-	return j.take(best), true
+	return best
 }
 
 // queue is a heap with the lowest index on top.
 type queue []*waiter
 
 func (q *queue) peek() *waiter {
-	for q != nil && len(*q) > 0 {
+	for len(*q) > 0 {
 		if top := (*q)[0]; !top.taken {
 			return top
 		}

@@ -6,54 +6,81 @@ import (
 	"gridfield/internal/wire"
 )
 
-// Queue is a queue's limits, with the time zone of its windows.
+// Queue is a queue's limits, with the time zone of its windows. A nil Location is UTC.
 type Queue struct {
 	*wire.Queue
 	Location *time.Location
 }
 
-// SetPolicy replaces the queues and the counted resources.
-func (s *Scheduler) SetPolicy(queues []Queue, resources []*wire.Resource) {
-	s.queues, s.resources = queues, resources
+// queueState outlives changes of policy, since tasks do. Its Queue is empty if the policy does not name it.
+type queueState struct {
+	Queue
+	slots  pool
+	byUser table[string, pool]
+	// window is the one that was open, or next to open, at windowAsOf. The one after it opens at following.
+	window                span
+	windowAsOf, following time.Time
 }
 
-// QueueUsed returns the slots that a queue's jobs hold.
-func (s *Scheduler) QueueUsed(name string) (slots int) {
-	for _, j := range s.jobs {
-		if j.Queue == name {
-			slots += j.running * j.CPUs
-		}
+func (q *queueState) userSlots(user string) *pool {
+	p := q.byUser.get(user)
+	p.limitSlots(q.GetUserSlots())
+	return p
+}
+
+func (q *queueState) set(given Queue) {
+	q.Queue, q.window = given, span{}
+	q.slots.limitSlots(q.GetSlots())
+	for _, p := range q.byUser {
+		p.limitSlots(q.GetUserSlots())
+		p.endings = nil
 	}
-	return slots
+	q.slots.endings = nil
 }
 
-// ResourceUsed returns how many of a resource tasks hold.
-func (s *Scheduler) ResourceUsed(name string) (count int) {
-	for _, j := range s.jobs {
-		for _, r := range j.Resources {
-			if r.Name == name {
-				count += j.running * int(r.Count)
+// SetPolicy replaces the queues and the counted resources. A job whose queue is not among them is under
+// no queue's limits; one that needs a resource which is not among them waits.
+func (s *Scheduler) SetPolicy(queues []Queue, resources []*wire.Resource) {
+	for _, q := range s.queues {
+		q.set(Queue{})
+	}
+	for _, q := range queues {
+		s.queues.get(q.Name).set(q)
+	}
+	for _, p := range s.resources {
+		p.limit, p.endings = 0, nil
+	}
+	for _, r := range resources {
+		s.resource(r.Name).limit = int(r.Count)
+	}
+	// Only pools with a limit track when their tasks end, and which have one may have changed.
+	for _, n := range s.index.nodes {
+		for _, r := range n.runs {
+			for _, d := range r.job.draws {
+				d.pool.expect(r, d.count)
 			}
 		}
 	}
-	return count
 }
 
-// Charge adds to a user's past use, as of a time.
-func (s *Scheduler) Charge(user string, slotTime time.Duration, _ time.Time) {
-	if s.past == nil {
-		s.past = map[string]time.Duration{}
-	}
-	s.past[user] += slotTime
+func (s *Scheduler) resource(name string) *pool {
+	p := s.resources.get(name)
+	p.limited = true
+	return p
 }
 
-// CouldFit says why the job's tasks could never start.
-func (s *Scheduler) CouldFit(j *Job) error { return s.Fits(j) }
-
-// Why says why the job's next task has not started, or "" if nothing waits.
-func (s *Scheduler) Why(j *Job, _ time.Time) string {
-	if j.Waiting() == 0 && !j.HasGang() {
-		return ""
+// QueueUsed returns the slots that a queue's jobs hold.
+func (s *Scheduler) QueueUsed(name string) int {
+	if q := s.queues[name]; q != nil {
+		return q.slots.used
 	}
-	return "no slot is free"
+	return 0
+}
+
+// ResourceUsed returns how many of a resource tasks hold.
+func (s *Scheduler) ResourceUsed(name string) int {
+	if p := s.resources[name]; p != nil {
+		return p.used
+	}
+	return 0
 }

@@ -3,12 +3,8 @@
 package sched
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	"gridfield/internal/names"
-	"gridfield/internal/wire"
 )
 
 // NodeID names a node; 0 is none.
@@ -31,121 +27,116 @@ type Placement struct {
 	Start time.Time
 }
 
-type node struct {
-	id                NodeID
-	name              string
-	slots, used, lent int
-	// resting slots are held by resting jobs.
-	resting int
-	ready   bool
-	// reserved lasts for one plan.
-	reserved bool
-}
-
-// free counts lent slots for nested jobs alone. Others taking them would start ever more tasks that wait.
-func (n *node) free(j *Job) int {
-	free := n.slots - n.used + n.resting
-	if j.resting {
-		free -= j.held[n.id]
-	}
-	switch {
-	case !n.ready || n.reserved:
-		return 0
-	case j.Nested:
-		return free + n.lent
-	default:
-		return free
-	}
-}
-
 // Scheduler holds the nodes' slots and the jobs' waiting tasks.
 type Scheduler struct {
 	// LocalityWait is how long a job leaves slots idle, in the hope of one near its data.
 	LocalityWait time.Duration
-	nodes        []*node // by ID
-	jobs         []*Job  // oldest first
-	queues       []Queue
-	resources    []*wire.Resource
-	past         map[string]time.Duration
+
+	nodes table[NodeID, node]
+	index index
+	// epoch counts changes to the nodes' sizes.
+	epoch int
+
+	queues    table[string, queueState]
+	resources table[string, pool]
+	users     table[string, user]
+
+	lanes table[laneKey, lane]
+	// busy lanes may have jobs. Woken jobs join theirs at the next plan.
+	busy  []*lane
+	woken []*Job
+	// passes counts the walks through the jobs, and so dates what a job remembers of one.
+	passes int
+	// contest is kept only to use its memory again.
+	contest contest
+	// jumped is set if the last task to start went ahead of its turn.
+	jumped bool
+
+	// holders have something set aside: part of a pool, or the one reservation of nodes.
+	holders     []*Job
+	reservation *reservation
+	tickets     int
 }
 
-func (s *Scheduler) find(id NodeID) (int, bool) {
-	return slices.BinarySearchFunc(s.nodes, id, func(n *node, id NodeID) int { return cmp.Compare(n.id, id) })
-}
+// table is a map that makes entries as they are asked for.
+type table[K comparable, V any] map[K]*V
 
-func (s *Scheduler) node(id NodeID) *node {
-	i, found := s.find(id)
-	if !found {
-		s.nodes = slices.Insert(s.nodes, i, &node{id: id})
+func (t *table[K, V]) get(key K) *V {
+	v := (*t)[key]
+	if v == nil {
+		if *t == nil {
+			*t = table[K, V]{}
+		}
+		v = new(V)
+		(*t)[key] = v
 	}
-	return s.nodes[i]
+	return v
 }
 
-// State says whether a node can be given tasks.
-type State int
-
-// A node that is Away is expected back in a moment. One that is Out is down or draining.
-const (
-	Out State = iota
-	Away
-	Ready
-)
-
-// Node is what a node has for tasks. Of nodes that are as good as each other, the first by name is used first.
-type Node struct {
-	ID     NodeID
-	Name   string
-	Slots  int
-	Memory int64
-	State  State
-}
-
-// SetNode adds or changes a node. One that has left the cluster has no slots.
-func (s *Scheduler) SetNode(given Node) {
-	n := s.node(given.ID)
-	if n.name, n.slots, n.ready = given.Name, given.Slots, given.State == Ready; given.State == Out {
-		n.slots = 0
-	}
-}
-
-// Slots returns the slots of all nodes, and of the largest.
-func (s *Scheduler) Slots() (total, most int) {
-	for _, n := range s.nodes {
-		total, most = total+n.slots, max(most, n.slots)
-	}
-	return total, most
-}
-
-// Used returns the slots that tasks hold on a node.
-func (s *Scheduler) Used(id NodeID) int { return s.node(id).used - s.node(id).lent }
-
-// Add lets a job's tasks be placed.
+// Add lets a job's tasks be placed. From the next Plan on, its fields must not change,
+// except for Priority and Deadline between a Remove and an Add.
 func (s *Scheduler) Add(j *Job) {
-	if i, found := slices.BinarySearchFunc(s.jobs, j, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) }); !found {
-		s.jobs = slices.Insert(s.jobs, i, j)
-	}
+	j.scheduler = s
+	j.wake()
 }
 
 // Remove stops placing a job's tasks. Its running ones keep their slots until Release.
 func (s *Scheduler) Remove(j *Job) {
-	s.jobs = slices.DeleteFunc(s.jobs, func(other *Job) bool { return other == j })
+	s.unreserve(j, 0)
+	if j.lane != nil {
+		j.lane.remove(j)
+	} else if j.awake {
+		s.woken = slices.DeleteFunc(s.woken, func(other *Job) bool { return other == j })
+	}
+	j.scheduler, j.awake = nil, false
+}
+
+// bind finds the accounts that a job's tasks count in.
+func (s *Scheduler) bind(j *Job) {
+	if j.user == nil {
+		j.user, j.queue, j.held = s.user(j.User), s.queues.get(j.Queue), map[NodeID]int{}
+		j.draws = s.drawsOf(j)
+	}
 }
 
 // Occupy takes slots for a task that is running already, even past the node's limit.
-func (s *Scheduler) Occupy(p Placement) { s.count(p.Job, p.Node, +1) }
+func (s *Scheduler) Occupy(p Placement) {
+	s.bind(p.Job)
+	s.occupy(s.node(p.Node), run{p.Job, p.Start})
+}
 
-// Release returns a task's slots.
-func (s *Scheduler) Release(p Placement, _ time.Time) { s.count(p.Job, p.Node, -1) }
+func (s *Scheduler) occupy(n *node, r run) {
+	n.runs, r.job.started = append(n.runs, r), true
+	s.count(n, r, +1, r.start)
+}
 
-func (s *Scheduler) count(j *Job, id NodeID, tasks int) {
-	if j.held == nil {
-		j.held = map[NodeID]int{}
+// Release returns a task's slots, and ends its user's use of them at now.
+func (s *Scheduler) Release(p Placement, now time.Time) {
+	n := s.node(p.Node)
+	if r, found := n.takeRun(p); found {
+		s.count(n, r, -1, now)
+		if n.reserved.slots > 0 {
+			s.reservation.ended++
+		}
 	}
-	n, slots := s.node(id), tasks*j.CPUs
-	j.running, j.held[id], n.used = j.running+tasks, j.held[id]+slots, n.used+slots
+}
+
+func (s *Scheduler) count(n *node, r run, tasks int, now time.Time) {
+	j := r.job
+	taken := j.need().times(tasks)
+	j.running, n.used = j.running+tasks, n.used.plus(taken)
+	if j.held[n.id] += taken.slots; j.held[n.id] == 0 {
+		delete(j.held, n.id)
+	}
 	if j.resting {
-		n.resting += slots
+		j.rest(n, taken.slots)
 	}
+	for _, d := range j.draws {
+		d.pool.used += tasks * d.count
+		d.pool.expect(r, tasks*d.count)
+	}
+	j.user.change(taken.slots, now)
+	s.refresh(n)
 }
 
 // SetResting says whether a job's tasks wait for something outside the cluster, which may need their slots.
@@ -158,144 +149,25 @@ func (s *Scheduler) SetResting(j *Job, resting bool) {
 		if !resting {
 			slots = -slots
 		}
-		s.node(id).resting += slots
+		n := s.node(id)
+		j.rest(n, slots)
+		s.refresh(n)
+	}
+}
+
+// rest lends slots under the queue's limits too, which could otherwise stall a pipeline just as a full node would.
+func (j *Job) rest(n *node, slots int) {
+	n.resting += slots
+	for _, d := range j.draws {
+		if d.isSlots() {
+			d.pool.resting += slots
+		}
 	}
 }
 
 // Lend offers a waiting task's slots to nested jobs or, with a negative count, takes them back.
-func (s *Scheduler) Lend(id NodeID, slots int) { s.node(id).lent += slots }
-
-// Plan places all that can be placed now. It returns the time at which to plan again
-// even if nothing changes, or the zero time.
-//
-// Nested jobs go first. Then, so that nobody starves, each job with nothing running gets its start in order
-// of age, and later jobs leave room for one that does not fit yet. What is left is shared evenly.
-func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time) {
-	p := &planner{Scheduler: s, now: now}
-	for _, nested := range []bool{true, false} {
-		var sharers []*turn
-		for _, j := range s.jobs {
-			if j.Nested != nested {
-				continue
-			}
-			if j.gang != nil && !p.placeGang(j) && !nested {
-				break
-			}
-			if j.Waiting() > 0 {
-				sharers = append(sharers, p.begin(j))
-			}
-		}
-		p.share(sharers)
-	}
-	for _, n := range p.reserved {
-		n.reserved = false
-	}
-	return p.placements, p.again
-}
-
-type planner struct {
-	*Scheduler
-	now, again time.Time
-	placements []Placement
-	reserved   []*node
-}
-
-func (p *planner) place(j *Job, index int, n *node) {
-	placement := Placement{j, index, n.id, p.now}
-	p.Occupy(placement)
-	p.placements = append(p.placements, placement)
-}
-
-// open returns the nodes with room for a task of j, the emptiest first.
-func (s *Scheduler) open(j *Job, room func(*node) int) []*node {
-	var open []*node
-	for _, n := range s.nodes {
-		if room(n) >= j.CPUs {
-			open = append(open, n)
-		}
-	}
-	slices.SortStableFunc(open, func(a, b *node) int { return cmp.Or(room(b)-room(a), names.CompareNodes(a.name, b.name)) })
-	return open
-}
-
-// begin starts one task of a job that has none running.
-func (p *planner) begin(j *Job) *turn {
-	t := &turn{job: j, near: p.open(j, func(n *node) int { return n.free(j) })}
-	if j.running == 0 && !p.placeNear(t) && !p.placeFar(t) && j.CPUs > 1 && !j.Nested {
-		p.reserve(j)
-	}
-	return t
-}
-
-// reserve lets the emptiest node that suits j drain, since small tasks would otherwise take each slot as it comes free.
-func (p *planner) reserve(j *Job) {
-	var best *node
-	for _, n := range p.nodes {
-		suits := j.anywhere.peek() != nil || j.first[n.id].peek() != nil || j.second[n.id].peek() != nil
-		if suits && n.ready && !n.reserved && n.slots >= j.CPUs && (best == nil || n.free(j) > best.free(j)) {
-			best = n
-		}
-	}
-	if best != nil {
-		best.reserved, p.reserved = true, append(p.reserved, best)
-	}
-}
-
-// share gives each next slot to the job with the fewest running tasks.
-func (p *planner) share(turns []*turn) {
-	for len(turns) > 0 {
-		t := slices.MinFunc(turns, func(a, b *turn) int { return a.job.running - b.job.running })
-		if !p.placeNear(t) && !p.placeFar(t) {
-			turns = slices.DeleteFunc(turns, func(other *turn) bool { return other == t })
-		}
-	}
-}
-
-// turn is a job's progress through one plan. Both lists are dealt round and round.
-type turn struct {
-	job *Job
-	// near may have a task that suits them; far have room, but no such task.
-	near, far []*node
-}
-
-func (p *planner) placeNear(t *turn) bool {
-	for len(t.near) > 0 {
-		n := t.near[0]
-		t.near = t.near[1:]
-		if n.free(t.job) < t.job.CPUs {
-			continue
-		}
-		if index, ok := t.job.takeNear(n.id, len(p.nodes)); ok {
-			t.near = append(t.near, n)
-			t.job.idleSince = time.Time{}
-			p.place(t.job, index, n)
-			return true
-		}
-		t.far = append(t.far, n)
-	}
-	return false
-}
-
-func (p *planner) placeFar(t *turn) bool {
-	j := t.job
-	for len(t.far) > 0 && j.movable.peek() != nil {
-		n := t.far[0]
-		t.far = t.far[1:]
-		if n.free(j) < j.CPUs {
-			continue
-		}
-		if j.idleSince.IsZero() {
-			j.idleSince = p.now
-		}
-		if due := j.idleSince.Add(p.LocalityWait); due.After(p.now) {
-			if p.again.IsZero() || due.Before(p.again) {
-				p.again = due
-			}
-			return false
-		}
-		t.far = append(t.far, n)
-		p.place(j, j.take(j.movable.peek()), n)
-		return true
-	}
-	return false
+func (s *Scheduler) Lend(id NodeID, slots int) {
+	n := s.node(id)
+	n.lent += slots
+	s.refresh(n)
 }

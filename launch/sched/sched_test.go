@@ -22,7 +22,7 @@ func cluster(slots ...int) *Scheduler {
 
 // add makes a job with one task for each list of near nodes.
 func add(s *Scheduler, id uint64, near ...[]NodeID) *Job {
-	j := &Job{ID: id, CPUs: 1}
+	j := &Job{ID: id, CPUs: 1, Interactive: true}
 	for i, nodes := range near {
 		j.Enqueue(Task{Index: i, Near: nodes})
 	}

@@ -1,0 +1,98 @@
+package sched
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/docker/go-units"
+
+	"gridfield/internal/wire"
+)
+
+// Fits says why the job's waiting tasks could not start even if every node that is not Out were idle.
+func (s *Scheduler) Fits(j *Job) error { return s.fits(j, (*node).size, "the nodes that are up") }
+
+// CouldFit is like Fits, but counts the nodes that are Out too.
+func (s *Scheduler) CouldFit(j *Job) error {
+	return s.fits(j, func(n *node) room { return n.built }, "all the nodes")
+}
+
+func (s *Scheduler) fits(j *Job, size func(*node) room, which string) error {
+	if j.MaxRunning > 0 && j.ranks() > j.MaxRunning {
+		return overLimit("%d ranks must start together, and the job may run only %d at once", j.ranks(), j.MaxRunning)
+	}
+	if err := s.fitsResources(j); err != nil {
+		return err
+	}
+	if q := s.queues[j.Queue]; q != nil && !j.Nested {
+		if err := q.fits(j); err != nil {
+			return err
+		}
+	}
+	return s.fitsNodes(j, size, which)
+}
+
+func overLimit(format string, args ...any) error {
+	return wire.Faultf(wire.Fault_LIMIT, format, args...)
+}
+
+func formatMemory(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+func (s *Scheduler) fitsResources(j *Job) error {
+	counts := j.resourceCounts()
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		switch p, count := s.resources[name], counts[name]*j.ranks(); {
+		case p == nil || p.limit == 0:
+			return overLimit("the cluster has no resource %q", name)
+		case count > p.limit:
+			return overLimit("the job needs %d of resource %s at once, and the cluster has %d", count, name, p.limit)
+		}
+	}
+	return nil
+}
+
+func (q Queue) fits(j *Job) error {
+	slots := j.ranks() * j.need().slots
+	if limit := int(q.GetSlots()); limit > 0 && slots > limit {
+		return overLimit("the job needs %d slots at once, and queue %s allows %d", slots, q.Name, limit)
+	}
+	if limit := int(q.GetUserSlots()); limit > 0 && slots > limit {
+		return overLimit("the job needs %d slots at once, and queue %s allows each user %d", slots, q.Name, limit)
+	}
+	// A task as long as the window would have to start at the very instant that it opens.
+	if longest := q.longestWindow(); len(q.GetWindows()) > 0 && !longest.endless() && j.Limit >= longest.length() {
+		return overLimit("a time limit of %v must be shorter than a window of queue %s, and the longest is %v", j.Limit, q.Name, longest.length())
+	}
+	return nil
+}
+
+func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error {
+	total, most := s.slots(size)
+	need, memory := j.need(), int64(0)
+	for _, n := range s.index.nodes {
+		if size(n).slots >= need.slots {
+			memory = max(memory, size(n).memory)
+		}
+	}
+	dealt := func(task room) bool {
+		return s.deal(j, s.index.nodes, func(n *node) int { return size(n).holds(task) }) != nil
+	}
+	switch {
+	case total == 0:
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
+	case need.slots > most:
+		return overLimit("a task needs %d slots, and the largest node has %d", need.slots, most)
+	case need.memory > memory:
+		return overLimit("a task needs %s of memory, and no node with enough slots has more than %s", formatMemory(need.memory), formatMemory(memory))
+	case j.gang == nil || dealt(need):
+		return nil
+	case dealt(room{slots: need.slots}):
+		return overLimit("%d ranks can never start together as asked: %s have too little memory for %s each; see: gf nodes",
+			j.gang.Size, which, formatMemory(need.memory))
+	case j.gang.PerNode*need.slots > most:
+		return overLimit("--ppn %d needs %d slots on a node, and the largest has %d", j.gang.PerNode, j.gang.PerNode*need.slots, most)
+	default:
+		return overLimit("%d ranks can never start together as asked: they need %d slots, and %s have %d, at most %d each; see: gf nodes",
+			j.gang.Size, j.gang.Size*need.slots, which, total, most)
+	}
+}
