@@ -90,6 +90,15 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	}), c.meta.Explain(err)
 }
 
+// RemovedNode is one whose certificate, which had that serial, no longer counts.
+type RemovedNode struct{ Name, Serial string }
+
+// RemovedNodes returns them all.
+func (c *Client) RemovedNodes(ctx context.Context) ([]RemovedNode, error) {
+	list, err := c.meta.Nodes(ctx, &wire.Empty{})
+	return convert(list.GetRemoved(), func(n *wire.Node) RemovedNode { return RemovedNode{n.Name, n.Serial} }), c.meta.Explain(err)
+}
+
 // Setting is one of the cluster's settings.
 type Setting struct {
 	Key   string `json:"key"`

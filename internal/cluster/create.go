@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -213,12 +214,15 @@ func (s *setup) prepareNode(name, site string, slots, nodes int) error {
 			Version: daemondir.Version, Listen: net.JoinHostPort(loopback, "0"), GossipKey: s.gossipKey,
 			Site: defaultSite, Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
 		}
-		if config.Profile, err = s.issue(session.Node, name); err == nil {
+		// The serial lets this node be removed, and another take its name.
+		if config.Profile, err = s.authority.Issue(session.Identity{Role: session.Node, Name: name, Serial: hex.EncodeToString(wire.RandomBytes(8))}, s.servers); err == nil {
 			*config.TaskProfile, err = s.issue(session.Task, name)
 		}
 	}
 	if err != nil {
 		return err
+	} else if config.Profile.CA != s.authority.KeyPair().Cert {
+		return fmt.Errorf("%s is a node of another cluster, and has been left as it is; move it away", names.Quote(dir))
 	}
 	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(slots, config.Slots)
 	// Nodes that share a machine would otherwise each keep threads spinning on all of its CPUs.

@@ -115,42 +115,65 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err := c.completeGroup(ctx, s, meta, options.Metas); err != nil {
 		return err
 	}
-	known, err := meta.Nodes(ctx)
-	if err != nil {
-		return err
-	}
 	for _, setting := range options.Settings {
 		if err := meta.Set(ctx, setting); err != nil {
 			return err
 		}
 	}
-	if err := c.countNodes(options, known); err != nil {
+	wanted, err := c.chooseNodes(ctx, meta, options.Nodes)
+	if err != nil {
 		return err
 	}
+	c.Nodes = len(wanted)
 	var starts errgroup.Group
 	starts.SetLimit(2 * runtime.NumCPU())
-	for number := 1; number <= c.Nodes; number++ {
-		starts.Go(func() error { return c.startNode(s, nodeName(number), options.siteOf(number), options.Slots) })
+	for _, name := range wanted {
+		starts.Go(func() error { return c.startNode(s, name, options.siteOf(nodeNumber(name)), options.Slots) })
 	}
 	if err := starts.Wait(); err != nil {
 		return err
 	}
-	return c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta) })
+	return c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta, wanted) })
 }
 
-func (c *Cluster) countNodes(options Options, known []client.Node) error {
-	existing := c.Dir.nodes()
+// chooseNodes returns the nodes that are to run. One that was removed comes back only as a new node: when its
+// directory has been deleted, and count asks for it.
+func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count int) (wanted []string, err error) {
+	known, err := meta.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := meta.RemovedNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isKnown := func(name string) bool {
+		return slices.ContainsFunc(known, func(n client.Node) bool { return n.Name == name })
+	}
+	isRemoved := func(name string) bool {
+		config, missing := c.Dir.daemon(name).Config()
+		return slices.ContainsFunc(removed, func(r client.RemovedNode) bool {
+			if r.Name != name || missing != nil {
+				return r.Name == name && count == 0 && !isKnown(name)
+			}
+			creds, err := config.Profile.Credentials()
+			return err == nil && creds.Self.Serial == r.Serial
+		})
+	}
+	last, existing := 0, c.Dir.nodes()
 	for _, node := range known {
 		existing = append(existing, node.Name)
 	}
-	for _, name := range existing {
-		c.Nodes = max(c.Nodes, nodeNumber(name))
+	for _, name := range slices.DeleteFunc(existing, isRemoved) {
+		last = max(last, nodeNumber(name))
 	}
-	if options.Nodes != 0 && options.Nodes < c.Nodes {
-		return fmt.Errorf("this cluster has %d nodes, which may hold data; give --nodes %[1]d or more, or leave it out", c.Nodes)
+	if count != 0 && count < last {
+		return nil, fmt.Errorf("this cluster has %d nodes, which may hold data; give --nodes %[1]d or more, or leave it out", last)
 	}
-	c.Nodes = cmp.Or(options.Nodes, c.Nodes, defaultNodes)
-	return nil
+	for number := range cmp.Or(count, last, defaultNodes) {
+		wanted = append(wanted, nodeName(number+1))
+	}
+	return slices.DeleteFunc(wanted, isRemoved), nil
 }
 
 func (c *Cluster) startNode(s *setup, name, site string, slots int) error {
@@ -170,10 +193,9 @@ func (c *Cluster) startNode(s *setup, name, site string, slots int) error {
 }
 
 // unready returns the nodes whose present process has no session yet.
-func (c *Cluster) unready(ctx context.Context, meta *client.Client) (missing []string, err error) {
+func (c *Cluster) unready(ctx context.Context, meta *client.Client, wanted []string) (missing []string, err error) {
 	nodes, err := meta.Nodes(ctx)
-	for number := 1; number <= c.Nodes; number++ {
-		name := nodeName(number)
+	for _, name := range wanted {
 		if !slices.ContainsFunc(nodes, func(n client.Node) bool { return n.Name == name && n.Connected && n.PID == c.Dir.daemon(name).PID() }) {
 			missing = append(missing, name)
 		}

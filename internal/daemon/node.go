@@ -2,6 +2,8 @@ package daemon
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -28,6 +30,8 @@ const (
 	// freeSpacePeriod is how often a node looks at its free space when nothing else has changed.
 	freeSpacePeriod = 30 * time.Second
 )
+
+var errRefused = errors.New("the leader refused this node")
 
 type node struct {
 	*daemon
@@ -73,8 +77,8 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		session.Notice:    session.OnNotice(n.group.hear),
 	})
 	go n.keeper.Run(ctx)
-	n.stayJoined(ctx)
-	return n.agent.Close()
+	refusal := n.stayJoined(ctx)
+	return errors.Join(refusal, n.agent.Close())
 }
 
 func (n *node) serveChild(conn *session.Conn) {
@@ -84,17 +88,19 @@ func (n *node) serveChild(conn *session.Conn) {
 	conn.Close()
 }
 
-// stayJoined opens one session after another. Tasks run on between them.
-func (n *node) stayJoined(ctx context.Context) {
+// stayJoined opens one session after another. Tasks run on between them. It fails if the node has been removed.
+func (n *node) stayJoined(ctx context.Context) error {
 	for pause := time.Duration(0); ; {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-time.After(pause):
 		}
 		began := time.Now()
 		err := n.join(ctx)
-		if time.Since(began) > maxRejoinPause {
+		if wire.IsKind(err, wire.Fault_DENIED) && errors.Is(err, errRefused) {
+			return err
+		} else if time.Since(began) > maxRejoinPause {
 			pause = 0
 		}
 		// A long outage is logged when it starts, not at every try.
@@ -112,7 +118,9 @@ func (n *node) join(ctx context.Context) error {
 	meta := n.creds.DialMeta(n.group.servers(), "")
 	welcome, err := meta.Join(ctx, n.claim)
 	meta.Close()
-	if err != nil {
+	if refusal := wire.FromStatus(err); refusal != nil {
+		return fmt.Errorf("%w: %w", errRefused, refusal)
+	} else if err != nil {
 		return meta.Explain(err)
 	}
 	address, term := meta.Leader()

@@ -22,7 +22,7 @@ const (
 type Identity struct {
 	Role Role
 	Name string
-	// Serial tells apart the profiles that one user has had, so that each can be revoked.
+	// Serial tells apart the profiles that one user or node has had, so that each can be revoked.
 	Serial string
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Revocations keeps removed users away from a node, whatever grants they still hold.
+// Revocations keeps removed users and nodes away from a node, whatever grants they still hold.
 type Revocations struct {
 	// known is closed once the leader has said who they are.
 	known     chan struct{}
@@ -15,7 +15,7 @@ type Revocations struct {
 	connected map[*Conn]bool
 }
 
-// NewRevocations returns a list that lets no user with a serial in until its first Add.
+// NewRevocations returns a list that lets nobody with a serial in until its first Add.
 func NewRevocations() *Revocations {
 	r := &Revocations{known: make(chan struct{}), revoked: map[string]bool{}, connected: map[*Conn]bool{}}
 	r.setKnown = sync.OnceFunc(func() { close(r.known) })

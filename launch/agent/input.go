@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"time"
 
 	"gridfield/fsnode/store"
 	"gridfield/internal/blocks"
@@ -19,6 +20,7 @@ type input struct {
 	replica *wire.Fragment
 	store   *store.Store
 	before  os.FileInfo
+	opened  time.Time
 }
 
 func (r *run) openInputs() error {
@@ -40,7 +42,7 @@ func (r *run) openInput(number int, wanted *wire.Input) error {
 	}
 	r.later(func() { _ = removeAll(a.View.made(dir)) })
 
-	in := &input{path: a.View.seen(name), store: a.Store}
+	in := &input{path: a.View.seen(name), store: a.Store, opened: time.Now()}
 	var err error
 	switch {
 	case wanted.Page.Grant != nil || fragment.Absent():
@@ -105,7 +107,10 @@ func (in *input) check() error {
 	return err
 }
 
-// recheck checks again if the replica was touched while the task ran.
+// cachedFor is how long the pages that a check has read are trusted to be those that the task reads.
+const cachedFor = 5 * time.Second
+
+// recheck checks again if the replica was touched while the task ran, or may have been read from the disk anew.
 func (in *input) recheck() error {
 	if in.replica == nil {
 		return nil
@@ -117,7 +122,7 @@ func (in *input) recheck() error {
 	if after.Mode() != readOnly {
 		_ = os.Chmod(in.store.Path(in.replica.Id), readOnly)
 	}
-	if untouched(in.before, after) {
+	if untouched(in.before, after) && time.Since(in.opened) < cachedFor {
 		return nil
 	}
 	return in.check()
