@@ -282,11 +282,11 @@ func TestDrainWaitsForTasksAndDisturbsNoReader(t *testing.T) {
 	c.same(c.run("gfrun", "--array", "0-3", "sh", "-c", "echo $GF_NODE"), "n3\nn3\nn3\nn3\n")
 }
 
-func TestRotUnderALongTaskIsNoSuccess(t *testing.T) {
+func TestRotUnderARunningTaskIsNoSuccess(t *testing.T) {
 	c := newCluster(t, 2)
 	log := c.putLog(1<<20, 1)
 	// The first line shows that the input has passed its first check.
-	p := c.start("gfrun", "sh", "-c", `echo checked; [ $GF_ATTEMPT != 1 ] || sleep 5; `+atGate+`cat "$0" >"$1"`, "gf:/a.log", "gfout:/copy")
+	p := c.start("gfrun", "sh", "-c", `echo checked; `+atGate+`cat "$0" >"$1"`, "gf:/a.log", "gfout:/copy")
 	p.read(len("checked\n"))
 	c.damage(c.replica(c.where("/a.log")[0], c.lastJob().Tasks[0].Node), damages["a flipped byte"])
 	c.openGate()

@@ -78,6 +78,9 @@ type Job struct {
 	Array        []Range
 	// ArrayStep lies between the ranks of an Array of one range.
 	ArrayStep int
+	// Beside is a cluster path to run next to, which tasks find in GF_INPUT and not among their arguments. In an Array,
+	// the task of rank r gets fragment r-1. Otherwise the one task gets the whole.
+	Beside string
 	// Only picks fragments of the input.
 	Only []Range
 
@@ -172,6 +175,13 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 			return nil, err
 		}
 		spec.Inputs = append(spec.Inputs, []byte(p))
+	}
+	if job.Beside != "" {
+		p, err := c.Abs(job.Beside)
+		if err != nil {
+			return nil, err
+		}
+		spec.Beside = []byte(p)
 	}
 	for field, name := range map[*[]byte]string{&spec.StdoutPath: job.StdoutPath, &spec.StderrPath: job.StderrPath} {
 		if name == "" {

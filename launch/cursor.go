@@ -75,13 +75,13 @@ type cursor struct {
 }
 
 func (c *cursor) advance(tx *state.Tx) *task {
-	rank := c.layout.Rank(c.next)
+	rank, fragment := c.layout.Rank(c.next), c.layout.Fragment(c.next)
 	t := &task{record: &wire.Task{Index: uint32(c.next), Rank: uint32(rank)}}
 	if c.next++; c.places == nil {
 		c.places = make([]inputCursor, len(c.layout.Inputs))
 	}
 	for i, files := range c.layout.Inputs {
-		t.inputs = append(t.inputs, c.places[i].seek(tx, files, rank))
+		t.inputs = append(t.inputs, c.places[i].seek(tx, files, fragment))
 	}
 	return t
 }

@@ -68,7 +68,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	spec.Args, spec.Hosts, spec.Array, spec.Only, spec.Terms = nil, nil, nil, nil, nil
 	launch := &wire.Launch{
 		Job: j.record.Id, User: j.record.User, Account: j.plan.Account, Spec: spec, Words: l.Words, Size: uint32(l.Size),
-		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease,
+		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease, Beside: l.Beside,
 	}
 	var fragments []*wire.Fragment
 	stage := func(name string, content []byte, first, count uint32) *wire.StagedFile {

@@ -844,7 +844,9 @@ type JobSpec struct {
 	StdoutFile []byte `protobuf:"bytes,34,opt,name=stdout_file,json=stdoutFile,proto3" json:"stdout_file,omitempty"`
 	StderrFile []byte `protobuf:"bytes,35,opt,name=stderr_file,json=stderrFile,proto3" json:"stderr_file,omitempty"`
 	// stderr goes wherever stdout does.
-	JoinStreams   bool `protobuf:"varint,36,opt,name=join_streams,json=joinStreams,proto3" json:"join_streams,omitempty"`
+	JoinStreams bool `protobuf:"varint,36,opt,name=join_streams,json=joinStreams,proto3" json:"join_streams,omitempty"`
+	// An input that is neither an argument nor stdin. In an array, rank r gets fragment r-1; a lone task gets it whole.
+	Beside        []byte `protobuf:"bytes,37,opt,name=beside,proto3" json:"beside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1136,6 +1138,13 @@ func (x *JobSpec) GetJoinStreams() bool {
 		return x.JoinStreams
 	}
 	return false
+}
+
+func (x *JobSpec) GetBeside() []byte {
+	if x != nil {
+		return x.Beside
+	}
+	return nil
 }
 
 // Source is what one path in a job matched: a run of its lease's pins.
@@ -2357,7 +2366,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\x96\t\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xae\t\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -2406,7 +2415,8 @@ const file_jobs_proto_rawDesc = "" +
 	"stdoutFile\x12\x1f\n" +
 	"\vstderr_file\x18# \x01(\fR\n" +
 	"stderrFile\x12!\n" +
-	"\fjoin_streams\x18$ \x01(\bR\vjoinStreamsB\r\n" +
+	"\fjoin_streams\x18$ \x01(\bR\vjoinStreams\x12\x16\n" +
+	"\x06beside\x18% \x01(\fR\x06besideB\r\n" +
 	"\v_out_header\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +

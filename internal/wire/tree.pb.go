@@ -499,8 +499,10 @@ type Launch struct {
 	Account   string     `protobuf:"bytes,15,opt,name=account,proto3" json:"account,omitempty"`
 	// No client reads the tasks' streams: whatever goes to no output or file is stored, as their logs.
 	// With no placement, or too few nodes, a log settles for the copy on its own node.
-	Logged        bool       `protobuf:"varint,16,opt,name=logged,proto3" json:"logged,omitempty"`
-	LogPlacement  *Placement `protobuf:"bytes,17,opt,name=log_placement,json=logPlacement,proto3" json:"log_placement,omitempty"`
+	Logged       bool       `protobuf:"varint,16,opt,name=logged,proto3" json:"logged,omitempty"`
+	LogPlacement *Placement `protobuf:"bytes,17,opt,name=log_placement,json=logPlacement,proto3" json:"log_placement,omitempty"`
+	// The staged name of what the job runs beside, if that is had whole.
+	Beside        []byte `protobuf:"bytes,18,opt,name=beside,proto3" json:"beside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -650,6 +652,13 @@ func (x *Launch) GetLogged() bool {
 func (x *Launch) GetLogPlacement() *Placement {
 	if x != nil {
 		return x.LogPlacement
+	}
+	return nil
+}
+
+func (x *Launch) GetBeside() []byte {
+	if x != nil {
+		return x.Beside
 	}
 	return nil
 }
@@ -1707,7 +1716,7 @@ const file_tree_proto_rawDesc = "" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
-	"identities\"\x9e\x05\n" +
+	"identities\"\xb6\x05\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
@@ -1726,7 +1735,8 @@ const file_tree_proto_rawDesc = "" +
 	"\x04user\x18\x0e \x01(\tR\x04user\x12\x18\n" +
 	"\aaccount\x18\x0f \x01(\tR\aaccount\x12\x16\n" +
 	"\x06logged\x18\x10 \x01(\bR\x06logged\x12<\n" +
-	"\rlog_placement\x18\x11 \x01(\v2\x17.gridfield.v1.PlacementR\flogPlacementB\x11\n" +
+	"\rlog_placement\x18\x11 \x01(\v2\x17.gridfield.v1.PlacementR\flogPlacement\x12\x16\n" +
+	"\x06beside\x18\x12 \x01(\fR\x06besideB\x11\n" +
 	"\x0f_input_on_stdin\"\x88\x01\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +

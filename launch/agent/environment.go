@@ -54,6 +54,8 @@ func (r *run) environment(dir string) (environment, error) {
 	var input, source, firstRecord string
 	if r.inputs != nil {
 		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
+	} else if r.launch.Beside != nil {
+		input, source = r.agent.View.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
 	}
 	own := []struct{ name, value string }{
 		{"PWD", dir}, {"TMPDIR", r.slot.tmp}, {session.ProfileVariable, r.slot.profile},

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"syscall"
 	"time"
 
 	"gridfield/fsnode/store"
@@ -122,11 +123,14 @@ func (in *input) recheck() error {
 	if after.Mode() != readOnly {
 		_ = os.Chmod(in.store.Path(in.replica.Id), readOnly)
 	}
-	if untouched(in.before, after) && time.Since(in.opened) < cachedFor {
+	// Unlike the time of the last write, that of the last change cannot be set back.
+	if changeTime(in.before) == changeTime(after) && untouched(in.before, after) && time.Since(in.opened) < cachedFor {
 		return nil
 	}
 	return in.check()
 }
+
+func changeTime(info os.FileInfo) syscall.Timespec { return info.Sys().(*syscall.Stat_t).Ctim }
 
 func untouched(before, after os.FileInfo) bool {
 	return os.SameFile(before, after) && after.Size() == before.Size() && after.ModTime().Equal(before.ModTime())

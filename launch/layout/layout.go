@@ -30,6 +30,8 @@ type Layout struct {
 	Words        []*wire.Word
 	Wholes       []Whole
 	Outputs      []*wire.Output
+	// Beside is the staged name of what the job runs beside, if that is among the Wholes.
+	Beside []byte
 
 	ranks ranks
 }
@@ -45,6 +47,10 @@ func (s source) fragments() (total, most int) {
 		total, most = total+int(entry.Inode.Fragments), max(most, int(entry.Inode.Fragments))
 	}
 	return total, most
+}
+
+func (s source) files() []*wire.Entry {
+	return slices.DeleteFunc(slices.Clone(s.entries), func(e *wire.Entry) bool { return e.Inode.Dir })
 }
 
 // New lays out a plan. pin returns the entries that the plan's sources refer to.
@@ -77,7 +83,35 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	if l.Tasks() > wire.MaxFragments {
 		return nil, wire.Faultf(wire.Fault_LIMIT, "the job has %d tasks, and the limit is %d", l.Tasks(), wire.MaxFragments)
 	}
-	return l, cmp.Or(l.checkHeaders(), l.bind(inputs, sources))
+	return l, cmp.Or(l.checkHeaders(), l.bind(inputs, sources), l.placeBeside(sources))
+}
+
+func (l *Layout) placeBeside(sources map[string]source) error {
+	s, given := sources[string(l.Spec.Beside)]
+	if !given {
+		return nil
+	}
+	switch fragments, _ := s.fragments(); {
+	case s.Shape != wire.Source_EXACT && l.Spec.Array == nil:
+		return invalid("%s: one task can only run beside one file or directory", names.Quote(s.Path))
+	case l.Spec.Array == nil && fragments > MaxWholeFragments:
+		return errTooManyWholes
+	case l.Spec.Array == nil:
+		l.Beside = []byte(l.stage("beside", wire.Arg_FILE, s)[0])
+	case l.Rank(0) < 1 || l.Rank(l.Tasks()-1) > fragments:
+		return invalid("%s has %d fragment(s), so the tasks beside it can be numbered from 1 to %[2]d", names.Quote(s.Path), fragments)
+	default:
+		l.Inputs = [][]*wire.Entry{s.files()}
+	}
+	return nil
+}
+
+// Fragment returns which of the input's fragments goes to the task at index.
+func (l *Layout) Fragment(index int) int {
+	if l.Spec.Beside != nil {
+		return l.Rank(index) - 1
+	}
+	return l.Rank(index)
 }
 
 // chooseInputs returns the paths whose fragments become tasks, if any. It never guesses between several.
@@ -90,7 +124,7 @@ func chooseInputs(spec *wire.JobSpec, sources map[string]source) (inputs []strin
 			inputs = append(inputs, string(input))
 		}
 	}
-	if inputs != nil || spec.Ranks > 0 || spec.Hosts != nil || spec.Array != nil {
+	if inputs != nil || spec.Ranks > 0 || spec.Hosts != nil || spec.Array != nil || spec.Beside != nil {
 		return inputs, nil
 	}
 	var paths []string
@@ -132,7 +166,7 @@ func (l *Layout) splitBy(inputs []string, sources map[string]source) (err error)
 		case 0:
 			return wire.Faultf(wire.Fault_NOT_FOUND, "%s: holds no files", names.Quote(path))
 		case l.Size:
-			l.Inputs = append(l.Inputs, slices.DeleteFunc(slices.Clone(sources[path].entries), func(e *wire.Entry) bool { return e.Inode.Dir }))
+			l.Inputs = append(l.Inputs, sources[path].files())
 		default:
 			return invalid("%s has %d fragments and %s has %d; store one with: gf put --like %[1]s", names.Quote(input.Path), l.Size, names.Quote(path), size)
 		}

@@ -40,6 +40,8 @@ func Check(spec *wire.JobSpec) error {
 		return invalid("the job names no program")
 	case modes > 1:
 		return invalid("give only one of -G, -N, -H and --array")
+	case spec.Beside != nil && spec.Inputs != nil:
+		return invalid("a job that has an input cannot run beside another")
 	case len(spec.Inputs) > MaxInputs:
 		return wire.Faultf(wire.Fault_LIMIT, "a job can pair at most %d inputs", MaxInputs)
 	case spec.RanksPerNode > 0 && spec.Ranks == 0:
@@ -138,6 +140,9 @@ func checkOutputs(spec *wire.JobSpec) error {
 // Sources returns the paths that the job reads, each once.
 func Sources(spec *wire.JobSpec) []string {
 	var paths []string
+	if spec.Beside != nil {
+		paths = append(paths, string(spec.Beside))
+	}
 	for _, input := range spec.Inputs {
 		paths = append(paths, string(input))
 	}

@@ -11,6 +11,8 @@ import (
 	"gridfield/internal/wire"
 )
 
+var errTooManyWholes = wire.Faultf(wire.Fault_LIMIT, "the files that each task reads whole have over %d fragments", MaxWholeFragments)
+
 // Whole is a file or directory that every task can read: fragments of one content, joined.
 type Whole struct {
 	Name  string
@@ -50,7 +52,7 @@ func (l *Layout) bind(inputs []string, sources map[string]source) error {
 			if _, done := staged[wanted]; !done {
 				total, _ := s.fragments()
 				if fragments += total; fragments > MaxWholeFragments {
-					return wire.Faultf(wire.Fault_LIMIT, "the files that each task reads whole have over %d fragments", MaxWholeFragments)
+					return errTooManyWholes
 				}
 				staged[wanted] = l.stage(strconv.Itoa(len(staged)), arg.Kind, s)
 			}
