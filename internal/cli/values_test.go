@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"gridfield/client"
 )
 
 func TestParseList(t *testing.T) {
@@ -60,6 +62,31 @@ func FuzzParseSize(f *testing.F) {
 		}
 		if again, err := ParseSize(FormatSize(size)); err != nil || max(again-size, size-again) > 1+size/1000 {
 			t.Errorf("got %d, and from that %d, %v", size, again, err)
+		}
+	})
+}
+
+func TestParseJobIDs(t *testing.T) {
+	for text, want := range map[string]string{
+		"7": "[7]", "7,10-12,last": "[7 10 11 12 0]", "2147483647": "[2147483647]",
+		"": "[]", "0": "[]", "0-3": "[]", "7,": "[]", "last-9": "[]", "1-2147483647": "[]", "1-60000,1-60000": "[]",
+	} {
+		if got, err := ParseJobIDs(text); fmt.Sprint(got) != want || (err != nil) != (want == "[]") {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}
+
+func FuzzParseJobIDs(f *testing.F) {
+	f.Add("7,10-12, last")
+	f.Fuzz(func(t *testing.T, text string) {
+		ids, err := ParseJobIDs(text)
+		if err != nil {
+			return
+		}
+		numbered := slices.DeleteFunc(slices.Clone(ids), func(id client.JobID) bool { return id == client.LastJob })
+		if len(ids) == 0 || len(numbered) > maxJobIDs || len(ids)-len(numbered) != strings.Count(text, "last") {
+			t.Errorf("got %v", ids)
 		}
 	})
 }

@@ -108,8 +108,11 @@ func cancel(c *call) error {
 			return err
 		}
 		info, err := c.Cluster.Cancel(c.Ctx, id)
-		if err == nil && info.State != client.JobCancelled {
-			say("job %d was already over (%s)", info.ID, info.State)
+		switch info.State {
+		case client.JobDone:
+			say("job %d was already done", info.ID)
+		case client.JobFailed:
+			say("job %d had already failed, and can no longer be retried", info.ID)
 		}
 		return err
 	})

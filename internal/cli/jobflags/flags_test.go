@@ -94,3 +94,19 @@ func FuzzParseHosts(f *testing.F) {
 		}
 	})
 }
+
+// Whatever flags come first, the words from the program on are the job's, as they are.
+func FuzzParseSubmit(f *testing.F) {
+	f.Add("-N4 --array 1-9:2 --res a=1 --after 1-3,last --begin 18:00 --warn 1s --time 1d head -n1")
+	f.Add("- -n0")
+	f.Fuzz(func(t *testing.T, line string) {
+		// That flag reads a file.
+		if strings.Contains(line, "-H") {
+			return
+		}
+		words := strings.Split(line, " ")
+		if got, err := ParseSubmit(words); err == nil && !slices.Equal(got.Job.Args, words[len(words)-len(got.Job.Args):]) {
+			t.Errorf("got %q", got.Job.Args)
+		}
+	})
+}

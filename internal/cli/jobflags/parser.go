@@ -73,7 +73,7 @@ func (p *parser) label(name string, job *client.Job, label client.Label) {
 // detachCounts reads -N4 as -N=4, as srun does. It stops at the program.
 func (p *parser) detachCounts(args []string) []string {
 	args = append([]string(nil), args...)
-	for i := 0; i < len(args) && strings.HasPrefix(args[i], "-") && args[i] != "--"; i++ {
+	for i := 0; i < len(args) && strings.HasPrefix(args[i], "-") && args[i] != "-" && args[i] != "--"; i++ {
 		known := p.Lookup(strings.TrimLeft(args[i], "-"))
 		if len(args[i]) > 2 && strings.ContainsAny(args[i][1:2], "NnI") && unicode.IsDigit(rune(args[i][2])) {
 			args[i] = args[i][:2] + "=" + args[i][2:]
