@@ -39,7 +39,7 @@ linters:
             - {pkg: gridfield/internal/cluster, desc: services do not import what assembles them}
             - {pkg: gridfield/internal/daemon, desc: services do not import what assembles them}
         node:
-          files: ["**/fsnode/**", "**/gossip/**", "**/launch/agent/**", "**/launch/proc/**", "**/launch/spool/**", "**/launch/tree/**", "!$test"]
+          files: ["**/fsnode/**", "**/gossip/**", "**/launch/agent/**", "**/launch/limit/**", "**/launch/proc/**", "**/launch/spool/**", "**/launch/tree/**", "!$test"]
           deny:
             - {pkg: gridfield/meta, desc: a node knows the metadata only through messages}
   exclusions:

@@ -205,8 +205,8 @@ func (s *setup) issue(role session.Role, name string) (session.Profile, error) {
 	return s.authority.Issue(session.Identity{Role: role, Name: name}, s.servers)
 }
 
-// prepareNode writes the config of a node that is about to start. A zero site or slots keeps what it had.
-func (s *setup) prepareNode(name, site string, slots, nodes int) error {
+// prepareNode writes the config of a node that is about to start. A zero site or option keeps what it had.
+func (s *setup) prepareNode(name, site string, options Options, nodes int) error {
 	dir := s.dir.daemon(name)
 	config, err := dir.Config()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -224,7 +224,8 @@ func (s *setup) prepareNode(name, site string, slots, nodes int) error {
 	} else if config.Profile.CA != s.authority.KeyPair().Cert {
 		return fmt.Errorf("%s is a node of another cluster, and has been left as it is; move it away", names.Quote(dir))
 	}
-	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(slots, config.Slots)
+	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(options.Slots, config.Slots)
+	config.Memory = cmp.Or(options.Memory, config.Memory)
 	// Nodes that share a machine would otherwise each keep threads spinning on all of its CPUs.
 	config.Threads = max(1, runtime.NumCPU()/nodes)
 	return dir.SetConfig(config)

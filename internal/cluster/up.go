@@ -31,6 +31,8 @@ const (
 // Options say what cluster is wanted. A zero keeps what an existing one has, or takes the default.
 type Options struct {
 	Nodes, Metas, Slots int
+	// Memory is the bytes that the tasks of each node may ask for in all.
+	Memory int64
 	// Sites has the site of each node, n1 first.
 	Sites    []string
 	Settings []client.Setting
@@ -128,7 +130,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	var starts errgroup.Group
 	starts.SetLimit(2 * runtime.NumCPU())
 	for _, name := range wanted {
-		starts.Go(func() error { return c.startNode(s, name, options.siteOf(nodeNumber(name)), options.Slots) })
+		starts.Go(func() error { return c.startNode(s, name, options.siteOf(nodeNumber(name)), options) })
 	}
 	if err := starts.Wait(); err != nil {
 		return err
@@ -176,17 +178,21 @@ func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count in
 	return slices.DeleteFunc(wanted, isRemoved), nil
 }
 
-func (c *Cluster) startNode(s *setup, name, site string, slots int) error {
+func (c *Cluster) startNode(s *setup, name, site string, options Options) error {
 	if dir := c.Dir.daemon(name); dir.PID() != 0 {
 		config, err := dir.Config()
-		if err == nil && slots != 0 && config.Slots != slots {
+		switch {
+		case err != nil:
+		case options.Slots != 0 && config.Slots != options.Slots:
 			return fmt.Errorf("node %s is running with %d slots; to change that, first run: gf down", name, config.Slots)
-		} else if err == nil && site != "" && config.Site != site {
+		case options.Memory != 0 && config.Memory != options.Memory:
+			return fmt.Errorf("node %s is running with another amount of memory; to change that, first run: gf down", name)
+		case site != "" && config.Site != site:
 			return fmt.Errorf("node %s is running in site %s; to change that, first run: gf down", name, config.Site)
 		}
 		return err
 	}
-	if err := s.prepareNode(name, site, slots, c.Nodes); err != nil {
+	if err := s.prepareNode(name, site, options, c.Nodes); err != nil {
 		return err
 	}
 	return c.spawn(name)

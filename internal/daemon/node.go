@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 	"gridfield/launch/agent"
+	"gridfield/launch/limit"
 	"gridfield/launch/tree"
 )
 
@@ -57,13 +59,13 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	n.claim = &wire.Node{
 		Site: d.config.Site, Host: host, Address: d.server.Addr().String(), GossipAddress: d.gossip.Address(),
 		Slots: uint32(d.config.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
-		Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()),
+		Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(d.config.Memory, limit.HostMemory()),
 	}
 	peers := transfer.NewClient(d.creds)
 	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
 	n.agent, err = agent.New(agent.Config{
-		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view,
+		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view, NoCgroups: d.config.NoCgroups,
 		Store: n.store, Peers: peers, Credentials: d.creds, TaskProfile: n.group.taskProfile, News: n.news,
 	})
 	if err != nil {

@@ -46,6 +46,10 @@ type Config struct {
 	Site        string           `json:"site,omitempty"`
 	Slots       int              `json:"slots,omitempty"`
 	TaskProfile *session.Profile `json:"task_profile,omitempty"`
+	// Memory is the bytes that its tasks may ask for in all; 0 is the machine's, or its cgroup's.
+	Memory int64 `json:"memory,omitempty"`
+	// NoCgroups has tasks' limits held by watching them.
+	NoCgroups bool `json:"no_cgroups,omitempty"`
 }
 
 // Dir is the path of a daemon's directory.

@@ -14,6 +14,7 @@ import (
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
+	"gridfield/launch/limit"
 	"gridfield/launch/proc"
 	"gridfield/launch/spool"
 )
@@ -30,6 +31,8 @@ type Config struct {
 	Store       *store.Store
 	Peers       *transfer.Client
 	Credentials *session.Credentials
+	// NoCgroups has limits held by watching, even where the daemon could make cgroups.
+	NoCgroups bool
 	// TaskProfile returns the profile that a task gets now, with a token of its own.
 	TaskProfile func() session.Profile
 	// News rings when Report has something to say.
@@ -39,7 +42,7 @@ type Config struct {
 // Agent holds a node's tasks from their start until the leader says to forget them.
 type Agent struct {
 	Config
-	runner  *proc.Runner
+	limits  *limit.Enforcer
 	slots   *slots
 	spools  *spool.Area
 	cache   *cache
@@ -67,8 +70,10 @@ func scratchDirs(dir string) []string {
 	return []string{filepath.Join(dir, "tasks"), filepath.Join(dir, "spool"), filepath.Join(dir, "cache"), filepath.Join(dir, linksDir)}
 }
 
-// Sweep ends the tasks that a daemon in dir left running, and removes their files.
-func Sweep(dir string) error { return errors.Join(proc.Sweep(dir), emptyScratch(dir)) }
+// Sweep ends the tasks that a daemon in dir left running, and removes their cgroups and files.
+func Sweep(dir string) error {
+	return errors.Join(proc.Sweep(dir), limit.Sweep(dir), emptyScratch(dir))
+}
 
 func emptyScratch(dir string) error {
 	var errs []error
@@ -92,10 +97,11 @@ func New(config Config) (*Agent, error) {
 		cache:  newCache(filepath.Join(config.Dir, "cache"), config.Store),
 	}
 	a.alive, a.die = context.WithCancel(context.Background())
-	var err error
-	if a.runner, err = proc.NewRunner(config.Dir); err != nil {
+	runner, err := proc.NewRunner(config.Dir)
+	if err != nil {
 		return nil, err
 	}
+	a.limits = limit.NewEnforcer(runner, config.Dir, !config.NoCgroups)
 	if err := emptyScratch(config.Dir); err != nil {
 		return nil, err
 	}
@@ -116,6 +122,7 @@ func (a *Agent) Close() error {
 	a.mu.Unlock()
 	a.die()
 	a.running.Wait()
+	a.limits.Close()
 	return Sweep(a.Dir)
 }
 

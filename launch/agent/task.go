@@ -4,39 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"os/user"
 	"slices"
-	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"gridfield/internal/wire"
 	"gridfield/launch/proc"
 	"gridfield/launch/spool"
 )
 
-// stopGrace is the time between SIGTERM and SIGKILL.
-const stopGrace = 2 * time.Second
-
-// The causes for which a task is ended that are no fault of the cluster.
-var (
-	errStopped   = errors.New("stopped")
-	errTimeLimit = errors.New("time limit")
-)
-
-var ownAccount = sync.OnceValue(func() string {
-	if account, err := user.Current(); err == nil {
-		return account.Username
-	}
-	return strconv.Itoa(os.Getuid())
-})
+// errStopped is the one cause for which a task is cancelled that is no fault of the cluster.
+var errStopped = errors.New("stopped")
 
 // task is one attempt.
 type task struct {
@@ -126,13 +105,8 @@ func (t *task) run() {
 	switch {
 	case refused:
 		outcome.ExitCode, outcome.Reason = int32(refusal.ExitCode), wire.AsFault(refusal).Message
-	case errors.Is(err, errStopped) || errors.Is(err, errTimeLimit):
-		if outcome.Stopped = errors.Is(err, errStopped); !outcome.Stopped {
-			outcome.Reason = fmt.Sprintf("it ran past its time limit of %v", time.Duration(r.launch.Spec.TimeLimitNanos))
-		}
-		if outcome.ExitCode == 0 {
-			outcome.ExitCode = wire.ExitSignal + int32(syscall.SIGTERM)
-		}
+	case errors.Is(err, errStopped):
+		outcome.Stopped, outcome.ExitCode = true, cmp.Or(outcome.ExitCode, wire.ExitSignal+int32(syscall.SIGTERM))
 	case err != nil:
 		outcome.Setback, outcome.Unstarted = wire.Blame(r.agent.Name, err), !r.started
 	}
@@ -150,121 +124,5 @@ func (t *task) run() {
 	r.agent.finish(t, result)
 	for _, undo := range slices.Backward(r.cleanUp) {
 		undo()
-	}
-}
-
-// run is what an attempt needs only while it runs.
-type run struct {
-	*task
-	agent   *Agent
-	launch  *wire.Launch
-	outcome *wire.Outcome
-	// cleanUp is done after the result is on its way.
-	cleanUp []func()
-
-	slot       *slot
-	staged     *staged
-	inputs     []*input
-	privateDir bool
-	// handed are the descriptors of the files on the node that the process gets.
-	handed     []int
-	started    bool
-	inputSound bool
-	outputs    []*output
-	stored     []*wire.Fragment
-	errorTail  *tail
-}
-
-func (r *run) later(undo func()) { r.cleanUp = append(r.cleanUp, undo) }
-
-// execute returns an error only if the program's exit code is not the whole story.
-func (r *run) execute() (err error) {
-	if account := r.launch.Account; account != "" && account != ownAccount() {
-		return &proc.StartError{ExitCode: wire.ExitFailure, Program: "account " + account, Cause: "this node runs tasks only as " + ownAccount()}
-	}
-	if r.slot, err = r.agent.slots.take(r.launch.User, r.Token); err != nil {
-		return err
-	}
-	r.later(r.slot.release)
-	if r.staged, err = r.job.stage(r.ctx, r.outcome); err != nil {
-		return err
-	}
-	if err := r.openInputs(); err != nil {
-		return err
-	}
-	command, err := r.command()
-	if err != nil {
-		return err
-	}
-	defer r.closeHanded()
-	streams, err := r.connect(&command)
-	if err == nil {
-		err = context.Cause(r.ctx)
-	}
-	if err != nil {
-		return err
-	}
-	process, err := r.agent.runner.Start(command)
-	if err != nil {
-		return err
-	}
-	r.started = true
-	r.closeHanded()
-	streams.started()
-	if err := r.supervise(process, streams); err != nil || r.outcome.ExitCode != 0 {
-		return err
-	}
-	return r.storeOutputs()
-}
-
-// supervise checks the input alongside the process, and waits for both.
-func (r *run) supervise(process *proc.Process, streams *streams) error {
-	if limit := r.launch.Spec.TimeLimitNanos; limit > 0 {
-		defer time.AfterFunc(time.Duration(limit), func() {
-			select {
-			case <-process.Done():
-			default:
-				r.cancel(errTimeLimit)
-			}
-		}).Stop()
-	}
-	unstopped := context.AfterFunc(r.ctx, func() { process.Stop(stopGrace) })
-	damage := r.checkInputs((*input).check)
-	if damage != nil {
-		r.cancel(damage)
-	} else if !r.HoldOutput {
-		r.showable.Store(true)
-		if r.inputs != nil {
-			r.grew(false)
-		}
-	}
-	<-process.Done()
-	stopped := !unstopped()
-	broken := streams.drain()
-	if damage == nil {
-		damage = cmp.Or(r.checkInputs((*input).recheck), r.job.recheck(r.staged))
-	}
-	r.inputSound = damage == nil
-	r.setStatus(process.Status())
-	switch {
-	case damage != nil || broken != nil:
-		return errors.Join(damage, broken)
-	case stopped:
-		return context.Cause(r.ctx)
-	default:
-		return nil
-	}
-}
-
-func (r *run) setStatus(status syscall.WaitStatus) {
-	code := status.ExitStatus()
-	if status.Signaled() {
-		code = wire.ExitSignal + int(status.Signal())
-	}
-	if slices.Contains(r.launch.Spec.OkExits, uint32(code)) {
-		return
-	}
-	if r.outcome.ExitCode = int32(code); status.Signaled() {
-		r.outcome.Reason = "killed by " + unix.SignalName(status.Signal())
 	}
 }

@@ -30,6 +30,8 @@ type Command struct {
 	Dir       string
 	// Files are the descriptors for stdin, stdout and stderr.
 	Files [3]int
+	// Cgroup, if set, is the directory of the version 2 cgroup in which it starts.
+	Cgroup *os.File
 }
 
 // StartError is a fault of the program, not of the node. ExitCode is what a shell would give.
@@ -51,6 +53,9 @@ func (r *Runner) Start(c Command) (*Process, error) {
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{uintptr(c.Files[0]), uintptr(c.Files[1]), uintptr(c.Files[2])},
 		// The signal comes when the starting thread ends. Go ends a thread only under a goroutine that is locked to it.
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if c.Cgroup != nil {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.Cgroup.Fd())
 	}
 	p, err := r.spawn(path, c.Args, attr)
 	// Another spawn may briefly hold the descriptor through which the program was written.

@@ -53,7 +53,7 @@ func Sweep(name string) error {
 			if pid == os.Getpid() || !f.has(markOf(pid)) {
 				continue
 			}
-			if state, _ := stateAndParent(pid); state != 'Z' && syscall.Kill(pid, syscall.SIGKILL) == nil {
+			if !inspect(pid).ended && syscall.Kill(pid, syscall.SIGKILL) == nil {
 				found = pid
 			}
 		}
@@ -76,25 +76,16 @@ func numbers[T ~string | ~[]byte](fields []T) []int {
 	return all
 }
 
-func allPIDs() []int {
-	dir, err := os.Open("/proc")
+func allPIDs() []int { return numberedEntries("/proc") }
+
+func numberedEntries(path string) []int {
+	dir, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	entries, _ := dir.Readdirnames(0)
 	return numbers(entries)
-}
-
-func stateAndParent(pid int) (state byte, parent int) {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name comes first, in brackets, and may hold anything.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
-		return 'Z', 0
-	}
-	parent, _ = strconv.Atoi(string(fields[1]))
-	return fields[0][0], parent
 }
 
 // childList lists at least the orphans among this process's children. Linux gives those to the first thread.
@@ -112,12 +103,5 @@ func (l *childList) pids() []int {
 		list, _ := io.ReadAll(io.NewSectionReader(l.file, 0, math.MaxInt64))
 		return numbers(bytes.Fields(list))
 	}
-	// A kernel built without that file costs a look at every process.
-	var children []int
-	for _, pid := range allPIDs() {
-		if _, parent := stateAndParent(pid); parent == os.Getpid() {
-			children = append(children, pid)
-		}
-	}
-	return children
+	return l.finder()(os.Getpid())
 }

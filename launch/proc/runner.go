@@ -58,6 +58,7 @@ type Process struct {
 	pid    int
 	serial uint32
 	status syscall.WaitStatus
+	usage  Usage
 	done   chan struct{}
 }
 
@@ -82,19 +83,11 @@ func (r *Runner) reap() {
 	defer r.mu.Unlock()
 	var childless bool
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		pid, err := nextExited()
 		if childless = errors.Is(err, syscall.ECHILD); pid <= 0 {
 			break
 		}
-		if p := r.byPID[pid]; p != nil {
-			p.status = status
-			// Whatever stayed in its group goes at once, even if it has shed its mark.
-			_ = syscall.Kill(-pid, syscall.SIGKILL)
-			delete(r.byPID, pid)
-			delete(r.byMark, r.family.mark(p.serial))
-			r.exited = append(r.exited, p)
-		}
+		r.collect(pid)
 	}
 	var dying map[uint64]bool
 	if !childless {
@@ -111,6 +104,37 @@ func (r *Runner) reap() {
 		}
 	}
 	r.exited = waiting
+}
+
+// collect reaps a child, and charges what it used to the process that it is, or is descended from.
+func (r *Runner) collect(pid int) {
+	owner := r.byPID[pid]
+	if owner == nil {
+		owner = r.ownerOf(markOf(pid))
+	}
+	var status syscall.WaitStatus
+	var used syscall.Rusage
+	if reaped, _ := syscall.Wait4(pid, &status, syscall.WNOHANG, &used); reaped != pid || owner == nil {
+		return
+	}
+	if owner.usage.add(&used); r.byPID[pid] == nil {
+		return
+	}
+	owner.status = status
+	// Whatever stayed in its group goes at once, even if it has shed its mark.
+	_ = syscall.Kill(-pid, syscall.SIGKILL)
+	delete(r.byPID, pid)
+	delete(r.byMark, r.family.mark(owner.serial))
+	r.exited = append(r.exited, owner)
+}
+
+func (r *Runner) ownerOf(mark uint64) *Process {
+	for _, p := range r.exited {
+		if r.family.mark(p.serial) == mark {
+			return p
+		}
+	}
+	return r.byMark[mark]
 }
 
 // killOrphans kills the children whose process has exited, and returns their marks.

@@ -23,6 +23,7 @@ func clusterCommands() []*urfave.Command {
 			Description: "With COMMAND, the cluster lasts as long as that does, in a temporary directory unless --dir is given.",
 			Flags: []urfave.Flag{
 				dir, textFlag("nodes", "run `N` nodes (default: 2)"), textFlag("slots", "let each node run `N` tasks at once (default: its CPUs)"),
+				textFlag("mem", "let each node's tasks ask for `SIZE` of memory in all (default: the machine's)"),
 				textFlag("metas", "run `M` metadata servers, of which any minority may fail (default: 1)"),
 				textFlag("sites", "put the nodes, in order, in the sites of a `LIST` such as a=2,b=2"),
 				&urfave.StringSliceFlag{Name: "set", Usage: "change a setting, as `KEY=VALUE`", KeepSpace: true},

@@ -37,9 +37,10 @@ func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) 
 func upOptions(c *urfave.Context) (cluster.Options, error) {
 	nodes, nodesErr := parsed(c, "nodes", positive)
 	slots, slotsErr := parsed(c, "slots", positive)
+	memory, memoryErr := parsed(c, "mem", cli.ParseSize)
 	metas, metasErr := parsed(c, "metas", positive)
 	sites, sitesErr := parsed(c, "sites", cluster.ParseSites)
-	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Metas: metas, Slots: slots, Sites: sites, Tethered: c.NArg() > 0}
+	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Metas: metas, Slots: slots, Memory: memory, Sites: sites, Tethered: c.NArg() > 0}
 	if sites != nil && options.Nodes != len(sites) {
 		return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
 	}
@@ -50,7 +51,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 		}
 		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
 	}
-	return options, cmp.Or(nodesErr, slotsErr, metasErr, sitesErr)
+	return options, cmp.Or(nodesErr, slotsErr, memoryErr, metasErr, sitesErr)
 }
 
 func up(c *urfave.Context) error {
