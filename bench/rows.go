@@ -31,6 +31,7 @@ func rows() []row {
 		{"L5", "1,008 ranks on 63 nodes", launch(63, 16, 2)},
 		{"J1", "`grep -c status=500` over 1 GiB in 16 fragments", scan("status=500")},
 		{"J1F", "`grep -c ERROR`, whose rare letters let grep skip at memory speed", scan("ERROR")},
+		{"J2S", "queued tasks, with process starts taken out", scheduling},
 		{"J3", "1 GiB of output from 8 ranks to a pipe", flood("-N", "8", "sh", "-c", twoParts)},
 		{"J3O", "the same from 16 fragments, checked and in order", flood("cat", "gf:/web.log")},
 		{"F1", "put 1 GiB, 2 copies, on disk", putLarge},
