@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -99,11 +98,6 @@ func (d *Daemon) FlipBit(f client.Fragment, offset int64) error {
 	if _, err := file.WriteAt(b[:], offset); err != nil {
 		return err
 	}
-	// Rot leaves a file's time alone. But it is on the disk, not in the cached pages that a running task reads
-	// after their check. There this is an outside write, and keeps the new time by which a node notices one.
-	after, err := file.Stat()
-	if err != nil || after.Sys().(*syscall.Stat_t).Nlink > 1 {
-		return err
-	}
+	// Rot leaves a file's time alone.
 	return os.Chtimes(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), time.Time{}, before.ModTime())
 }
