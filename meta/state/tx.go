@@ -39,7 +39,7 @@ const (
 	tableTasks       = 't' // job, index → Task
 	tableUsersJobs   = 'J' // user, NUL, complement of job → nothing
 	tableExpiries    = 'T' // 'r' for a retry or 'l' for logs, job's end, job → nothing
-	tableTotals      = 'Y' // day, user, NUL, queue → Account
+	tableTotals      = 'U' // day, user, NUL, queue → Account
 	tableQueues      = 'Q' // name → Queue
 	tableResources   = 'L' // name → Resource
 	tableXattrs      = 'x' // inode → Xattrs
