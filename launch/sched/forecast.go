@@ -167,9 +167,7 @@ func (r *reservation) foresee(now time.Time) {
 	for _, part := range r.parts {
 		openings := part.node.openings(r.job, part.ranks, now)
 		last := openings[len(openings)-1]
-		if r.sure, r.wait = r.sure && last.sure, max(r.wait, last.wait); last.at.After(r.at) {
-			r.at = last.at
-		}
+		r.at, r.sure, r.wait = later(r.at, last.at), r.sure && last.sure, max(r.wait, last.wait)
 		free := part.node.free()
 		for _, task := range part.node.runs {
 			if task.start.After(r.since) {
@@ -178,4 +176,12 @@ func (r *reservation) foresee(now time.Time) {
 		}
 		r.overtaken = r.overtaken && free.holds(r.job.need()) >= part.ranks
 	}
+	r.latest = later(r.latest, r.at)
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -14,6 +14,7 @@ func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time
 	}
 	s.prepare()
 	s.dropEmptyLanes()
+	s.updateShares(now)
 	p := planner{Scheduler: s, now: now, overdue: now.Add(-overdueAfter)}
 	for p.review(); !p.pass(nestedJobs) || !p.pass(jumpingJobs) || !p.pass(allJobs); p.review() {
 		continue
@@ -90,7 +91,6 @@ func (p *planner) begin(t tier) contest {
 		if l.nested != (t == nestedJobs) || len(l.jobs) == 0 || t == jumpingJobs && !l.jobs[0].Interactive {
 			continue
 		}
-		l.jobs[0].user.catchUp(p.now)
 		if l.skip = 0; p.advance(l, t) {
 			lanes = append(lanes, l)
 		}
@@ -106,11 +106,23 @@ func (p *planner) advance(l *lane, t tier) bool {
 	if j == nil || t == jumpingJobs && !j.Interactive {
 		return false
 	}
-	if t != nestedJobs && (!p.queueOpen(j.queue, 0) || j.draws[userSlots].pool.full() || j.queue.slots.full() || p.shutOut(j)) {
+	if t != nestedJobs && !p.laneOpen(j) {
 		return false
 	}
 	l.standing = standingOf(j)
 	return true
+}
+
+// laneOpen spares a pass the jobs that would all be refused for the same reason as j, the first of them.
+func (p *planner) laneOpen(j *Job) bool {
+	if !p.queueOpen(j.queue, 0) || j.draws[userSlots].pool.full() {
+		return false
+	}
+	if j.queue.slots.full() {
+		p.passOver(j)
+		return j.ticket != 0
+	}
+	return !p.shutOut(j)
 }
 
 func (p *planner) queueOpen(q *queueState, limit time.Duration) bool {

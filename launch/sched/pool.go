@@ -112,8 +112,8 @@ func (s *Scheduler) delaysHolder(p *pool, r run, count int) bool {
 	if at, sure := p.reaches(p.held); sure {
 		due = at
 	}
-	if s.hasReservation(p.holder) && s.reservation.at.After(due) {
-		due = s.reservation.at
+	if s.hasReservation(p.holder) {
+		due = later(due, s.reservation.at)
 	}
 	both, sure := p.reaches(p.held + count)
 	return !r.endsBy(due) && (!sure || both.After(due))

@@ -21,6 +21,8 @@ type reservation struct {
 	parts []part
 	forecast
 	since, reconsider time.Time
+	// latest is the furthest that any forecast has let backfill run to.
+	latest time.Time
 	// ended counts the tasks that have left its nodes since the forecast.
 	ended int
 }
@@ -92,13 +94,16 @@ func (s *Scheduler) possible(j *Job) bool {
 }
 
 // refuse is for a job that is short of the draw at a place or, past the last, of nodes.
-//
-// A user whose other jobs keep running may never have the lowest share when what this one needs comes free.
-// So a job that is passed over for long gets a ticket, which outranks share. Each user gets few enough to gain little.
 func (p *planner) refuse(j *Job, short int) {
 	if j.Nested || (j.wide() || j.ticket != 0) && p.reserve(j, short) {
 		return
 	}
+	p.passOver(j)
+}
+
+// passOver gives a job that has been passed over for long a ticket, which outranks share: a user whose other jobs
+// keep running may never have the lowest share when what this one needs comes free. Tickets are too rare to gain by.
+func (p *planner) passOver(j *Job) {
 	if j.passedSince.IsZero() {
 		j.passedSince = p.now
 	}
@@ -113,7 +118,7 @@ func (p *planner) refuse(j *Job, short int) {
 func (p *planner) reserve(j *Job, short int) bool {
 	mayHold := func(d draw) bool { return d.pool.limited && (d.pool.holder == nil || j.outranks(d.pool.holder)) }
 	if short < len(j.draws) {
-		if p.unreserve(j, short+1); !mayHold(j.draws[short]) || !p.possible(j) {
+		if p.fallBack(j, short); !mayHold(j.draws[short]) || !p.possible(j) {
 			return false
 		}
 	} else if !p.overrides(j) || !p.possible(j) || !p.reserveNodes(j) {
@@ -142,6 +147,17 @@ func (p *planner) reserveNodes(j *Job) bool {
 	p.setReservation(r)
 	clear(p.unmet)
 	return true
+}
+
+// fallBack gives up what comes after the draw that a job is short of,
+// unless it is short only because that was backfilled while it waited for its nodes.
+func (s *Scheduler) fallBack(j *Job, short int) {
+	if p := j.draws[short].pool; p.holder == j && s.hasReservation(j) {
+		if at, sure := p.reaches(p.held); sure && !at.After(s.reservation.latest) {
+			return
+		}
+	}
+	s.unreserve(j, short+1)
 }
 
 // unreserve gives up what is set aside for a job, from the draw at a place onwards.
@@ -184,7 +200,7 @@ func (p *planner) review() {
 		if !p.eligible(j) || !p.possible(j) || p.hasReservation(j) && !j.accepts(p.reservation.parts[0].node) {
 			p.unreserve(j, 0)
 		} else if short := p.shortOf(j, p.now); short < len(j.draws) {
-			p.unreserve(j, short+1)
+			p.fallBack(j, short)
 		}
 	}
 	r := p.reservation
@@ -201,7 +217,7 @@ func (p *planner) review() {
 	r.reconsider = p.now.Add(p.now.Sub(r.since))
 	r.foresee(p.now)
 	if other := p.choose(r.job, r.since); other != nil && other.beats(r.forecast) {
-		r = other
+		other.latest, r = later(other.latest, r.latest), other
 	}
 	p.setReservation(r)
 }

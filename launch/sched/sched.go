@@ -37,9 +37,10 @@ type Scheduler struct {
 	// epoch counts changes to the nodes' sizes.
 	epoch int
 
-	queues    table[string, queueState]
-	resources table[string, pool]
-	users     table[string, user]
+	queues     table[string, queueState]
+	resources  table[string, pool]
+	users      table[string, user]
+	sharesAsOf time.Time
 
 	lanes table[laneKey, lane]
 	// busy lanes may have jobs. Woken jobs join theirs at the next plan.

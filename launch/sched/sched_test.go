@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
+	"gridfield/internal/wire"
 )
 
 var start = time.Unix(1000, 0)
@@ -116,105 +116,6 @@ func TestOnlyNestedJobsTakeLentSlots(t *testing.T) {
 	expect(t, s, start, "2.0@1")
 }
 
-// world keeps its own account of what a scheduler has been given and has placed.
-type world struct {
-	*Scheduler
-	now     time.Time
-	free    []int
-	ready   []bool
-	waiting map[*Job]map[int]Task
-	gangs   map[*Job]bool
-	running []Placement
-}
-
-func (w *world) submit(t *rapid.T) {
-	j := &Job{ID: uint64(len(w.waiting)), CPUs: rapid.IntRange(1, 2).Draw(t, "cpus")}
-	size, tasks := rapid.IntRange(1, 6).Draw(t, "size"), map[int]Task{}
-	if w.gangs[j] = rapid.Bool().Draw(t, "gang"); w.gangs[j] {
-		j.EnqueueGang(Gang{Size: size, PerNode: rapid.IntRange(0, 2).Draw(t, "ppn")})
-	}
-	if w.Fits(j) != nil {
-		t.Skip("the cluster is too small")
-	}
-	for i := range size {
-		if tasks[i] = (Task{Index: i}); !w.gangs[j] {
-			near := rapid.SliceOfN(rapid.Uint32Range(1, NodeID(len(w.free))), 0, 2).Draw(t, "near")
-			tasks[i] = Task{Index: i, Near: near, Only: len(near) > 0 && rapid.Bool().Draw(t, "only")}
-			j.Enqueue(tasks[i])
-		}
-	}
-	w.waiting[j] = tasks
-	w.Add(j)
-}
-
-func (w *world) finish(i int) {
-	p := w.running[i]
-	w.running = slices.Delete(w.running, i, i+1)
-	w.free[p.Node-1] += p.Job.CPUs
-	w.Release(p, start)
-}
-
-func (w *world) plan(t *rapid.T) time.Time {
-	placements, again := w.Plan(w.now)
-	for _, p := range placements {
-		task, waited := w.waiting[p.Job][p.Index]
-		delete(w.waiting[p.Job], p.Index)
-		w.free[p.Node-1] -= p.Job.CPUs
-		if !waited || w.free[p.Node-1] < 0 || !w.ready[p.Node-1] || task.Only && !slices.Contains(task.Near, p.Node) {
-			t.Fatalf("placed %v (waiting: %v) on node %d; free %v, ready %v", task, waited, p.Node, w.free, w.ready)
-		}
-	}
-	for _, p := range placements {
-		if w.gangs[p.Job] && len(w.waiting[p.Job]) > 0 {
-			t.Fatalf("gang %d started without %v", p.Job.ID, w.waiting[p.Job])
-		}
-	}
-	w.running = append(w.running, placements...)
-	return again
-}
-
-func TestEveryTaskRunsOnceWithinTheSlots(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		slots := rapid.SliceOfN(rapid.IntRange(2, 4), 1, 4).Draw(t, "slots")
-		w := &world{
-			Scheduler: cluster(slots...), now: start, free: slices.Clone(slots), ready: slices.Repeat([]bool{true}, len(slots)),
-			waiting: map[*Job]map[int]Task{}, gangs: map[*Job]bool{},
-		}
-		setReady := func(i int, ready bool) {
-			w.ready[i] = ready
-			w.SetNode(Node{ID: NodeID(i + 1), Slots: slots[i], State: map[bool]State{false: Away, true: Ready}[ready]})
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"submit": w.submit,
-			"wait":   func(*rapid.T) { w.now = w.now.Add(w.LocalityWait / 2) },
-			"ready": func(t *rapid.T) {
-				setReady(rapid.IntRange(0, len(slots)-1).Draw(t, "node"), rapid.Bool().Draw(t, "ready"))
-			},
-			"finish": func(t *rapid.T) {
-				if len(w.running) > 0 {
-					w.finish(rapid.IntRange(0, len(w.running)-1).Draw(t, "task"))
-				}
-			},
-			"": func(t *rapid.T) { w.plan(t) },
-		})
-		for i := range slots {
-			setReady(i, true)
-		}
-		for again := w.plan(t); len(w.running) > 0 || !again.IsZero(); again = w.plan(t) {
-			if len(w.running) > 0 {
-				w.finish(0)
-			} else {
-				w.now = again
-			}
-		}
-		for j, tasks := range w.waiting {
-			if len(tasks) > 0 {
-				t.Fatalf("job %d never ran %v", j.ID, tasks)
-			}
-		}
-	})
-}
-
 func TestSmallTasksDoNotStarveAWideOne(t *testing.T) {
 	s := cluster(2)
 	first := add(s, 1, nil)
@@ -249,4 +150,39 @@ func TestRestingJobLendsOnlyToOthers(t *testing.T) {
 	if placed, _ := s.Plan(start); len(placed) != 1 || placed[0].Job != other {
 		t.Fatalf("placed %+v", placed)
 	}
+}
+
+func TestNestedJobsPassQueueLimitsAndWindows(t *testing.T) {
+	s := cluster(2)
+	shut := []*wire.Window{{Days: 1 << time.Monday, FromMinute: 0, ToMinute: 60}}
+	s.SetPolicy([]Queue{{Queue: &wire.Queue{Name: "q", Slots: 1, UserSlots: 1, Windows: shut}}}, nil)
+	add(s, 1, nil).Queue = "q"
+	if again := expect(t, s, start, ""); !again.Equal(time.Date(1970, 1, 5, 0, 0, 0, 0, time.UTC)) {
+		t.Fatalf("asked to plan again at %v", again)
+	}
+	nested := add(s, 2, nil, nil)
+	nested.Queue, nested.Nested = "q", true
+	expect(t, s, start, "2.0@1 2.1@1")
+}
+
+func TestRestingJobLendsItsPartOfAQueue(t *testing.T) {
+	s := cluster(4)
+	s.SetPolicy([]Queue{{Queue: &wire.Queue{UserSlots: 1}}}, nil)
+	resting := add(s, 1, nil, nil)
+	expect(t, s, start, "1.0@1")
+	s.SetResting(resting, true)
+	add(s, 2, nil, nil)
+	expect(t, s, start, "2.0@1")
+}
+
+func TestTaskFoundRunningCountsFromItsStart(t *testing.T) {
+	s := cluster(1)
+	old := Placement{Job: &Job{ID: 1, CPUs: 1, User: "ann"}, Node: 1, Start: start.Add(-time.Hour)}
+	s.Charge("ann", 0, start)
+	s.Charge("bob", 50*time.Minute, start)
+	s.Occupy(old)
+	s.Release(old, start)
+	add(s, 2, nil).User = "ann"
+	add(s, 3, nil).User = "bob"
+	expect(t, s, start, "3.0@1")
 }

@@ -45,8 +45,12 @@ func (u *user) advance(now time.Time) {
 	}
 }
 
-func (u *user) catchUp(now time.Time) {
-	if now.Sub(u.asOf) >= shareStep {
+func (s *Scheduler) updateShares(now time.Time) {
+	if now.Sub(s.sharesAsOf) < shareStep {
+		return
+	}
+	s.sharesAsOf = now
+	for _, u := range s.users {
 		u.advance(now)
 	}
 }

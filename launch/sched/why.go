@@ -122,7 +122,7 @@ func (s *Scheduler) reservedUntil(asker *Job) string {
 
 func (s *Scheduler) whoIsAhead(j *Job, now time.Time) string {
 	p := planner{Scheduler: s, now: now}
-	j.user.catchUp(now)
+	s.updateShares(now)
 	before := func(a, b *Job) bool {
 		first, second := standingOf(a), standingOf(b)
 		order := cmp.Or(trueFirst(a.Nested, b.Nested), trueFirst(s.jumps(a), s.jumps(b)))
@@ -131,7 +131,7 @@ func (s *Scheduler) whoIsAhead(j *Job, now time.Time) string {
 	first, ahead := j, 0
 	for _, l := range s.busy {
 		for _, other := range l.jobs {
-			if other.user.catchUp(now); p.eligible(other) && before(other, j) {
+			if p.eligible(other) && before(other, j) {
 				if ahead++; before(other, first) {
 					first = other
 				}
