@@ -3,6 +3,8 @@ package sched
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -35,12 +37,24 @@ func BenchmarkTask(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			r := c.fill()
 			b.ReportAllocs()
+			runtime.GC()
 			b.ResetTimer()
+			before := cpuTime(b)
 			for placed := 0; placed < b.N; {
 				placed += r.turnOver()
 			}
+			b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 		})
 	}
+}
+
+// cpuTime, unlike the time that passes, means something on a busy machine.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func BenchmarkPlanWithNothingFree(b *testing.B) {

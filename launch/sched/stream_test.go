@@ -11,6 +11,9 @@ import (
 	"gridfield/internal/wire"
 )
 
+// patience allows for the worst case, in which a user's older tasks start one an hour, each when it is overdue.
+const patience = 300 * overdueAfter
+
 func drawSimulator(t *rapid.T) *simulator {
 	s := newSimulator(t, start)
 	for range rapid.IntRange(1, 5).Draw(t, "nodes") {
@@ -91,7 +94,7 @@ func TestEveryJobThatFitsEndsUnderAnEndlessStream(t *testing.T) {
 		}
 		unfinished := func(w *work) bool { return w.done < w.tasks }
 		for i := slices.IndexFunc(jobs, unfinished); i >= 0; i = slices.IndexFunc(jobs, unfinished) {
-			if s.runFor(10 * time.Minute); s.now.Sub(start) > 72*time.Hour {
+			if s.runFor(10 * time.Minute); s.now.Sub(start) > patience {
 				t.Fatalf("job %d starves: %s", jobs[i].ID, s.Why(jobs[i].Job, s.now))
 			}
 		}
