@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"gridfield/internal/mailbox"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -78,7 +79,7 @@ func (j *job) discard(s *staged) {
 var nothingStaged = &staged{}
 
 func newJob(a *Agent) *job {
-	j := &job{agent: a, tasks: map[*task]bool{}}
+	j := &job{agent: a, tasks: map[*task]bool{}, smallLogs: logQueue{complete: mailbox.NewBell()}}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	return j
 }

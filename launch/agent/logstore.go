@@ -4,15 +4,25 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"gridfield/internal/blocks"
+	"gridfield/internal/mailbox"
 	"gridfield/internal/wire"
 )
 
+// gatherTime is how long small logs wait for those of the job's other tasks.
+const gatherTime = 10 * time.Millisecond
+
 // keepLogs makes the logs of an attempt that counts durable, and puts them in its result.
 func (r *run) keepLogs(result *wire.TaskReport) {
-	if r.logs != nil && r.showable.Load() {
-		err := r.storeLogs(result)
+	if r.logs == nil {
+		return
+	}
+	arrived := sync.OnceFunc(r.job.smallLogs.arrive)
+	defer arrived()
+	if r.showable.Load() {
+		err := r.storeLogs(result, arrived)
 		if err == nil {
 			return
 		}
@@ -25,7 +35,7 @@ func (r *run) keepLogs(result *wire.TaskReport) {
 	r.closeLogs()
 }
 
-func (r *run) storeLogs(result *wire.TaskReport) error {
+func (r *run) storeLogs(result *wire.TaskReport, queued func()) error {
 	var fragments [2]*wire.Fragment
 	var small []*smallLog
 	for i, log := range r.logs {
@@ -40,6 +50,7 @@ func (r *run) storeLogs(result *wire.TaskReport) error {
 		}
 	}
 	r.job.smallLogs.add(r, small)
+	queued()
 	for _, log := range small {
 		if err := <-log.stored; err != nil {
 			return err
@@ -74,11 +85,44 @@ type smallLog struct {
 	stored   chan error
 }
 
-// logQueue stores a job's small logs. Those that arrive during one round of syncs share the next.
+// logQueue stores a job's small logs. Those that arrive at about the same time share a round of syncs.
 type logQueue struct {
 	mu      sync.Mutex
 	waiting []*smallLog
 	busy    bool
+	// expected counts the tasks that may yet add logs. complete rings when there are none.
+	expected int
+	complete mailbox.Bell
+}
+
+func (q *logQueue) expect() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.expected++
+}
+
+func (q *logQueue) arrive() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.expected--; q.expected == 0 {
+		q.complete.Ring()
+	}
+}
+
+// gather takes the waiting logs, once no more are expected or gatherTime has passed. If there are none, the queue rests.
+func (q *logQueue) gather() (logs []*smallLog) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for late, timeout := false, time.After(gatherTime); q.waiting != nil && q.expected > 0 && !late; q.mu.Lock() {
+		q.mu.Unlock()
+		select {
+		case <-q.complete:
+		case <-timeout:
+			late = true
+		}
+	}
+	logs, q.waiting, q.busy = q.waiting, nil, q.waiting != nil
+	return logs
 }
 
 func (q *logQueue) add(r *run, logs []*smallLog) {
@@ -92,14 +136,7 @@ func (q *logQueue) add(r *run, logs []*smallLog) {
 }
 
 func (q *logQueue) drain(j *job, copying copying) {
-	for {
-		q.mu.Lock()
-		logs := q.waiting
-		q.waiting, q.busy = nil, logs != nil
-		q.mu.Unlock()
-		if logs == nil {
-			return
-		}
+	for logs := q.gather(); logs != nil; logs = q.gather() {
 		for batch := range slices.Chunk(logs, wire.MaxBatch) {
 			copying.placement = j.logPlacement()
 			err := j.agent.storeSmall(copying, batch)

@@ -50,6 +50,7 @@ func newTask(j *job, start *wire.Start) *task {
 		t.spools[i] = j.agent.spools.New(overflow, t.grew)
 	}
 	if launch := j.launch.Load(); launch.Logged {
+		j.smallLogs.expect()
 		for range t.spools {
 			t.logs = append(t.logs, &taskLog{store: j.agent.Store, lease: launch.Lease, limit: maxLogSize})
 		}
