@@ -15,7 +15,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"gridfield/internal/cli/gf"
-	"gridfield/internal/cli/gfarm"
 	"gridfield/internal/cli/gfd"
 	"gridfield/internal/cli/gfrun"
 )
@@ -25,7 +24,7 @@ func TestMain(m *testing.M) {
 	command := func(main func([]string) int) func() { return func() { os.Exit(main(os.Args[1:])) } }
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	// It is run through the links that "gf links" makes, too.
-	if slices.Contains(gfarm.Names(), filepath.Base(os.Args[0])) {
+	if slices.Contains(gf.LinkNames(), filepath.Base(os.Args[0])) {
 		os.Exit(gf.MainAs(os.Args[0], os.Args[1:]))
 	}
 	testscript.Main(m, map[string]func(){"gf": command(gf.Main), "gfrun": command(gfrun.Main), "gfd": command(gfd.Main)})

@@ -156,3 +156,8 @@ func (t *translation) variables() []client.Variable {
 	}
 	return variables
 }
+
+// PathOf words the template of a stream's file as -o takes it.
+func PathOf(template string) string {
+	return strings.NewReplacer("$$", "$", "${GF_JOB}", "$JOB_ID", "${GF_RANK}", "$TASK_ID", "${GF_NODE}", "$HOSTNAME").Replace(template)
+}

@@ -39,7 +39,7 @@ func parsed[T any](parse func(string) (T, error), set func(*Request, T)) option 
 	})
 }
 
-func ignored(values int) option { return option{values, func(*Request, []string) error { return nil }} }
+var ignored = text(func(*Request, string) {})
 
 func unsupported(why string) option {
 	return valued(func(*Request, string) error { return errors.New(why) })
@@ -84,9 +84,9 @@ var options = map[string]option{
 	// Waiting for the whole array is later than task by task, but never too early.
 	"-hold_jid": text((*Request).addAfter), "-hold_jid_ad": text((*Request).addAfter),
 
-	"-ac": ignored(1), "-binding": ignored(1), "-c": ignored(1), "-ckpt": ignored(1), "-dc": ignored(1), "-js": ignored(1),
-	"-m": ignored(1), "-M": ignored(1), "-masterq": ignored(1), "-now": ignored(1), "-P": ignored(1), "-pty": ignored(1),
-	"-R": ignored(1), "-sc": ignored(1),
+	"-ac": ignored, "-binding": ignored, "-c": ignored, "-ckpt": ignored, "-dc": ignored, "-js": ignored,
+	"-m": ignored, "-M": ignored, "-masterq": ignored, "-now": ignored, "-P": ignored, "-pty": ignored,
+	"-R": ignored, "-sc": ignored,
 
 	"-ar":  unsupported("there are no advance reservations"),
 	"-jsv": unsupported("submission verifiers are not run"),

@@ -84,17 +84,23 @@ func (s *scanner) include(file string) error {
 	return s.text(string(text))
 }
 
-// directives takes the script's lines that start with the prefix, wherever they are.
-func (s *scanner) directives(script []byte, prefix string) error {
+// applyDirectives takes the script's lines that start with the prefix, wherever they are.
+func (r *Request) applyDirectives(prefix string) error {
+	var s scanner
 	number := 0
-	for line := range bytes.Lines(script) {
+	for line := range bytes.Lines(r.Script) {
 		number++
 		rest, found := bytes.CutPrefix(line, []byte(prefix))
 		// "#$command" is code that was commented out.
 		if !found || prefix == "" || bytes.IndexAny(rest, " \t-") != 0 {
 			continue
 		}
-		if err := s.text(string(rest)); err != nil {
+		s.settings = nil
+		err := s.text(string(rest))
+		if err == nil {
+			err = r.apply(s.settings)
+		}
+		if err != nil {
 			return fmt.Errorf("line %d of the script: %w", number, err)
 		}
 	}
@@ -102,8 +108,6 @@ func (s *scanner) directives(script []byte, prefix string) error {
 }
 
 func (r *Request) apply(settings []setting) error {
-	// -soft reaches to the end of its own source only.
-	defer func() { r.soft = false }()
 	for _, s := range settings {
 		if err := options[s[0]].apply(r, s[1:]); err != nil {
 			return badOption("%s %s: %w", s[0], names.Quote(strings.Join(s[1:], " ")), err)
@@ -118,13 +122,13 @@ func (r *Request) Parse(text string) error {
 	if err := s.text(text); err != nil {
 		return err
 	}
+	r.soft = false
 	return r.apply(s.settings)
 }
 
 // Load reads the script that Command names, and applies its directives.
 func (r *Request) Load() error {
-	text, err := readFile(r.Command)
-	return r.load(text, err)
+	return r.load(readFile(r.Command))
 }
 
 func (r *Request) load(text []byte, err error) error {
@@ -138,11 +142,11 @@ func (r *Request) load(text []byte, err error) error {
 	if r.prefix != nil {
 		prefix = *r.prefix
 	}
-	var s scanner
-	if err := s.directives(r.Script, prefix); err != nil {
-		return err
-	}
-	return r.apply(s.settings)
+	r.soft = false
+	err = r.applyDirectives(prefix)
+	// The script's -soft ends with it. One that says "-b y" of itself has been read all the same.
+	r.soft, r.Binary = false, false
+	return err
 }
 
 // ParseCommand reads qsub's command line and the script that it names, which is stdin if it names none.
@@ -176,8 +180,6 @@ func ParseCommand(args []string, stdin io.Reader) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A script that says "-b y" of itself has been read all the same.
-	r.Binary = false
 	return r, r.apply(line.settings)
 }
 

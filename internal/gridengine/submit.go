@@ -106,13 +106,13 @@ func (t *translation) setNeeds() error {
 	if err != nil {
 		return err
 	}
-	t.job.Memory = n.memory
+	t.job.Memory, t.job.Beside = n.memory, n.input
 	t.job.TimeLimit, t.job.Warnings = n.timeLimit(t.Notify)
 	host, err := t.setPolicy(n.other)
 	if err != nil {
 		return err
 	}
-	return t.setPlace(cmp.Or(n.host, host), n.input)
+	return t.setHost(cmp.Or(n.host, host))
 }
 
 const patternMarks = "*?[|@"
@@ -138,10 +138,8 @@ func (t *translation) setPolicy(resources []string) (host string, _ error) {
 	return host, err
 }
 
-func (t *translation) setPlace(hosts, input string) error {
+func (t *translation) setHost(hosts string) error {
 	switch {
-	case input != "":
-		return errors.New("-l input is not supported")
 	case hosts == "" || hosts == "*":
 		return nil
 	case t.Tasks.IsArray():

@@ -14,13 +14,14 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/gfarm"
+	"gridfield/internal/cli/sge"
 	"gridfield/internal/names"
 )
 
 func shellCommands() []*urfave.Command {
 	const category = "Shell"
 	return []*urfave.Command{
-		{Name: "links", Category: category, Usage: "make links named after Gfarm's commands", ArgsUsage: "DIR", Action: links},
+		{Name: "links", Category: category, Usage: "make links named after Gfarm's and Grid Engine's commands", ArgsUsage: "DIR", Action: links},
 		{
 			Name: "completion", Category: category, Usage: "print the script that completes commands, flags and cluster paths", ArgsUsage: "bash|zsh",
 			Description: `Add to ~/.bashrc: eval "$(gf completion bash)"`, Action: completion,
@@ -29,10 +30,16 @@ func shellCommands() []*urfave.Command {
 	}
 }
 
+// LinkNames returns the commands that gf stands in for.
+func LinkNames() []string { return slices.Concat(gfarm.Names(), sge.Names()) }
+
 // MainAs runs the command that a link to gf is named after.
 func MainAs(program string, args []string) int {
-	if as := filepath.Base(program); slices.Contains(gfarm.Names(), as) {
+	switch as := filepath.Base(program); {
+	case slices.Contains(gfarm.Names(), as):
 		return gfarm.Main(as, args)
+	case slices.Contains(sge.Names(), as):
+		return sge.Main(as, args)
 	}
 	return Main(args)
 }
@@ -45,7 +52,7 @@ func links(c *urfave.Context) error {
 	if err = errors.Join(err, os.MkdirAll(c.Args().First(), 0o755)); err != nil {
 		return err
 	}
-	for _, command := range gfarm.Names() {
+	for _, command := range LinkNames() {
 		link := filepath.Join(c.Args().First(), command)
 		// One of ours, from wherever gf was before.
 		if old, _ := os.Readlink(link); old == self || filepath.Base(old) == name {
