@@ -44,7 +44,7 @@ func (s Storage) openState() (*state.Store, error) {
 	} else if err == nil {
 		store, err = state.Open(dir)
 	}
-	if err == nil || errors.Is(err, state.ErrNewerFormat) {
+	if err == nil || errors.Is(err, state.ErrOtherFormat) {
 		return store, err
 	}
 	slog.Warn("the state is set aside, and made again from the log", "cause", err)

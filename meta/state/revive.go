@@ -19,8 +19,8 @@ func (s *Store) Revive(records io.Reader, nowNanos int64) error {
 	var index uint64
 	var ops []*wire.Op
 	err := s.View(func(tx *Tx) error {
-		if index = tx.counters().Applied; tx.counters().Format > Format {
-			return ErrNewerFormat
+		if index = tx.counters().Applied; tx.counters().Format != Format {
+			return ErrOtherFormat
 		}
 		for lease := range tx.Leases() {
 			ops = append(ops, &wire.Op{Op: &wire.Op_ReleaseLease{ReleaseLease: lease.Id}})

@@ -14,10 +14,10 @@ import (
 )
 
 // Format is the version of the stored records and of the commands.
-const Format = 1
+const Format = 2
 
-// ErrNewerFormat is the error for records that a later program wrote.
-var ErrNewerFormat = fmt.Errorf("this program reads up to format %d", Format)
+// ErrOtherFormat is the error for records that this program cannot read.
+var ErrOtherFormat = fmt.Errorf("this program reads format %d", Format)
 
 // Store holds the applied state. Raft's log is the synced copy, so writes here are not synced one by one.
 type Store struct {
@@ -44,8 +44,8 @@ func Open(dir string) (*Store, error) {
 	}
 	s := &Store{db: db}
 	err = s.View(func(tx *Tx) error {
-		if format := tx.counters().Format; format > Format {
-			return fmt.Errorf("%s has format %d: %w", dir, format, ErrNewerFormat)
+		if format := tx.counters().Format; format != 0 && format != Format {
+			return fmt.Errorf("%s has format %d: %w", dir, format, ErrOtherFormat)
 		}
 		return nil
 	})
@@ -113,8 +113,8 @@ type Result struct {
 // Apply applies the log entry at index, unless the store has it already.
 // An error means that the store is broken, and the server must stop.
 func (s *Store) Apply(index uint64, command *wire.Command) (*Result, error) {
-	if command.Version > Format {
-		return nil, fmt.Errorf("log entry %d has version %d, and this program reads up to %d", index, command.Version, Format)
+	if command.Version != Format {
+		return nil, fmt.Errorf("log entry %d has version %d, and this program reads version %d", index, command.Version, Format)
 	}
 	tx := &Tx{txn: s.db.NewTransaction(true)}
 	defer tx.txn.Discard()

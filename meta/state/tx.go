@@ -13,42 +13,42 @@ import (
 	"gridfield/internal/wire"
 )
 
-// Each key starts with its table. The comments give the rest of the key and the value.
+// Each key starts with its table, so tables are only ever added at the end. The comments give the rest of the key and the value.
 const (
-	tableCounters    = 'A' // → Counters
-	tableInodes      = 'i' // inode → Inode
-	tableEntries     = 'd' // directory's inode, name → inode
-	tableContents    = 'c' // content → Content
-	tablePieces      = 'p' // content, index → fragment
-	tableFragments   = 'f' // fragment → Fragment
-	tableReplicaSets = 'k' // rule and nodes → ReplicaSet
-	tableSetMembers  = 'K' // hash of a set's key, fragment → nothing
-	tableBonds       = 'b' // bond, fragment → nothing
-	tableScrub       = 'S' // → Scrub
-	tableReigns      = 'e' // reign → Mark at its end
-	tableDrains      = 'D' // node's name → Drain
-	tableGone        = 'z' // ID of a node that was removed or wiped → nothing
-	tableRemoved     = 'R' // node's name, serial → Node
-	tableLeases      = 'l' // lease → Lease
-	tablePins        = 'h' // lease, index → Entry
-	tableGarbage     = 'g' // sequence number → Garbage
-	tableNodes       = 'n' // name → Node
-	tableSettings    = 'o' // key → Setting
-	tableJobs        = 'j' // job → Job
-	tablePlans       = 's' // job → JobPlan
-	tableTasks       = 't' // job, index → Task
-	tableUsersJobs   = 'J' // user, NUL, complement of job → nothing
-	tableExpiries    = 'T' // 'r' for a retry or 'l' for logs, job's end, job → nothing
-	tableTotals      = 'U' // day, user, NUL, queue → Account
-	tableQueues      = 'Q' // name → Queue
-	tableResources   = 'L' // name → Resource
-	tableXattrs      = 'x' // inode → Xattrs
-	tableUsers       = 'u' // name → User
-	tableGroups      = 'G' // name → Group, whose members are kept with the users
-	tableRevoked     = 'r' // serial → User
-	tableQuotas      = 'q' // 'u' or 'g', name → Quota
-	tableReceipts    = 'y' // request → Receipt
-	tableBundles     = 'Y' // sequence number → ReceiptBundle
+	tableCounters    = 'A' + iota // → Counters
+	tableInodes                   // inode → Inode
+	tableEntries                  // directory's inode, name → inode
+	tableContents                 // content → Content
+	tablePieces                   // content, index → fragment
+	tableFragments                // fragment → Fragment
+	tableReplicaSets              // rule and nodes → ReplicaSet
+	tableSetMembers               // hash of a set's key, fragment → nothing
+	tableBonds                    // bond, fragment → nothing
+	tableScrub                    // → Scrub
+	tableReigns                   // reign → Mark at its end
+	tableDrains                   // node's name → Drain
+	tableGone                     // ID of a node that was removed or wiped → nothing
+	tableRemoved                  // node's name, serial → Node
+	tableLeases                   // lease → Lease
+	tablePins                     // lease, index → Entry
+	tableGarbage                  // sequence number → Garbage
+	tableNodes                    // name → Node
+	tableSettings                 // key → Setting
+	tableJobs                     // job → Job
+	tablePlans                    // job → JobPlan
+	tableTasks                    // job, index → Task
+	tableUsersJobs                // user, NUL, complement of job → nothing
+	tableExpiries                 // 'r' for a retry or 'l' for logs, job's end, job → nothing
+	tableTotals                   // day, user, NUL, queue → Account
+	tableQueues                   // name → Queue
+	tableResources                // name → Resource
+	tableXattrs                   // inode → Xattrs
+	tableUsers                    // name → User
+	tableGroups                   // name → Group, whose members are kept with the users
+	tableRevoked                  // serial → User
+	tableQuotas                   // 'u' or 'g', name → Quota
+	tableReceipts                 // request → Receipt
+	tableBundles                  // sequence number → ReceiptBundle
 )
 
 var keyCounters = key(tableCounters)
