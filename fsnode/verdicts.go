@@ -29,7 +29,9 @@ func (k *Keeper) act(verdict *wire.Verdict) {
 			slog.Error("cannot note the metadata's history", "error", err)
 		}
 	}
-	k.askNow(func() { k.asked = nil })
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.asked = nil
 }
 
 // meet takes the answer to the stock, and reports whether it is safe to go on.

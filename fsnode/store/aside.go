@@ -34,7 +34,13 @@ func (s *Store) SetMark(mark *wire.Mark) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(s.markPath(), text, 0o600)
+	// Emptying the file first would make ext4 write it out at once.
+	file, err := os.OpenFile(s.markPath(), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Truncate(int64(len(text))), file.Close())
 }
 
 // Aside returns the directory of the replicas that no catalogue claims, and that nothing here ever deletes.

@@ -19,7 +19,7 @@ func TestUnknownFieldsAreNotStored(t *testing.T) {
 	defer store.Close()
 	records := &wire.Records{Header: 1}
 	records.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), make([]byte, 100_000)))
-	data, err := proto.Marshal(&wire.Command{Ops: []*wire.Op{{Op: &wire.Op_Publish{Publish: &wire.Publish{Path: []byte("/f"), Records: records}}}}})
+	data, err := proto.Marshal(&wire.Command{Version: state.Format, Ops: []*wire.Op{{Op: &wire.Op_Publish{Publish: &wire.Publish{Path: []byte("/f"), Records: records}}}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,7 +16,7 @@ func TestReceiptsRepeatTheFirstResultUntilTheyExpire(t *testing.T) {
 	var index uint64
 	// Each request makes the same directory, so only the first to be applied succeeds.
 	mkdir := func(at time.Duration, requests ...string) map[uint32]*wire.Fault {
-		command := &wire.Command{TimeNanos: int64(at), Independent: true}
+		command := &wire.Command{Version: Format, TimeNanos: int64(at), Independent: true}
 		for _, request := range requests {
 			command.Ops = append(command.Ops, &wire.Op{Op: &wire.Op_Mkdir{Mkdir: &wire.Mkdir{Path: []byte("/d")}}})
 			command.Requests = append(command.Requests, []byte(request))
