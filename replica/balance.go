@@ -7,7 +7,7 @@ import (
 	"gridfield/internal/wire"
 )
 
-// tolerance is how far above its share a node may be before anything is moved off it.
+// tolerance is how far from its share a node may be before anything is moved for its sake.
 const tolerance = 0.02
 
 // Balancer evens out how full the nodes are.
@@ -17,6 +17,8 @@ type Balancer struct {
 	excess, slack map[uint32]int64
 	// emptiest has the nodes that take part, the lowest excess first.
 	emptiest []*wire.Peer
+	// wanting is set while some node is below its share by more than its slack.
+	wanting bool
 }
 
 // NewBalancer gives each node that is ready a share of the replicas in proportion to its space.
@@ -38,11 +40,17 @@ func (v *View) NewBalancer(held map[uint32]int64) *Balancer {
 
 func (b *Balancer) sort() {
 	slices.SortStableFunc(b.emptiest, func(x, y *wire.Peer) int { return cmp.Compare(b.excess[x.Id], b.excess[y.Id]) })
+	b.wanting = slices.ContainsFunc(b.emptiest, func(p *wire.Peer) bool { return b.excess[p.Id] < -b.slack[p.Id] })
 }
 
-// Overfull reports whether any of the nodes has more than its share.
+// Overfull reports whether any of the nodes has more than its share, by enough to matter to it or to another.
 func (b *Balancer) Overfull(nodes []uint32) bool {
-	return slices.ContainsFunc(nodes, func(id uint32) bool { return b.excess[id] > b.slack[id] })
+	return slices.ContainsFunc(nodes, func(id uint32) bool { return b.excess[id] > b.slack[id] || b.excess[id] > 0 && b.wanting })
+}
+
+// uneven looks at both ends, since one new node among many leaves each of the others within its slack.
+func (b *Balancer) uneven(from, to uint32) bool {
+	return b.excess[from] > b.slack[from] || b.excess[from] > 0 && b.excess[to] < -b.slack[to]
 }
 
 // Move returns a wish that takes a group's copies from an overfull node to an emptier one, if that makes them more even.
@@ -74,8 +82,11 @@ func (b *Balancer) target(f *wire.Fragment, size int64, from *wire.Peer, rest []
 		return slices.ContainsFunc(rest, func(p *wire.Peer) bool { return p.Host == node.Host })
 	}
 	for _, to := range b.emptiest {
-		if size == 0 || !b.Overfull([]uint32{from.Id}) || b.excess[from.Id]-b.excess[to.Id] <= size+b.slack[from.Id] {
+		gap := b.excess[from.Id] - b.excess[to.Id]
+		if size == 0 || gap <= size {
 			break
+		} else if !b.uneven(from.Id, to.Id) || gap <= size+min(b.slack[from.Id], b.slack[to.Id]) {
+			continue
 		}
 		if !slices.Contains(f.Nodes, to.Id) && b.view.byID[to.Id].Free > size && (!sharesHost(to) || sharesHost(from)) && meets(f.Rule, append(rest, to)) {
 			return to

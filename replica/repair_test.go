@@ -179,3 +179,25 @@ func TestBalancingEvensOutAndKeepsSites(t *testing.T) {
 		}
 	})
 }
+
+func TestBalancingFillsOneNewNodeAmongMany(t *testing.T) {
+	const old, each, size = 60, 200, 1000
+	held := map[uint32]int64{}
+	var all []*wire.Fragment
+	for i := range old * each {
+		id := uint32(i%old + 1)
+		all, held[id] = append(all, &wire.Fragment{Size: size, Rule: total(1), Nodes: []uint32{id}}), held[id]+size
+	}
+	balancer := NewView(healthy(old + 1)).NewBalancer(held)
+	var got int64
+	for _, f := range all {
+		if !balancer.Overfull(f.Nodes) {
+			continue
+		} else if wish, ok := balancer.Move([]*wire.Fragment{f}); ok && wish.Onto[0] == old+1 {
+			got += size
+		}
+	}
+	if share := int64(old * each * size / (old + 1)); got < share*97/100 || got > share {
+		t.Fatalf("the new node got %d of its share of %d", got, share)
+	}
+}
