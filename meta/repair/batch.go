@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"log/slog"
+	"slices"
 
 	"gridfield/internal/wire"
 	"gridfield/replica"
@@ -40,6 +41,7 @@ func (c *crew) carryOut(b *batch) error {
 			marks = append(marks, b.marksFor(&b.works[i], step, faults)...)
 		}
 	}
+	b.logFailures()
 	taken, err := c.mark(marks)
 	doomed := map[uint32][][]byte{}
 	for _, m := range taken {
@@ -57,6 +59,14 @@ func (c *crew) carryOut(b *batch) error {
 	return err
 }
 
+// logFailures writes one line for the batch, since fragments that are lost are tried again for as long as they are listed.
+func (b *batch) logFailures() {
+	failed := slices.DeleteFunc(slices.Clone(b.works), func(w work) bool { return w.failedNodes == nil })
+	if len(failed) > 0 {
+		slog.Warn("cannot make replicas", "fragments", len(failed), "first", failed[0].blame(failed[0].failure))
+	}
+}
+
 func (b *batch) marksFor(w *work, step replica.Step, faults faults) (marks []*wire.MarkReplica) {
 	f := step.Fragment
 	mark := func(node uint32, state wire.MarkReplica_State, keeping []uint32) {
@@ -65,7 +75,6 @@ func (b *batch) marksFor(w *work, step replica.Step, faults faults) (marks []*wi
 	var failure error
 	for _, node := range step.Fill {
 		if err := faults.of(f, node); err != nil {
-			slog.Warn("cannot make a replica", "fragment", hexID(f.Id), "error", err)
 			failure, w.failedNodes = err, append(w.failedNodes, node)
 			continue
 		}
