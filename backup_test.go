@@ -74,3 +74,31 @@ func TestOldBackupDestroysNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestOldBackupSparesWhatARetryPublished(t *testing.T) {
+	c := newCluster(t, 2)
+	log := c.putLog(1<<20, 2)
+	c.fails(1, []string{"task 1"}, "gfrun", "-o", "/out", "-G", "/a.log", "sh", "-c", `[ $GF_RANK = 0 -o -e "$0" ] && cat`, c.path("gate"))
+	c.run("gf", "backup", "old")
+	c.openGate()
+	c.run("sh", "-c", "gf retry last && gf wait last && gf backup new")
+	kept := c.where("/out")[0]
+	restore := func(file string) {
+		c.run("gf", "down")
+		c.run("gfd", "restore", "--dir", c.dir, file)
+		c.restart()
+	}
+
+	restore("old")
+	c.run("gf", "config", "set", "retry.keep", "1s")
+	for _, node := range kept.Nodes {
+		c.await("the first try's output set aside", func() bool {
+			_, err := os.Stat(filepath.Join(c.dir, node, "set-aside", kept.ID))
+			return err == nil
+		})
+	}
+	restore("new")
+	c.await("the output's return", func() bool { return c.replicas() == 8 })
+	c.run("gf", "rep", "--wait", "/out")
+	c.same(c.run("gf", "cat", "/out"), log)
+}

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"io"
+	"math"
 	"slices"
 
 	"gridfield/internal/wire"
@@ -37,6 +38,14 @@ func (s *Store) Revive(records io.Reader, nowNanos int64) error {
 	}
 	for command := range slices.Chunk(ops, reviveBudget) {
 		apply(command...)
+	}
+	// A retry may since have published what a failed job kept. Left to expire, that would be deleted, not set aside.
+	retries := &wire.Expire{RetriesBeforeNanos: math.MaxInt64}
+	for due := true; due && err == nil; {
+		apply(&wire.Op{Op: &wire.Op_Expire{Expire: retries}})
+		if err == nil {
+			due, err = Read(s, func(tx *Tx) (bool, error) { return tx.HasExpired(retries), nil })
+		}
 	}
 	for apply(&wire.Op{Op: &wire.Op_Collect{Collect: reviveBudget}}) {
 		continue
