@@ -1,11 +1,14 @@
 package meta
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/meta/repair"
 	"gridfield/meta/state"
@@ -104,11 +107,26 @@ func (s *Server) DrainNode(request *wire.Drain, stream progressStream) error {
 			return wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is no longer draining", request.Node)
 		case n.Replicas > 0:
 			if err := c.repairs.Empty(ctx, n.Node, stream.Send); err != nil || n.Node.Down {
-				return err
+				return s.withPath(ctx, err)
 			}
 		}
 	}
 	return ctx.Err()
+}
+
+// withPath names the file that an error is about. It has to search for it, since a fragment does not know its files.
+func (s *Server) withPath(ctx context.Context, err error) error {
+	if about, ok := errors.AsType[*repair.FragmentError](err); ok && about.Name == "" {
+		// The search ends with the error that it completes.
+		_ = s.parts(ctx, []byte("/"), (*state.Access).CanRead, func([]byte, error) error { return nil })(func(p repair.Part) error {
+			if !bytes.Equal(p.Id, about.ID) {
+				return nil
+			}
+			about.Name = names.Fragment(p.Path, int(p.Index))
+			return about
+		})
+	}
+	return err
 }
 
 // RemoveNode implements wire.MetaServer.
@@ -129,6 +147,8 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 	case request.Force:
 	case !n.Node.Down && !n.Drained():
 		return nil, wire.Faultf(wire.Fault_INVALID, "node %s is in use; first run: gf drain --wait %[1]s", request.Node)
+	case n.Usage.GetBytesSetAside() > 0:
+		return nil, wire.Faultf(wire.Fault_INVALID, "node %s has replicas in its set-aside directory, which may be the only ones; keep them elsewhere if they are wanted, and give --force", request.Node)
 	case only > 0:
 		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %d fragment(s); see: gf check, and give --force to give them up", request.Node, only)
 	}

@@ -3,7 +3,6 @@ package repair
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -33,6 +32,8 @@ type crew struct {
 	busy sync.WaitGroup
 	// planned is set once there has been something to do.
 	planned bool
+	// bondedSteps has those of the fragments that were planned along with another, so that a large group is planned once.
+	bondedSteps map[string]replica.Step
 
 	mu sync.Mutex
 	// failure is the first thing that went wrong, and unmet the first rule that no plan could meet.
@@ -43,11 +44,14 @@ type crew struct {
 type copied struct{ replicas, bytes int64 }
 
 func (r *Repairer) newCrew(ctx context.Context, view *replica.View, settings state.Settings) *crew {
-	return &crew{Repairer: r, ctx: ctx, view: view, rate: settings.RepairRate, next: &batch{}}
+	return &crew{Repairer: r, ctx: ctx, view: view, rate: settings.RepairRate, next: &batch{}, bondedSteps: map[string]replica.Step{}}
 }
 
 // offer plans a fragment, unless it is being worked on or has lately failed.
 func (c *crew) offer(f *wire.Fragment) error {
+	if _, planned := c.bondedSteps[string(f.Id)]; planned {
+		return nil
+	}
 	switch taken, last := c.claims.take(f); {
 	case taken != nil:
 		return nil
@@ -61,6 +65,10 @@ func (c *crew) offer(f *wire.Fragment) error {
 
 // demand plans a fragment as soon as nobody else is working on it. Errors call it name, if that is given.
 func (c *crew) demand(f *wire.Fragment, name string, wish replica.Wish) error {
+	if step, planned := c.bondedSteps[string(f.Id)]; planned && wish.Onto == nil && wish.Off == nil {
+		c.noteShort(work{lead: f, name: name}, step)
+		return nil
+	}
 	for c.ctx.Err() == nil {
 		taken, last := c.claims.take(f)
 		if wish.Last = last.nodes; taken == nil {
@@ -84,8 +92,9 @@ func (c *crew) plan(f *wire.Fragment, name string, wish replica.Wish) error {
 	}
 	steps := c.view.Plan(group, wish)
 	w := work{lead: f, name: name}
-	if lead := steps[0]; lead.Short && c.unmet == nil {
-		c.unmet = w.blame(shortfall(lead))
+	c.noteShort(w, steps[0])
+	for _, step := range steps[1:] {
+		c.bondedSteps[string(step.Fragment.Id)] = step
 	}
 	if w.steps = slices.DeleteFunc(steps, replica.Step.Idle); len(w.steps) == 0 {
 		c.claims.release(f)
@@ -99,6 +108,12 @@ func (c *crew) plan(f *wire.Fragment, name string, wish replica.Wish) error {
 		c.flush()
 	}
 	return nil
+}
+
+func (c *crew) noteShort(w work, step replica.Step) {
+	if step.Short && c.unmet == nil {
+		c.unmet = w.blame(shortfall(step))
+	}
 }
 
 func shortfall(step replica.Step) error {
@@ -157,6 +172,17 @@ type work struct {
 	failedNodes []uint32
 }
 
-func (w work) blame(err error) error {
-	return fmt.Errorf("%s: %w", cmp.Or(w.name, fmt.Sprintf("fragment %x", w.lead.Id)), err)
+func (w work) blame(err error) error { return &FragmentError{w.lead.Id, w.name, err} }
+
+// FragmentError says why a fragment cannot be brought to its rule. Name is empty if its file is not known.
+type FragmentError struct {
+	ID   []byte
+	Name string
+	Err  error
 }
+
+func (e *FragmentError) Error() string {
+	return cmp.Or(e.Name, "fragment "+hexID(e.ID)) + ": " + e.Err.Error()
+}
+
+func (e *FragmentError) Unwrap() error { return e.Err }

@@ -87,26 +87,31 @@ func judge(tx *state.Tx, node *wire.Node, inventory *wire.Inventory, verdict *wi
 
 // lookForLost finds the replicas that are listed on a node and are not there. If it is cut short, the next session starts it again.
 func (r *Repairer) lookForLost(ctx context.Context, node *wire.Node) {
-	sets, err := r.setsOn(node.Id)
 	page := errands{}
-	look := func() {
-		var marks []*wire.MarkReplica
-		if marks, err = r.audit(ctx, page, 0); err == nil {
+	look := func() error {
+		defer clear(page)
+		marks, err := r.audit(ctx, page, 0)
+		if err == nil {
 			_, err = r.mark(marks)
 		}
-		clear(page)
+		return err
 	}
-	for f, failure := range r.members(sets) {
-		if err != nil || failure != nil {
-			break
+	// One version of the catalogue, since other nodes' marks move fragments from set to set meanwhile.
+	err := r.group.State.View(func(tx *state.Tx) error {
+		for set := range tx.ReplicaSets() {
+			if !slices.Contains(set.Nodes, node.Id) {
+				continue
+			}
+			for f := range tx.Members(set, nil) {
+				if page.add(glance, f, node.Id); len(page[errand{node.Id, glance}]) < pageSize {
+					continue
+				} else if err := look(); err != nil {
+					return err
+				}
+			}
 		}
-		if page.add(glance, f, node.Id); len(page[errand{node.Id, glance}]) == pageSize {
-			look()
-		}
-	}
-	if err == nil {
-		look()
-	}
+		return look()
+	})
 	if err != nil && ctx.Err() == nil {
 		slog.Warn("cannot compare a node's replicas with the catalogue", "node", node.Name, "error", err)
 	}
