@@ -117,6 +117,23 @@ func TestNoJobIsLostOrRunTwiceWithTheLeader(t *testing.T) {
 	c.same(c.run("sort", "-n", "ran"), c.run("seq", strconv.Itoa(count))+"100\n101\n102\n")
 }
 
+func TestLeaderTakesOverAJobWhoseHostWasRemoved(t *testing.T) {
+	skipIfShort(t)
+	c := newCluster(t, 3)
+	c.write("hosts", "n1\nn2\nn3\n")
+	// The ranks are slow to die, so that the job is over but still live when the leader goes.
+	id := c.submit("-H", "hosts", "--retries", "1", "sh", "-c", `trap "" TERM; `+atGate)
+	c.await("the ranks", func() bool { return len(c.lastJob().Tasks) == 3 })
+	c.kill("n2")
+	c.awaitDown("n2")
+	c.run("gf", "node", "rm", "n2")
+	c.await("the job's end", func() bool { return c.lastJob().State == "failed" })
+	c.kill("m1")
+	c.restart()
+	c.fails(125, []string{"n2", "removed"}, "gf", "wait", id)
+	c.openGate()
+}
+
 func TestMillionTasksAreSubmittedListedAndCancelled(t *testing.T) {
 	c := newCluster(t, 1)
 	id := c.submit("--array", "1-1000000", "--max-running", "1", "sh", "-c", "echo $GF_RANK; "+atGate)

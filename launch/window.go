@@ -76,6 +76,8 @@ func (c *Coordinator) expand(tx *state.Tx, j *job) {
 		}
 	case t.record.Running:
 		c.resume(j, t)
+	case j.over:
+		// It may have ended for want of a host, and then its tasks have nowhere to wait.
 	case !j.queue.HasGang():
 		c.enqueue(tx, j, t)
 	}
