@@ -84,6 +84,9 @@ func CheckRetry(a *state.Access, id uint64) error {
 		return err
 	}
 	plan := a.Plan(job.Id)
+	if plan.Account != a.Account(job.User).GetAccount() {
+		return wire.Faultf(wire.Fault_DENIED, "job %d ran as a local account that is no longer yours; run it anew", job.Id)
+	}
 	plan.Spec.Terms = &wire.Terms{Queue: job.Terms.GetQueue()}
 	if err := a.Admit(plan.Spec); err != nil {
 		return err
@@ -100,6 +103,11 @@ func CheckRetry(a *state.Access, id uint64) error {
 		return fmt.Errorf("job %d cannot be retried: %w", job.Id, err)
 	}
 	return nil
+}
+
+// CouldRun refuses a job that the cluster no longer has the nodes or the resources for.
+func (c *Coordinator) CouldRun(record *wire.Job) error {
+	return c.ask(func() error { return c.sched.CouldFit(newJob(record).queue) })
 }
 
 // resolve sets the plan's sources, and returns the paths to pin for them.

@@ -159,6 +159,24 @@ func (c *Coordinator) adopt(j *job) {
 	}
 }
 
+// waitingParents returns the tasks that cannot end before a nested job has its memory and resources:
+// those above it, and those above other jobs that wait for the same.
+func (c *Coordinator) waitingParents(j *job) (parents []sched.Placement) {
+	if j.parent == nil || !j.queue.Contends(j.queue) {
+		return nil
+	}
+	seen := map[*attempt]bool{}
+	for other := range c.loaded {
+		if other.over || len(other.attempts) > 0 || !j.queue.Contends(other.queue) {
+			continue
+		}
+		for a := other.parent; a != nil && !seen[a]; a = a.job.parent {
+			seen[a], parents = true, append(parents, a.placement)
+		}
+	}
+	return parents
+}
+
 func (j *job) outputs() []*wire.Publish {
 	var outputs []*wire.Publish
 	for i, output := range j.layout.Outputs {

@@ -74,7 +74,7 @@ func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
 		c.admit(tx, j)
 		c.activate(tx, j, probe.plan, probe.layout, nil)
 		c.adopt(j)
-		if err := c.sched.Fits(j.queue); err != nil {
+		if err := c.sched.FitsBeside(j.queue, c.waitingParents(j)); err != nil {
 			c.abort(j, err)
 		}
 		w = c.watch(j, r.Holder)
@@ -122,6 +122,10 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 		if l, err = c.bind(r, plan); err == nil {
 			record.Tasks, record.Needs = uint32(l.Tasks()), l.Needs()
 		}
+	} else if err == nil {
+		var tasks int
+		tasks, err = layout.Count(spec)
+		record.Tasks = uint32(tasks)
 	}
 	if err != nil {
 		return nil, err

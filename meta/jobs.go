@@ -162,6 +162,9 @@ func (s *Server) Retry(ctx context.Context, request *wire.JobID) (*wire.Job, err
 	if err == nil {
 		err = s.Group.State.View(func(tx *state.Tx) error { return launch.CheckRetry(tx.As(c.user), job.Id) })
 	}
+	if err == nil {
+		err = c.jobs.CouldRun(job)
+	}
 	if err != nil {
 		return nil, err
 	}

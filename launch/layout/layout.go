@@ -80,10 +80,29 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	if err != nil {
 		return nil, err
 	}
-	if l.Tasks() > wire.MaxFragments {
-		return nil, wire.Faultf(wire.Fault_LIMIT, "the job has %d tasks, and the limit is %d", l.Tasks(), wire.MaxFragments)
+	if err := l.checkCount(); err != nil {
+		return nil, err
 	}
 	return l, cmp.Or(l.checkHeaders(), l.bind(inputs, sources), l.placeBeside(sources))
+}
+
+// Count returns how many tasks a job has, or 0 if only its inputs can tell.
+func Count(spec *wire.JobSpec) (int, error) {
+	if spec.Array == nil && spec.Ranks == 0 && spec.Hosts == nil {
+		return 0, nil
+	}
+	l := &Layout{Spec: spec, Outputs: Outputs(spec)}
+	if err := l.count(); err != nil {
+		return 0, err
+	}
+	return l.Tasks(), cmp.Or(l.checkCount(), l.checkHeaders())
+}
+
+func (l *Layout) checkCount() error {
+	if l.Tasks() > wire.MaxFragments {
+		return wire.Faultf(wire.Fault_LIMIT, "the job has %d tasks, and the limit is %d", l.Tasks(), wire.MaxFragments)
+	}
+	return nil
 }
 
 func (l *Layout) placeBeside(sources map[string]source) error {

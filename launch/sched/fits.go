@@ -17,6 +17,38 @@ func (s *Scheduler) CouldFit(j *Job) error {
 	return s.fits(j, func(n *node) room { return n.built }, "all the nodes")
 }
 
+// FitsBeside is like Fits for a nested job, with tasks that wait on such jobs. They lend their slots, but keep their
+// memory and resources, which they may be using.
+func (s *Scheduler) FitsBeside(j *Job, parents []Placement) error {
+	if err := s.Fits(j); err != nil || parents == nil {
+		return err
+	}
+	const advice = "is held by tasks that wait for their own gfrun; ask for it in the outer job or the inner, not both"
+	memory, counts := map[NodeID]int64{}, map[string]int{}
+	for _, p := range parents {
+		memory[p.Node] += p.Job.Memory
+		for name, count := range p.Job.resourceCounts() {
+			counts[name] += count
+		}
+	}
+	for _, r := range j.Resources {
+		if r.Count > 0 && int(r.Count)*j.ranks()+counts[r.Name] > s.resources[r.Name].limit {
+			return overLimit("what the job needs of resource %s %s", r.Name, advice)
+		}
+	}
+	if s.fitsNodes(j, func(n *node) room { return n.size().minus(room{memory: memory[n.id]}) }, "") != nil {
+		return overLimit("the memory that the job needs %s", advice)
+	}
+	return nil
+}
+
+// Contends reports whether both jobs need memory, or the same resource.
+func (j *Job) Contends(other *Job) bool {
+	return j.Memory > 0 && other.Memory > 0 || slices.ContainsFunc(j.Resources, func(r *wire.Resource) bool {
+		return other.resourceCounts()[r.Name] > 0
+	})
+}
+
 func (s *Scheduler) fits(j *Job, size func(*node) room, which string) error {
 	if j.MaxRunning > 0 && j.ranks() > j.MaxRunning {
 		return overLimit("%d ranks must start together, and the job may run only %d at once", j.ranks(), j.MaxRunning)
