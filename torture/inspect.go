@@ -27,7 +27,9 @@ func (w *worker) inspect() {
 		{noOrphans, func() error { return rig.AwaitFor(orphanPatience, checkNoTasks) }},
 		{durable, func() error { return w.readEverything(ctx) }},
 		{converges, eventually(w.checkDeep)},
+		{converges, func() error { return w.keepJobsFor(ctx, "0s") }},
 		{converges, eventually(func() error { return w.checkReplicas(ctx) })},
+		{converges, func() error { return w.keepJobsFor(ctx, "1h") }},
 		{available, w.doEachOperation},
 		{noHandshakes, func() error { return w.checkHandshakes(ctx) }},
 		{closedByDefault, func() error { return checkClosed(w.cluster) }},
@@ -49,6 +51,11 @@ func (w *worker) inspect() {
 const orphanPatience = 10 * time.Second
 
 func eventually(check func() error) func() error { return func() error { return rig.Await(check) } }
+
+// keepJobsFor sets how long jobs keep their logs, and failed ones their outputs. Those have replicas but no path.
+func (w *worker) keepJobsFor(ctx context.Context, keep string) error {
+	return errors.Join(w.client.Set(ctx, client.Setting{Key: "logs.keep", Value: keep}), w.client.Set(ctx, client.Setting{Key: "retry.keep", Value: keep}))
+}
 
 // undrainAll covers drains whose outcome is unknown, too.
 func (w *worker) undrainAll() error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -40,6 +41,7 @@ func (i input) path() string     { return inputsDir + "/" + strconv.Itoa(i.size)
 var jobOperations = []operation{
 	{"job, printed", (*worker).runPrinted}, {"job, printed", (*worker).runPrinted},
 	{"job, stored", (*worker).runStored}, {"job, stored", (*worker).runStored}, {"job, cancelled", (*worker).runCancelled},
+	{"job, submitted", (*worker).runSubmitted}, {"job, submitted", (*worker).runSubmitted},
 }
 
 func (w *worker) putInputs(ctx context.Context) error {
@@ -161,6 +163,38 @@ func (w *worker) checkRanks(ctx context.Context, job client.Job, i input, acknow
 	}
 	// One that stays is only a small file more.
 	_ = w.client.Remove(ctx, job.StderrPath)
+	return nil
+}
+
+// runSubmitted queues a job behind another, and reads its logs. A job that was accepted must come to an end.
+func (w *worker) runSubmitted(ctx context.Context) error {
+	first, err := w.client.Submit(ctx, client.Job{Args: []string{"/bin/true"}})
+	if err != nil {
+		return err
+	}
+	job, i := w.newJob()
+	job.AfterAny = []client.JobID{first.ID}
+	info, err := w.client.Submit(ctx, job)
+	if err == nil {
+		info, err = w.client.Wait(ctx, info.ID)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || info.State == client.JobCancelled:
+		return broken(durable, "a job after job %d was lost: %+v, %v", first.ID, info, err)
+	case err != nil:
+		return err
+	case info.State != client.JobDone:
+		why, err := w.client.Why(ctx, info.ID)
+		return errors.Join(err, fmt.Errorf("%q", why))
+	case info.TasksFinished != i.fragments || info.TasksRunning != 0:
+		return broken(once, "job %d is done, as %+v", info.ID, info)
+	}
+	var stdout bytes.Buffer
+	if _, err := w.client.Logs(ctx, info.ID, client.LogOptions{Stdout: &stdout, Stderr: io.Discard}); err != nil {
+		return err
+	} else if got, want := stdout.Bytes(), i.version().content(); !bytes.Equal(got, want) {
+		return broken(once, "the logs of job %d: %s", info.ID, difference(got, want))
+	}
 	return nil
 }
 
