@@ -31,7 +31,7 @@ func TestForeignCertificatesAreRefused(t *testing.T) {
 	node, err := daemondir.Dir(c.dir + "/n1").Config()
 	c.check(err)
 	c.check(daemondir.WriteSecret(c.path("node.json"), node.Profile))
-	c.fails(125, []string{"node:n1 may not make this call"}, "env", "GF_CONFIG=node.json", "gfrun", "true")
+	c.fails(125, []string{"node:n1#", "may not make this call"}, "env", "GF_CONFIG=node.json", "gfrun", "true")
 }
 
 func TestMalformedMessagesHarmNoDaemon(t *testing.T) {

@@ -54,6 +54,9 @@ func (c *Coordinator) park(tx *state.Tx, j *job) {
 		if earlier := tx.Job(id); earlier == nil || earlier.Over() {
 			c.follow(j, earlier)
 		} else if !j.awaited[id] {
+			if list := c.followers[id]; len(list) == cap(list) {
+				c.followers[id] = slices.DeleteFunc(list, (*job).isOver)
+			}
 			j.awaited[id], c.followers[id] = true, append(c.followers[id], j)
 		}
 	}

@@ -17,17 +17,20 @@ import (
 
 // Wait returns when a job that is live here is over, and its tasks are gone or their nodes have had their time.
 func (c *Coordinator) Wait(ctx context.Context, id uint64) error {
-	return c.waitAfter(ctx, id, func(*job) {})
+	return c.waitIf(ctx, id, func(*job) bool { return true })
 }
 
 // Cancel ends a job, and waits for it.
 func (c *Coordinator) Cancel(ctx context.Context, id uint64) error {
-	return c.waitAfter(ctx, id, func(j *job) { c.abort(j, nil) })
+	return c.waitIf(ctx, id, func(j *job) bool {
+		c.abort(j, nil)
+		return true
+	})
 }
 
 // Settle has a job that is over give up its lease now, though its client may not have said goodbye yet.
 func (c *Coordinator) Settle(ctx context.Context, id uint64) error {
-	if err := c.Wait(ctx, id); err != nil {
+	if err := c.waitIf(ctx, id, (*job).isOver); err != nil {
 		return err
 	}
 	return c.ask(func() error {
@@ -40,11 +43,10 @@ func (c *Coordinator) Settle(ctx context.Context, id uint64) error {
 	})
 }
 
-func (c *Coordinator) waitAfter(ctx context.Context, id uint64, do func(*job)) error {
+func (c *Coordinator) waitIf(ctx context.Context, id uint64, wanted func(*job) bool) error {
 	var quiet chan struct{}
 	err := c.ask(func() error {
-		if j := c.jobs[id]; j != nil {
-			do(j)
+		if j := c.jobs[id]; j != nil && wanted(j) {
 			quiet = j.quiet
 		}
 		return nil

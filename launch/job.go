@@ -110,10 +110,11 @@ func (c *Coordinator) gang(j *job) error {
 		if err == nil && !j.record.Detached && j.record.State == wire.Job_QUEUED {
 			err = c.roster.CanWork(name)
 		}
-		if err != nil {
+		// A rank that has started may well be done with its node.
+		if err != nil && j.record.State == wire.Job_QUEUED {
 			return err
 		}
-		j.hosts = append(j.hosts, host.Id)
+		j.hosts = append(j.hosts, host.GetId())
 	}
 	// One rank alone is an ordinary task, so that it can go to its data.
 	if size := max(int(spec.Ranks), len(spec.Hosts)); size > 1 && j.record.State == wire.Job_QUEUED {
@@ -189,6 +190,8 @@ func (j *job) outputs() []*wire.Publish {
 	return outputs
 }
 
+func (j *job) isOver() bool { return j.over }
+
 // abort ends a job early: as failed because of cause or, with none, as cancelled.
 func (c *Coordinator) abort(j *job, cause error) {
 	if cause == nil {
@@ -240,6 +243,8 @@ func (c *Coordinator) drop(j *job) {
 	if l := j.line; l != nil {
 		if l.members--; l.members == 0 {
 			delete(c.lines, l.kind)
+		} else if len(l.parked) > 2*l.members {
+			l.parked = slices.DeleteFunc(l.parked, (*job).isOver)
 		}
 	}
 	for n := range j.informed {

@@ -13,6 +13,7 @@ import (
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/launch/sched"
+	"gridfield/meta/roster"
 	"gridfield/meta/state"
 )
 
@@ -112,10 +113,13 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	switch {
 	case j.hosts != nil:
 		wish.Near, wish.Only = []uint32{j.hosts[wish.Index]}, true
-		if j.record.Detached {
+		name := j.plan.Spec.Hosts[wish.Index]
+		if !c.roster.Has(j.hosts[wish.Index]) {
+			return wish, roster.NoNode(name)
+		} else if j.record.Detached {
 			return wish, nil
 		}
-		_, err := c.roster.Named(j.plan.Spec.Hosts[wish.Index])
+		_, err := c.roster.Named(name)
 		return wish, err
 	case t.inputs != nil:
 		var err error

@@ -42,10 +42,13 @@ func (c *change) retire(lease *wire.Lease) {
 	}
 	c.keep(job, wanted)
 	c.saveJob(job)
-	if job.Id+KeptJobs <= c.next.LastJob {
-		c.forget(job)
+	if c.isOld(job) {
+		// Its turn to be forgotten came while it was live. It now goes when its logs do.
+		c.putRaw(expiryKey(keptLogs, job), nil)
 	}
 }
+
+func (c *change) isOld(job *wire.Job) bool { return job.Id+KeptJobs <= c.next.LastJob }
 
 // maxKept is above all that a job itself stages: its outputs, its logs and what was shipped.
 const maxKept = 128
@@ -159,6 +162,8 @@ func (c *change) expireKept(op *wire.Expire) {
 			// It has been forgotten, or retried.
 		case due.what == keptForRetry:
 			c.abandon(job)
+		case c.isOld(job):
+			c.forget(job)
 		default:
 			// A retry would add to the logs.
 			c.abandon(job)
