@@ -846,7 +846,11 @@ type JobSpec struct {
 	// stderr goes wherever stdout does.
 	JoinStreams bool `protobuf:"varint,36,opt,name=join_streams,json=joinStreams,proto3" json:"join_streams,omitempty"`
 	// An input that is neither an argument nor stdin. In an array, rank r gets fragment r-1; a lone task gets it whole.
-	Beside        []byte `protobuf:"bytes,37,opt,name=beside,proto3" json:"beside,omitempty"`
+	Beside []byte `protobuf:"bytes,37,opt,name=beside,proto3" json:"beside,omitempty"`
+	// The input's tasks start together, as the ranks of one MPI job.
+	Mpi bool `protobuf:"varint,39,opt,name=mpi,proto3" json:"mpi,omitempty"`
+	// Only nodes of this site run its tasks.
+	Site          string `protobuf:"bytes,40,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1145,6 +1149,20 @@ func (x *JobSpec) GetBeside() []byte {
 		return x.Beside
 	}
 	return nil
+}
+
+func (x *JobSpec) GetMpi() bool {
+	if x != nil {
+		return x.Mpi
+	}
+	return false
+}
+
+func (x *JobSpec) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
 }
 
 // Source is what one path in a job matched: a run of its lease's pins.
@@ -2366,7 +2384,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xae\t\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xd4\t\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -2416,7 +2434,9 @@ const file_jobs_proto_rawDesc = "" +
 	"\vstderr_file\x18# \x01(\fR\n" +
 	"stderrFile\x12!\n" +
 	"\fjoin_streams\x18$ \x01(\bR\vjoinStreams\x12\x16\n" +
-	"\x06beside\x18% \x01(\fR\x06besideB\r\n" +
+	"\x06beside\x18% \x01(\fR\x06beside\x12\x10\n" +
+	"\x03mpi\x18' \x01(\bR\x03mpi\x12\x12\n" +
+	"\x04site\x18( \x01(\tR\x04siteB\r\n" +
 	"\v_out_header\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +

@@ -12,6 +12,8 @@ Which tasks run (by default, one per fragment of the only gf: argument, or else 
   -I LIST            only these fragments, such as 0,3,5-8
   -N, -n COUNT       this many ranks, started together
   --ppn COUNT        deal the ranks over the nodes this many at a time
+  --mpi              start the input's tasks together, as one MPI job
+  --site SITE        use only the nodes of this site
   -H FILE            one rank on the node named on each line of FILE
   --array LIST       independent tasks with these ranks; one range may have a step, as in 1-9:2
   --dry-run          show where the tasks would run, and stop
