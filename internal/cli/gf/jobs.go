@@ -17,6 +17,7 @@ func jobCommands() []*urfave.Command {
 			Name: "submit", Usage: "queue a job, and print its ID", ArgsUsage: "PROGRAM [ARG...]",
 			CustomHelpTemplate: submitUsage, SkipFlagParsing: true, Action: submit,
 		},
+		rshCommand(),
 		{
 			Name: "jobs", Usage: "list the jobs that are not over, and the last 20",
 			Flags: flags(switchFlag("all", "list every job that is remembered", "a"), jsonFlag()), Action: action(0, 0, jobs),

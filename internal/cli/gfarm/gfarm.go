@@ -31,6 +31,8 @@ type command struct {
 	tidy bool
 	// failure is the exit code of an error, if that is not 1.
 	failure int
+	// main, if set, is the whole of a command that does not follow Gfarm's manners.
+	main func(args []string) int
 }
 
 func commands() []command {
@@ -69,6 +71,7 @@ func commands() []command {
 		{name: "gfsched", flags: "I:LN:Uf:ln:w", usage: "[-lw] [-n COUNT | -N COUNT] [-f FILE], or [-I INDEX] FILE", most: 1, run: sched},
 		{name: "gfcksum", flags: "ch:rt", usage: "[-crt] [-h HOST] PATH...", least: 1, most: anyNumber, run: cksum, bare: true},
 		{name: "gfxattr", flags: "f:glrs", usage: "-s|-g [-f FILE] PATH NAME, -r PATH NAME, or -l PATH", least: 1, most: 2, run: xattr, bare: true},
+		{name: "gfrcmd", main: rcmd},
 		{name: "gfwhoami", run: whoami},
 		{name: "gfimport_text", flags: "H:N:o:", usage: "[-N COUNT | -H HOSTFILE] -o DST [SRC]", most: 1, run: importText},
 		{name: "gfimport_fixed", flags: "H:N:l:o:", usage: "[-l BYTES] [-N COUNT | -H HOSTFILE] -o DST [SRC]", most: 1, run: importFixed},
@@ -97,6 +100,8 @@ func Main(name string, args []string) int {
 	if i < 0 {
 		cli.Complain(names.Quote(name), errors.New("not one of Gfarm's commands"))
 		return 1
+	} else if all[i].main != nil {
+		return all[i].main(args)
 	}
 	c := &call{command: all[i], out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 	c.Errands = cli.Errands{Ctx: context.Background(), Report: c.report, Output: func() error {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 
 	"gridfield/client"
@@ -62,28 +61,11 @@ func run(ctx context.Context, options *jobflags.Options) (int, error) {
 	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)
-	job.Stdin = input(r.status)
+	job.Stdin = cli.Input(r.status)
 	info, err := c.Run(ctx, job)
 	r.close(info, err)
 	if err != nil {
 		return 0, err
 	}
 	return *info.ExitCode, nil
-}
-
-// input returns stdin, or nil if it is not worth reading.
-func input(status *cli.StatusLine) io.Reader {
-	stdin, err := os.Stdin.Stat()
-	switch {
-	case err != nil || stdin.IsDir():
-		return nil
-	case cli.InForeground(os.Stdin):
-		return cli.Keyboard{Status: status}
-	case cli.IsTerminal(os.Stdin):
-		return nil
-	}
-	if null, err := os.Stat(os.DevNull); err == nil && os.SameFile(stdin, null) {
-		return nil
-	}
-	return os.Stdin
 }
