@@ -28,6 +28,9 @@ func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lea
 		return nil, err
 	}
 	w, err := c.newWriter(ctx, &wire.PlaceRequest{Lease: l.id, Copies: 1})
+	if err == nil {
+		w.keepToOneSite(job.Site)
+	}
 	if err == nil && program != "" {
 		spec.Program, err = w.stage(ctx, func(out io.Writer) error { return copyFile(out, program) })
 	}
@@ -57,6 +60,10 @@ func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte
 	fragment, err := w.store(ctx, 0, func() (io.Reader, error) { return open(), nil })
 	if err != nil {
 		return nil, err
+	}
+	if w.placement.Rule.Sites != nil {
+		fragment.Rule = &wire.Rule{Copies: uint32(len(fragment.Nodes))}
+		return w.commit(ctx, []*wire.Fragment{fragment}, nil)
 	}
 	// One copy is enough to run, and a second lets the job outlive a node. Sent from here, it costs the nodes no handshake.
 	spare := replica.Place(w.placement.Targets, 0, &wire.Rule{Copies: 1}, func(node *wire.Peer) bool { return node.Id != fragment.Nodes[0] && w.failed[node.Name] == nil }, nil)

@@ -20,6 +20,10 @@ type Server struct {
 	Credentials *session.Credentials
 	// Peers passes writes along their chains.
 	Peers *transfer.Client
+	// Scratch is a directory on the store's disk, for the fragments that it relays.
+	Scratch string
+
+	relayed relayed
 }
 
 // Serve is the session.Handler for fragment connections.
@@ -29,6 +33,8 @@ func (s *Server) Serve(conn *session.Conn) {
 		err := s.authorize(conn.Peer, request)
 		if err == nil && request.Write {
 			checksum, err = s.write(conn, request)
+		} else if err == nil && request.Holders != nil {
+			err = s.relay(conn, request)
 		} else if err == nil {
 			err = s.read(conn, request)
 		}
@@ -50,6 +56,9 @@ func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest)
 		if id := fragment.GetId(); !wire.UnderLease(id, grant.Lease) && (request.Write || !listed[string(id)]) {
 			return wire.Faultf(wire.Fault_DENIED, "the grant does not cover fragment %x", id)
 		}
+	}
+	if request.Holders != nil && (peer.Role != session.Node || request.Batch != nil) {
+		return wire.Faultf(wire.Fault_DENIED, "fragments are relayed one at a time, and only to nodes")
 	}
 	if len(request.Chain) >= wire.MaxCopies {
 		return wire.Faultf(wire.Fault_LIMIT, "a write can have at most %d copies", wire.MaxCopies)

@@ -64,7 +64,7 @@ func newRig(t *testing.T) *rig {
 		creds := issue(t, ca, session.Node, "n"+strconv.Itoa(int(id)))
 		s, err := store.Open(t.TempDir())
 		must(t, err)
-		server := &Server{Store: s, Credentials: creds, Peers: transfer.NewClient(creds)}
+		server := &Server{Store: s, Credentials: creds, Peers: transfer.NewClient(creds), Scratch: t.TempDir()}
 		t.Cleanup(server.Peers.Close)
 		r.peers = append(r.peers, &wire.Peer{Id: id, Name: creds.Self.Name, Address: listen(t, creds, session.Fragments, server.Serve)})
 		r.stores, r.fragment.Nodes = append(r.stores, s), append(r.fragment.Nodes, id)

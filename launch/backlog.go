@@ -26,7 +26,7 @@ type line struct {
 func kindOf(record *wire.Job) string {
 	terms, needs := record.Terms, record.Needs
 	kind := fmt.Sprintln(record.User, terms.GetQueue(), terms.GetPriority(), terms.GetDeadlineNanos() != 0,
-		needs.GetCpus(), needs.GetMemory(), needs.GetTimeLimitNanos(), needs.GetHost())
+		needs.GetCpus(), needs.GetMemory(), needs.GetTimeLimitNanos(), needs.GetHost(), needs.GetSite())
 	for _, r := range terms.GetResources() {
 		kind += fmt.Sprintln(r.Name, r.Count)
 	}

@@ -88,12 +88,16 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	if spec.Program != nil {
 		launch.Program = stage("program", spec.Program, 0, 1)
 	}
+	var relays []*wire.Peer
+	if fragments != nil {
+		relays = c.relays(j)
+	}
 	for run := range slices.Chunk(fragments, wire.PageSize) {
 		page, err := c.roster.Page(session.AnyNode, run)
 		if err != nil {
 			return nil, err
 		}
-		launch.Pages = append(launch.Pages, page)
+		page.Relays, launch.Pages = relays, append(launch.Pages, page)
 	}
 	if launch.Logged = j.record.Detached; launch.Logged {
 		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.

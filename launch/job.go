@@ -87,7 +87,7 @@ func newJob(record *wire.Job) *job {
 		queue: &sched.Job{
 			ID: record.Id, User: record.User, Queue: terms.GetQueue(), Priority: int(terms.GetPriority()), Interactive: !record.Detached,
 			CPUs: max(1, int(needs.GetCpus())), Memory: needs.GetMemory(), Resources: terms.GetResources(),
-			Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()),
+			Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()), Site: needs.GetSite(),
 		},
 	}
 	if deadline := terms.GetDeadlineNanos(); deadline != 0 {

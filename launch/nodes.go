@@ -44,7 +44,7 @@ func (c *Coordinator) offer(n *node) {
 }
 
 func offerOf(n *wire.Node, state sched.State) sched.Node {
-	return sched.Node{ID: n.Id, Name: n.Name, Slots: int(n.Slots), Memory: n.Memory, State: state}
+	return sched.Node{ID: n.Id, Name: n.Name, Site: n.Site, Slots: int(n.Slots), Memory: n.Memory, State: state}
 }
 
 func (c *Coordinator) hear(event roster.Event) {

@@ -123,7 +123,7 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 		return wish, err
 	case t.inputs != nil:
 		var err error
-		if wish.Near, err = c.nearInputs(tx, t); err != nil {
+		if wish.Near, err = c.nearInputs(tx, j, t); err != nil {
 			return wish, err
 		}
 	case j.layout.Tasks() == 1:
@@ -135,7 +135,7 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	}
 	if wish.Near = slices.DeleteFunc(wish.Near, func(id uint32) bool { return id == t.avoid }); len(wish.Near) == 0 {
 		for _, n := range c.roster.Nodes() {
-			if n.Node.Id != t.avoid && n.Ready {
+			if n.Node.Id != t.avoid && n.Ready && j.mayUse(n.Node) {
 				wish.Near = append(wish.Near, n.Node.Id)
 			}
 		}
@@ -144,7 +144,7 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 }
 
 // nearInputs returns the nodes that hold all of a task's fragments or, failing that, its first.
-func (c *Coordinator) nearInputs(tx *state.Tx, t *task) (near []uint32, err error) {
+func (c *Coordinator) nearInputs(tx *state.Tx, j *job, t *task) (near []uint32, err error) {
 	for i, input := range t.inputs {
 		fragment := input.fragment(tx)
 		holders := c.roster.Holders(fragment)
@@ -153,7 +153,7 @@ func (c *Coordinator) nearInputs(tx *state.Tx, t *task) (near []uint32, err erro
 		case holders == nil && !fragment.Absent():
 			return nil, t.blame(i, transfer.NoReplica(fragment))
 		case near == nil:
-			near = holders
+			near = c.withinSite(j, holders)
 		case len(shared) > 0:
 			near = shared
 		}
@@ -167,7 +167,7 @@ func (c *Coordinator) nearWholes(tx *state.Tx, j *job) []uint32 {
 	var most int64
 	for _, whole := range j.layout.Wholes {
 		for _, fragment := range tx.Fragments(whole.Entry.Inode.Content, whole.First, whole.Count) {
-			for _, id := range c.roster.Holders(fragment) {
+			for _, id := range c.withinSite(j, c.roster.Holders(fragment)) {
 				held[id] += fragment.Size
 				most = max(most, held[id])
 			}

@@ -98,7 +98,7 @@ func (c *Coordinator) canTake(j *job) error {
 
 // prepare returns a job that has no ID yet. It has no layout if its inputs are yet to be made.
 func (c *Coordinator) prepare(r *Request) (*job, error) {
-	if err := layout.Check(r.Spec); err != nil {
+	if err := cmp.Or(layout.Check(r.Spec), c.checkSite(r.Spec)); err != nil {
 		return nil, err
 	}
 	spec := r.Spec

@@ -62,7 +62,7 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(d.config.Memory, limit.HostMemory()),
 	}
 	peers := transfer.NewClient(d.creds)
-	peers.Self, peers.ReadLocal = d.creds.Self.Name, n.store.ReadRange
+	peers.Self, peers.Site, peers.ReadLocal = d.creds.Self.Name, d.config.Site, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
 	n.agent, err = agent.New(agent.Config{
 		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view, NoCgroups: d.config.NoCgroups,
@@ -73,7 +73,7 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	}
 	d.server.OnHandshake = n.news.Ring
 	go d.server.Serve(map[session.Protocol]session.Handler{
-		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers}).Serve),
+		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers, Scratch: string(d.dir)}).Serve),
 		session.Stdio:     n.revoked.Guard(n.agent.ServeStdio),
 		session.Tree:      n.serveChild,
 		session.Notice:    session.OnNotice(n.group.hear),

@@ -20,8 +20,8 @@ func Outline(fragments []*wire.Fragment) []*wire.Fragment {
 func (c *Client) ReadBatch(ctx context.Context, page *wire.Page, fragments []*wire.Fragment, deliver func(i int, data []byte)) (left []int) {
 	byNode := map[*wire.Peer][]int{}
 	for i, fragment := range fragments {
-		if holders := c.holders(page, fragment); holders != nil && fragment.Size > 0 {
-			byNode[holders[0]] = append(byNode[holders[0]], i)
+		if routes := c.routes(page, fragment); routes != nil && fragment.Size > 0 {
+			byNode[routes[0].Peer] = append(byNode[routes[0].Peer], i)
 		} else {
 			left = append(left, i)
 		}

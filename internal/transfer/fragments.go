@@ -26,6 +26,8 @@ type Client struct {
 	// Self and ReadLocal, on a node, serve its own replicas without a connection.
 	Self      string
 	ReadLocal func(fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error
+	// Site, if it is known, is the one whose nodes are read from first.
+	Site string
 
 	mu     sync.Mutex
 	failed map[string]time.Time
@@ -70,12 +72,12 @@ func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire
 		return sinkErr
 	}
 	kind, causes := wire.Fault_UNAVAILABLE, []string(nil)
-	for _, node := range c.holders(page, fragment) {
+	for _, node := range c.routes(page, fragment) {
 		var err error
-		if node.Name == c.Self {
+		if node.Name == c.Self && node.holders == nil {
 			err = wire.Blame(c.Self, c.ReadLocal(fragment, offset, end, counted)).Err()
 		} else {
-			err = Download(ctx, c.pool, node, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset, End: end}, counted)
+			err = Download(ctx, c.pool, node.Peer, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset, End: end, Holders: node.holders}, counted)
 		}
 		switch {
 		case sinkErr != nil:
@@ -102,24 +104,6 @@ func NoReplica(fragment *wire.Fragment) *wire.Fault {
 		return wire.Faultf(wire.Fault_CORRUPT, "no good replica: every copy is damaged or lost")
 	}
 	return wire.Faultf(wire.Fault_UNAVAILABLE, "no good replica is on a node that is up; see: gf nodes")
-}
-
-// holders returns the nodes to try: this one, then the others, then those that lately failed.
-func (c *Client) holders(page *wire.Page, fragment *wire.Fragment) []*wire.Peer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var good, suspect []*wire.Peer
-	for _, node := range Holders(page, fragment) {
-		switch {
-		case node.Name == c.Self:
-			good = slices.Insert(good, 0, node)
-		case time.Since(c.failed[node.Name]) < suspicion:
-			suspect = append(suspect, node)
-		default:
-			good = append(good, node)
-		}
-	}
-	return append(good, suspect...)
 }
 
 // Holders returns the peers of a page that have a good replica of the fragment.

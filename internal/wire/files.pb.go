@@ -1052,10 +1052,12 @@ func (x *Entry) GetFault() *Fault {
 
 // Page is a run of fragments with all that is needed to read them.
 type Page struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Fragments     []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
-	Peers         []*Peer                `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty"`
-	Grant         *SignedGrant           `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Fragments []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
+	Peers     []*Peer                `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty"`
+	Grant     *SignedGrant           `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Set if many nodes will read the fragments. In each site, one of these fetches a fragment for the others.
+	Relays        []*Peer `protobuf:"bytes,4,rep,name=relays,proto3" json:"relays,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1107,6 +1109,13 @@ func (x *Page) GetPeers() []*Peer {
 func (x *Page) GetGrant() *SignedGrant {
 	if x != nil {
 		return x.Grant
+	}
+	return nil
+}
+
+func (x *Page) GetRelays() []*Peer {
+	if x != nil {
+		return x.Relays
 	}
 	return nil
 }
@@ -1334,7 +1343,9 @@ type FragmentRequest struct {
 	// The nodes that a write is passed on to.
 	Chain []*Peer `protobuf:"bytes,5,rep,name=chain,proto3" json:"chain,omitempty"`
 	// In place of fragment: small ones, whose blocks follow each other, and which are synced together.
-	Batch         []*Fragment `protobuf:"bytes,7,rep,name=batch,proto3" json:"batch,omitempty"`
+	Batch []*Fragment `protobuf:"bytes,7,rep,name=batch,proto3" json:"batch,omitempty"`
+	// Asks a relay for a fragment that these nodes hold.
+	Holders       []*Peer `protobuf:"bytes,8,rep,name=holders,proto3" json:"holders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1414,6 +1425,13 @@ func (x *FragmentRequest) GetChain() []*Peer {
 func (x *FragmentRequest) GetBatch() []*Fragment {
 	if x != nil {
 		return x.Batch
+	}
+	return nil
+}
+
+func (x *FragmentRequest) GetHolders() []*Peer {
+	if x != nil {
+		return x.Holders
 	}
 	return nil
 }
@@ -2104,11 +2122,12 @@ const file_files_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
 	"\x05inode\x18\x02 \x01(\v2\x13.gridfield.v1.InodeR\x05inode\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12)\n" +
-	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\"\x97\x01\n" +
+	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\"\xc3\x01\n" +
 	"\x04Page\x124\n" +
 	"\tfragments\x18\x01 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\x12(\n" +
 	"\x05peers\x18\x02 \x03(\v2\x12.gridfield.v1.PeerR\x05peers\x12/\n" +
-	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\xcb\x01\n" +
+	"\x05grant\x18\x03 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x12*\n" +
+	"\x06relays\x18\x04 \x03(\v2\x12.gridfield.v1.PeerR\x06relays\"\xcb\x01\n" +
 	"\tPlacement\x12,\n" +
 	"\atargets\x18\x01 \x03(\v2\x12.gridfield.v1.PeerR\atargets\x12&\n" +
 	"\x04rule\x18\x02 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12#\n" +
@@ -2123,7 +2142,7 @@ const file_files_proto_rawDesc = "" +
 	"\x03job\x18\x05 \x01(\x04R\x03job\"A\n" +
 	"\vSignedGrant\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x8e\x02\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xbc\x02\n" +
 	"\x0fFragmentRequest\x12/\n" +
 	"\x05grant\x18\x01 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x122\n" +
 	"\bfragment\x18\x02 \x01(\v2\x16.gridfield.v1.FragmentR\bfragment\x12\x14\n" +
@@ -2131,7 +2150,8 @@ const file_files_proto_rawDesc = "" +
 	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x10\n" +
 	"\x03end\x18\x06 \x01(\x03R\x03end\x12(\n" +
 	"\x05chain\x18\x05 \x03(\v2\x12.gridfield.v1.PeerR\x05chain\x12,\n" +
-	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\"N\n" +
+	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\x12,\n" +
+	"\aholders\x18\b \x03(\v2\x12.gridfield.v1.PeerR\aholders\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xdd\x02\n" +
@@ -2245,19 +2265,21 @@ var file_files_proto_depIdxs = []int32{
 	5,  // 11: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
 	2,  // 12: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
 	16, // 13: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	2,  // 14: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	3,  // 15: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
-	16, // 16: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	16, // 17: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	5,  // 18: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	2,  // 19: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	5,  // 20: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
-	1,  // 21: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	2,  // 14: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
+	2,  // 15: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	3,  // 16: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
+	16, // 17: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	16, // 18: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	5,  // 19: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	2,  // 20: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	5,  // 21: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	2,  // 22: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
+	1,  // 23: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }

@@ -1649,6 +1649,7 @@ type Needs struct {
 	Ordered bool `protobuf:"varint,7,opt,name=ordered,proto3" json:"ordered,omitempty"`
 	// The first node that it names, if it names any.
 	Host          string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
+	Site          string `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1735,6 +1736,13 @@ func (x *Needs) GetOrdered() bool {
 func (x *Needs) GetHost() string {
 	if x != nil {
 		return x.Host
+	}
+	return ""
+}
+
+func (x *Needs) GetSite() string {
+	if x != nil {
+		return x.Site
 	}
 	return ""
 }
@@ -2500,7 +2508,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"\xf1\x01\n" +
+	"\tCANCELLED\x10\x04\"\x85\x02\n" +
 	"\x05Needs\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12(\n" +
@@ -2510,7 +2518,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"array_step\x18\x06 \x01(\rR\tarrayStep\x12\x18\n" +
 	"\aordered\x18\a \x01(\bR\aordered\x12\x12\n" +
-	"\x04host\x18\b \x01(\tR\x04host\"\xa8\x01\n" +
+	"\x04host\x18\b \x01(\tR\x04host\x12\x12\n" +
+	"\x04site\x18\t \x01(\tR\x04site\"\xa8\x01\n" +
 	"\x03Use\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1f\n" +
 	"\vslot_millis\x18\x02 \x01(\x03R\n" +

@@ -80,6 +80,7 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 	if file.Executable {
 		mode, key = executable, []byte{1}
 	}
+	key = fmt.Appendf(key, "%q", f.launch.User)
 	for _, p := range pieces {
 		key = fmt.Append(key, p.Id, p.from)
 	}

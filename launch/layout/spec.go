@@ -98,6 +98,7 @@ func Needs(spec *wire.JobSpec) *wire.Needs {
 	if spec.Hosts != nil {
 		needs.Host = spec.Hosts[0]
 	}
+	needs.Site = spec.Site
 	return needs
 }
 

@@ -61,7 +61,7 @@ func (s *Scheduler) fits(j *Job, size func(*node) room, which string) error {
 			return err
 		}
 	}
-	return s.fitsNodes(j, size, which)
+	return s.fitsNodes(j, size, which+j.where())
 }
 
 func overLimit(format string, args ...any) error {
@@ -99,30 +99,31 @@ func (q Queue) fits(j *Job) error {
 }
 
 func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error {
-	total, most := s.slots(size)
+	x, where := s.indexOf(j.Site), j.where()
+	total, most := x.sum(size)
 	need, memory := j.need(), int64(0)
-	for _, n := range s.index.nodes {
+	for _, n := range x.nodes {
 		if size(n).slots >= need.slots {
 			memory = max(memory, size(n).memory)
 		}
 	}
 	dealt := func(task room) bool {
-		return s.deal(j, s.index.nodes, func(n *node) int { return size(n).holds(task) }) != nil
+		return s.deal(j, x.nodes, func(n *node) int { return size(n).holds(task) }) != nil
 	}
 	switch {
 	case total == 0:
-		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node is up and takes tasks; see: gf nodes")
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node%s is up and takes tasks; see: gf nodes", where)
 	case need.slots > most:
-		return overLimit("a task needs %d slots, and the largest node has %d", need.slots, most)
+		return overLimit("a task needs %d slots, and the largest node%s has %d", need.slots, where, most)
 	case need.memory > memory:
-		return overLimit("a task needs %s of memory, and no node with enough slots has more than %s", formatMemory(need.memory), formatMemory(memory))
+		return overLimit("a task needs %s of memory, and no node%s with enough slots has more than %s", formatMemory(need.memory), where, formatMemory(memory))
 	case j.gang == nil || dealt(need):
 		return nil
 	case dealt(room{slots: need.slots}):
 		return overLimit("%d ranks can never start together as asked: %s have too little memory for %s each; see: gf nodes",
 			j.gang.Size, which, formatMemory(need.memory))
 	case j.gang.PerNode*need.slots > most:
-		return overLimit("--ppn %d needs %d slots on a node, and the largest has %d", j.gang.PerNode, j.gang.PerNode*need.slots, most)
+		return overLimit("--ppn %d needs %d slots on a node, and the largest%s has %d", j.gang.PerNode, j.gang.PerNode*need.slots, where, most)
 	default:
 		return overLimit("%d ranks can never start together as asked: they need %d slots, and %s have %d, at most %d each; see: gf nodes",
 			j.gang.Size, j.gang.Size*need.slots, which, total, most)

@@ -103,12 +103,13 @@ func (s *Scheduler) gather(j *Job, suits func(*node) bool, holds func(*node) int
 		}
 		return len(nodes) >= shortlistNodes && ranks >= shortlistSurplus*j.ranks()
 	}
-	for n := range s.index.withRoom(room{slots: 1}, freeView) {
+	x := s.indexOf(j.Site)
+	for n := range x.withRoom(room{slots: 1}, freeView) {
 		if enough(n) {
 			return nodes
 		}
 	}
-	for _, n := range s.index.nodes {
+	for _, n := range x.nodes {
 		if n.rooms[freeView].slots == 0 && enough(n) {
 			break
 		}

@@ -52,11 +52,11 @@ func (s *Scheduler) dealNow(j *Job, v view) []*node {
 	if j.hosts() != nil {
 		return s.deal(j, nil, holds)
 	}
-	few := s.index.emptiestFew(j, v, j.ranks())
+	few := s.indexOf(j.Site).emptiestFew(j, v, j.ranks())
 	if dealt := s.deal(j, few, holds); dealt != nil || len(few) < j.ranks() {
 		return dealt
 	}
-	return s.deal(j, s.index.emptiestFew(j, v, len(s.nodes)), holds)
+	return s.deal(j, s.indexOf(j.Site).emptiestFew(j, v, len(s.nodes)), holds)
 }
 
 // deal returns the node of each rank, or nil if they do not all fit. A job with no gang has one rank.
@@ -65,7 +65,7 @@ func (s *Scheduler) deal(j *Job, nodes []*node, holds func(*node) int) []*node {
 	var dealt []*node
 	taken := map[*node]int{}
 	give := func(n *node, ranks int) bool {
-		if n == nil || taken[n]+ranks > holds(n) {
+		if n == nil || !j.mayUse(n) || taken[n]+ranks > holds(n) {
 			return false
 		}
 		taken[n] += ranks

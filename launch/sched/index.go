@@ -13,6 +13,7 @@ import (
 type index struct {
 	nodes  []*node
 	sorted bool
+	ofSite bool
 	// most has the root at 1 and the leaves in its second half.
 	most [][views]room
 	// slots is the sum over all nodes, and open counts those that have any.
@@ -33,18 +34,29 @@ func (x *index) sort() {
 	}
 	x.most, x.sorted = make([][views]room, 2*leaves), true
 	for i, n := range x.nodes {
-		n.leaf = leaves + i
-		x.set(n.leaf, n.rooms)
+		*x.leaf(n) = leaves + i
+		x.set(leaves+i, n.rooms)
 	}
 }
 
-func (x *index) update(n *node, rooms [views]room) {
-	for v, r := range rooms {
-		x.slots[v] += r.slots - n.rooms[v].slots
-		x.open[v] += min(1, r.slots) - min(1, n.rooms[v].slots)
+func (x *index) leaf(n *node) *int {
+	if x.ofSite {
+		return &n.siteLeaf
 	}
-	if n.rooms = rooms; x.sorted {
-		x.set(n.leaf, rooms)
+	return &n.leaf
+}
+
+// update must come before the node is given those rooms.
+func (x *index) update(n *node, rooms [views]room) {
+	if x.count(&n.rooms, &rooms); x.sorted {
+		x.set(*x.leaf(n), rooms)
+	}
+}
+
+func (x *index) count(before, after *[views]room) {
+	for v, r := range after {
+		x.slots[v] += r.slots - before[v].slots
+		x.open[v] += min(1, r.slots) - min(1, before[v].slots)
 	}
 }
 
@@ -96,10 +108,10 @@ func (x *index) emptiestFew(j *Job, v view, count int) []*node {
 		// Each is hidden from the search for the next.
 		for n := x.emptiest(j, v); n != nil && len(found) < count; n = x.emptiest(j, v) {
 			found = append(found, n)
-			x.set(n.leaf, [views]room{})
+			x.set(*x.leaf(n), [views]room{})
 		}
 		for _, n := range found {
-			x.set(n.leaf, n.rooms)
+			x.set(*x.leaf(n), n.rooms)
 		}
 	}
 	return byRoom(found, j, v)

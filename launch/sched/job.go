@@ -14,6 +14,9 @@ type Job struct {
 	// Nested jobs were started by a task, and may use lent slots.
 	Nested bool
 
+	// Site, if set, is the only one whose nodes it may use.
+	Site string
+
 	User, Queue string
 	// Priority orders one user's jobs, and then an earlier Deadline does.
 	Priority int
@@ -59,6 +62,7 @@ type Job struct {
 type waiter struct {
 	index int
 	taken bool
+	near  []NodeID
 }
 
 // nearby has the tasks for which a node is the very best, and the others that it is near.
@@ -93,7 +97,7 @@ func (j *Job) Enqueue(task Task) {
 	j.Withdraw(task.Index)
 	j.wake()
 	w := j.pending.get(task.Index)
-	w.index = task.Index
+	w.index, w.near = task.Index, task.Near
 	if len(task.Near) == 0 {
 		heap.Push(&j.anywhere, w)
 		return

@@ -20,6 +20,7 @@ const (
 type Node struct {
 	ID    NodeID
 	Name  string
+	Site  string
 	Slots int
 	// Memory of 0 is no limit.
 	Memory int64
@@ -64,6 +65,7 @@ const (
 type node struct {
 	id    NodeID
 	name  string
+	site  string
 	state State
 	// built is its size even while it is Out.
 	built, used, reserved room
@@ -73,6 +75,9 @@ type node struct {
 	rooms         [views]room
 	// leaf is its place in order of name.
 	leaf int
+	// siteIndex is nil until its site has one.
+	siteIndex *index
+	siteLeaf  int
 }
 
 // run is a running task.
@@ -152,7 +157,10 @@ func (s *Scheduler) refresh(n *node) {
 			rooms[v] = room{}
 		}
 	}
-	s.index.update(n, rooms)
+	if s.index.update(n, rooms); n.siteIndex != nil {
+		n.siteIndex.update(n, rooms)
+	}
+	n.rooms = rooms
 }
 
 // spare returns the free room that a reservation for the time at can do without.
@@ -170,7 +178,8 @@ func (n *node) spare(at time.Time) room {
 // SetNode adds or changes a node. One that has left the cluster has no slots.
 func (s *Scheduler) SetNode(given Node) {
 	n := s.node(given.ID)
-	if n.name != given.Name {
+	if n.name != given.Name || n.site != given.Site {
+		s.move(n, given.Site)
 		n.name, s.index.sorted = given.Name, false
 	}
 	before := n.size()
@@ -188,10 +197,10 @@ func (s *Scheduler) SetNode(given Node) {
 }
 
 // Slots returns the slots of all nodes, and of the largest.
-func (s *Scheduler) Slots() (total, most int) { return s.slots((*node).size) }
+func (s *Scheduler) Slots() (total, most int) { return s.index.sum((*node).size) }
 
-func (s *Scheduler) slots(size func(*node) room) (total, most int) {
-	for _, n := range s.index.nodes {
+func (x *index) sum(size func(*node) room) (total, most int) {
+	for _, n := range x.nodes {
 		total, most = total+size(n).slots, max(most, size(n).slots)
 	}
 	return total, most

@@ -17,13 +17,15 @@ type shape struct {
 	task           room
 	ranks, perNode int
 	view           view
+	site           string
 }
 
 func (p *planner) start(j *Job, v view) outcome {
-	if p.index.slots[v]/j.need().slots < j.ranks() || !p.index.most[1][v].covers(j.need()) {
+	x := p.indexOf(j.Site)
+	if x.slots[v]/j.need().slots < j.ranks() || !x.most[1][v].covers(j.need()) {
 		return noRoom
 	}
-	wanted := shape{j.need(), j.ranks(), j.perNode(), v}
+	wanted := shape{j.need(), j.ranks(), j.perNode(), v, j.Site}
 	if p.unmet[wanted] {
 		return noRoom
 	}
@@ -36,7 +38,7 @@ func (p *planner) start(j *Job, v view) outcome {
 	if j.anywhere.peek() == nil && j.movable.peek() == nil {
 		return noRoom
 	}
-	n := p.index.emptiest(j, v)
+	n := x.emptiest(j, v)
 	if n == nil {
 		return p.fail(j, wanted)
 	}
@@ -45,7 +47,7 @@ func (p *planner) start(j *Job, v view) outcome {
 		p.place(j, j.take(w), n)
 		return started
 	}
-	return p.startFar(j, n)
+	return p.startFar(j, v, n)
 }
 
 // fail spares later jobs the same search, unless it failed for a reason of the job's own.
@@ -85,20 +87,21 @@ func (p *planner) startNear(j *Job, v view) bool {
 // It goes through whichever of the two sets is smaller.
 func (s *Scheduler) nearWithRoom(j *Job, v view) []*node {
 	var near []*node
+	x := s.indexOf(j.Site)
 	switch {
 	case j.resting:
 		// The index counts its own slots as free, so it would pile its tasks on one node.
-		return s.index.emptiestFew(j, v, len(s.nodes))
+		return x.emptiestFew(j, v, len(s.nodes))
 	case len(j.near) == 0:
 		return nil
-	case len(j.near) < s.index.open[v]:
+	case len(j.near) < x.open[v]:
 		for id := range j.near {
-			if n := s.nodes[id]; n != nil && n.rooms[v].slots > 0 && j.isNear(n) {
+			if n := s.nodes[id]; n != nil && n.rooms[v].slots > 0 && j.mayUse(n) && j.isNear(n) {
 				near = append(near, n)
 			}
 		}
 	default:
-		for n := range s.index.withRoom(j.need(), v) {
+		for n := range x.withRoom(j.need(), v) {
 			if j.isNear(n) {
 				near = append(near, n)
 			}
@@ -107,7 +110,7 @@ func (s *Scheduler) nearWithRoom(j *Job, v view) []*node {
 	return byRoom(near, j, v)
 }
 
-func (p *planner) startFar(j *Job, n *node) outcome {
+func (p *planner) startFar(j *Job, v view, emptiest *node) outcome {
 	if j.idleSince.IsZero() {
 		j.idleSince = p.now
 	}
@@ -115,6 +118,8 @@ func (p *planner) startFar(j *Job, n *node) outcome {
 		p.planAgain(due)
 		return awaitingData
 	}
-	p.place(j, j.take(j.movable.peek()), n)
+	w := j.movable.peek()
+	n := p.closest(j, v, w.near, emptiest)
+	p.place(j, j.take(w), n)
 	return started
 }

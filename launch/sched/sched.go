@@ -34,6 +34,10 @@ type Scheduler struct {
 
 	nodes table[NodeID, node]
 	index index
+	// sites has an index of each site that has been searched by itself.
+	sites map[string]*index
+	// members counts the nodes of each site.
+	members map[string]int
 	// epoch counts changes to the nodes' sizes.
 	epoch int
 

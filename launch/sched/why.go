@@ -73,7 +73,7 @@ func (s *Scheduler) hasRoom(j *Job, v view) bool {
 	if j.gang != nil {
 		return s.dealNow(j, v) != nil
 	}
-	return slices.ContainsFunc(s.index.emptiestFew(j, v, len(s.nodes)), j.accepts)
+	return slices.ContainsFunc(s.indexOf(j.Site).emptiestFew(j, v, len(s.nodes)), j.accepts)
 }
 
 func (s *Scheduler) lacksOnlyMemory(j *Job, v view) bool {
@@ -102,10 +102,10 @@ func (s *Scheduler) whyNodes(j *Job, now time.Time) string {
 		lack = fmt.Sprintf("it needs %s of memory for each task, and too little is free", formatMemory(j.Memory))
 	case slots > 1:
 		lack = fmt.Sprintf("it needs %d slots at once, and too few that suit it are free", slots)
-	case s.index.slots[freeView] == 0:
+	case s.indexOf(j.Site).slots[freeView] == 0:
 		lack = "no slot is free"
 	}
-	if s.hasReservation(j) {
+	if lack += j.where(); s.hasReservation(j) {
 		return lack + "; room is being set aside for it " + s.reservedUntil(j)
 	}
 	return lack + "; " + s.whoIsAhead(j, now)
@@ -131,7 +131,7 @@ func (s *Scheduler) whoIsAhead(j *Job, now time.Time) string {
 	first, ahead := j, 0
 	for _, l := range s.busy {
 		for _, other := range l.jobs {
-			if p.eligible(other) && before(other, j) {
+			if p.eligible(other) && j.competesWith(other) && before(other, j) {
 				if ahead++; before(other, first) {
 					first = other
 				}

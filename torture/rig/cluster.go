@@ -31,6 +31,9 @@ const (
 type Options struct {
 	Metas, Nodes int
 	DiskSize     int64
+	// FarNodes of the nodes, the last, are in site "far", behind a link of LinkRate such as "1gbit". The rest is in "near".
+	FarNodes int
+	LinkRate string
 	// Settings are KEY=VALUE.
 	Settings []string
 }
@@ -70,6 +73,9 @@ func Start(options Options) (*Cluster, error) {
 			return nil, err
 		}
 	}
+	if err := moveFar(c.Nodes[options.Nodes-options.FarNodes:], options.LinkRate); err != nil {
+		return nil, err
+	}
 	for _, d := range c.Daemons() {
 		if err := errors.Join(d.fixPorts(), d.start()); err != nil {
 			return nil, err
@@ -82,6 +88,9 @@ func Start(options Options) (*Cluster, error) {
 // create has gf up write the daemons' directories.
 func (c *Cluster) create(options Options) error {
 	up := []string{"up", "--dir", c.dir, "--slots", "4", "--nodes", strconv.Itoa(options.Nodes), "--metas", strconv.Itoa(options.Metas)}
+	if options.FarNodes > 0 {
+		up = append(up, "--sites", fmt.Sprintf("near=%d,far=%d", options.Nodes-options.FarNodes, options.FarNodes))
+	}
 	for _, setting := range options.Settings {
 		up = append(up, "--set", setting)
 	}

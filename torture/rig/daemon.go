@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ type Daemon struct {
 	log     string
 	number  int
 	crashes chan<- error
+	// enter starts a command line that runs in its network namespace.
+	enter []string
 
 	mu                    sync.Mutex
 	process               *process
@@ -79,7 +82,8 @@ func (d *Daemon) start() error {
 		return err
 	}
 	defer log.Close()
-	gfd := exec.Command(filepath.Join(scratch, "gfd"), "serve", "--dir", string(d.dir))
+	line := slices.Concat(d.enter, []string{filepath.Join(scratch, "gfd"), "serve", "--dir", string(d.dir)})
+	gfd := exec.Command(line[0], line[1:]...)
 	gfd.Dir, gfd.Stdout, gfd.Stderr = "/", log, log
 	gfd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Gid: d.group()}}
 	if err := gfd.Start(); err != nil {
