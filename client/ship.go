@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -19,9 +18,12 @@ import (
 
 // ship stores the job's local files under a new lease, which the caller closes. It is nil if there are none.
 func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lease, err error) {
-	program := localProgram(job, spec)
+	var program []producer
+	if len(spec.Args) > 0 && spec.Args[0].Kind == wire.Arg_TEXT {
+		program, spec.ProgramArchs = job.localProgram()
+	}
 	files, err := listShipped(job)
-	if err != nil || program == "" && job.Ship == nil {
+	if err != nil || program == nil && job.Ship == nil {
 		return nil, err
 	}
 	if l, err = c.newLease(ctx); err != nil {
@@ -31,8 +33,8 @@ func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lea
 	if err == nil {
 		w.keepToOneSite(job.Site)
 	}
-	if err == nil && program != "" {
-		spec.Program, err = w.stage(ctx, func(out io.Writer) error { return copyFile(out, program) })
+	if err == nil && program != nil {
+		spec.Program, err = w.stage(ctx, program...)
 	}
 	if err == nil && job.Ship != nil {
 		spec.Shipped, err = w.stage(ctx, files.archive)
@@ -44,8 +46,21 @@ func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lea
 	return l, nil
 }
 
-// stage stores what write writes as a content of one fragment, with no name.
-func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte, error) {
+// producer writes the same bytes each time that it is called.
+type producer = func(io.Writer) error
+
+// stage stores a content with no name, and with one fragment for each of the parts.
+func (w *writer) stage(ctx context.Context, parts ...producer) (_ []byte, err error) {
+	fragments := make([]*wire.Fragment, len(parts))
+	for i, part := range parts {
+		if fragments[i], err = w.storeShipped(ctx, part); err != nil {
+			return nil, err
+		}
+	}
+	return w.commit(ctx, fragments, nil)
+}
+
+func (w *writer) storeShipped(ctx context.Context, write producer) (*wire.Fragment, error) {
 	var tries []io.Closer
 	open := func() io.Reader {
 		r := produce(write)
@@ -62,8 +77,9 @@ func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte
 		return nil, err
 	}
 	if w.placement.Rule.Sites != nil {
+		// The chain has made both copies, and repair need not keep them in that site.
 		fragment.Rule = &wire.Rule{Copies: uint32(len(fragment.Nodes))}
-		return w.commit(ctx, []*wire.Fragment{fragment}, nil)
+		return fragment, nil
 	}
 	// One copy is enough to run, and a second lets the job outlive a node. Sent from here, it costs the nodes no handshake.
 	spare := replica.Place(w.placement.Targets, 0, &wire.Rule{Copies: 1}, func(node *wire.Peer) bool { return node.Id != fragment.Nodes[0] && w.failed[node.Name] == nil }, nil)
@@ -72,7 +88,7 @@ func (w *writer) stage(ctx context.Context, write func(io.Writer) error) ([]byte
 			fragment.Nodes, fragment.Rule = append(fragment.Nodes, spare[0].Id), &wire.Rule{Copies: 2}
 		}
 	}
-	return w.commit(ctx, []*wire.Fragment{fragment}, nil)
+	return fragment, nil
 }
 
 func (job *Job) local(name string) string {
@@ -80,18 +96,6 @@ func (job *Job) local(name string) string {
 		return name
 	}
 	return job.Dir + "/" + name
-}
-
-// localProgram returns the executable that a relative program names here, or "".
-func localProgram(job *Job, spec *wire.JobSpec) string {
-	if len(spec.Args) == 0 || job.Script != nil || spec.Args[0].Kind != wire.Arg_TEXT || filepath.IsAbs(job.Args[0]) || !strings.Contains(job.Args[0], "/") {
-		return ""
-	}
-	program := job.local(job.Args[0])
-	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
-		return ""
-	}
-	return program
 }
 
 func copyFile(w io.Writer, name string) error {

@@ -63,7 +63,7 @@ func TestRelayFetchesOncePerGrant(t *testing.T) {
 
 func TestReaderGoesRoundARelayThatDies(t *testing.T) {
 	r := newRelayRig(t)
-	r.peers[1].Address = listen(t, issue(t, r.ca, session.Node, "n1"), session.Fragments, func(conn *session.Conn) {
+	r.peers[1].Address = listen(t, issue(t, r.ca, session.Node, "n1"), func(conn *session.Conn) {
 		defer conn.Close()
 		if session.ReadMessage(conn, &wire.FragmentRequest{}, 1<<16) == nil {
 			_ = transfer.SendBlock(conn, r.data[:blocks.Size], blocks.CRC(r.data[:blocks.Size]))
@@ -101,7 +101,7 @@ func TestReadPrefersTheSite(t *testing.T) {
 	r := newRig(t)
 	must(t, r.write(t, r.lease))
 	r.client.Site, r.peers[2].Site = "b", "b"
-	r.peers[0].Address = listen(t, issue(t, r.ca, session.Node, "n0"), session.Fragments, func(conn *session.Conn) {
+	r.peers[0].Address = listen(t, issue(t, r.ca, session.Node, "n0"), func(conn *session.Conn) {
 		t.Error("a holder in another site was asked first")
 		conn.Close()
 	})

@@ -31,11 +31,13 @@ func (s *Server) Serve(conn *session.Conn) {
 	transfer.Serve(conn, func(request *wire.FragmentRequest) error {
 		var checksum uint32
 		err := s.authorize(conn.Peer, request)
-		if err == nil && request.Write {
+		switch {
+		case err != nil:
+		case request.Write:
 			checksum, err = s.write(conn, request)
-		} else if err == nil && request.Holders != nil {
+		case request.Holders != nil:
 			err = s.relay(conn, request)
-		} else if err == nil {
+		default:
 			err = s.read(conn, request)
 		}
 		return transfer.Finish(conn, checksum, err)

@@ -31,11 +31,11 @@ func issue(t *testing.T, ca *session.Authority, role session.Role, name string) 
 	return creds
 }
 
-func listen(t *testing.T, creds *session.Credentials, protocol session.Protocol, handler session.Handler) string {
+func listen(t *testing.T, creds *session.Credentials, handler session.Handler) string {
 	server, err := creds.Listen(t.Context(), "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { server.Close() })
-	go server.Serve(map[session.Protocol]session.Handler{protocol: handler})
+	go server.Serve(map[session.Protocol]session.Handler{session.Fragments: handler})
 	return server.Addr().String()
 }
 
@@ -66,7 +66,7 @@ func newRig(t *testing.T) *rig {
 		must(t, err)
 		server := &Server{Store: s, Credentials: creds, Peers: transfer.NewClient(creds), Scratch: t.TempDir()}
 		t.Cleanup(server.Peers.Close)
-		r.peers = append(r.peers, &wire.Peer{Id: id, Name: creds.Self.Name, Address: listen(t, creds, session.Fragments, server.Serve)})
+		r.peers = append(r.peers, &wire.Peer{Id: id, Name: creds.Self.Name, Address: listen(t, creds, server.Serve)})
 		r.stores, r.fragment.Nodes = append(r.stores, s), append(r.fragment.Nodes, id)
 	}
 	return r
@@ -107,7 +107,7 @@ func TestChainStoresEveryCopyOnce(t *testing.T) {
 
 func TestChainBlamesTheNodeThatFailed(t *testing.T) {
 	r := newRig(t)
-	r.peers[2].Address = listen(t, issue(t, r.ca, session.Node, "n2"), session.Fragments, func(conn *session.Conn) { conn.Close() })
+	r.peers[2].Address = listen(t, issue(t, r.ca, session.Node, "n2"), func(conn *session.Conn) { conn.Close() })
 	if err := r.write(t, r.lease); transfer.AtFault(err) != "n2" {
 		t.Errorf("got %v", err)
 	}

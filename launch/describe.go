@@ -86,7 +86,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 		launch.Shipped = stage("shipped.tar", spec.Shipped, 0, 1)
 	}
 	if spec.Program != nil {
-		launch.Program = stage("program", spec.Program, 0, 1)
+		launch.Program = stage("program", spec.Program, 0, spec.ProgramFragments())
 	}
 	var relays []*wire.Peer
 	if fragments != nil {

@@ -79,11 +79,7 @@ func (c *Coordinator) starvation(tx *state.Tx, j *job) error {
 			return err
 		}
 	}
-	wholes := slices.Clone(j.layout.Wholes)
-	for _, content := range [][]byte{j.plan.Spec.Shipped, j.plan.Spec.Program} {
-		wholes = append(wholes, layout.Whole{Entry: &wire.Entry{Path: []byte("what was shipped"), Inode: &wire.Inode{Content: content}}, Count: 1})
-	}
-	for _, whole := range wholes {
+	for _, whole := range slices.Concat(j.layout.Wholes, shippedWholes(j.plan.Spec)) {
 		for _, fragment := range tx.Fragments(whole.Entry.Inode.Content, whole.First, whole.Count) {
 			if len(fragment.Nodes) > 0 && c.roster.Holders(fragment) == nil && slices.ContainsFunc(fragment.Nodes, c.roster.Has) {
 				return fmt.Errorf("%s: %w", names.Quote(whole.Entry.Path), transfer.NoReplica(fragment))
@@ -91,6 +87,17 @@ func (c *Coordinator) starvation(tx *state.Tx, j *job) error {
 		}
 	}
 	return nil
+}
+
+func shippedWholes(spec *wire.JobSpec) (wholes []layout.Whole) {
+	add := func(content []byte, fragments uint32) {
+		if content != nil {
+			wholes = append(wholes, layout.Whole{Entry: &wire.Entry{Path: []byte("what was shipped"), Inode: &wire.Inode{Content: content}}, Count: fragments})
+		}
+	}
+	add(spec.Shipped, 1)
+	add(spec.Program, spec.ProgramFragments())
+	return wholes
 }
 
 // placed says why a task is on that node.

@@ -150,11 +150,9 @@ func checkDeadline(spec *wire.JobSpec) error {
 
 // checkWrites refuses now what would fail only after the work was done.
 func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) error {
-	for _, id := range [][]byte{r.Spec.Shipped, r.Spec.Program} {
-		if id == nil {
-			continue
-		}
-		if content, err := tx.Staged(id); err != nil || content.Fragments != 1 || !wire.UnderLease(id, r.Lease) {
+	for _, whole := range shippedWholes(r.Spec) {
+		id := whole.Entry.Inode.Content
+		if content, err := tx.Staged(id); err != nil || content.Fragments != whole.Count || !wire.UnderLease(id, r.Lease) {
 			return wire.Faultf(wire.Fault_INVALID, "a shipped file was not written whole under the job's lease")
 		}
 	}

@@ -47,3 +47,6 @@ func InRanges(ranges []*Range, number uint32) bool {
 	i, _ := slices.BinarySearchFunc(ranges, number, func(r *Range, number uint32) int { return int(r.Last) - int(number) })
 	return i < len(ranges) && ranges[i].First <= number
 }
+
+// ProgramFragments returns how many fragments a shipped program has: one for each build.
+func (s *JobSpec) ProgramFragments() uint32 { return uint32(max(1, len(s.ProgramArchs))) }

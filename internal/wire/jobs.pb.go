@@ -822,6 +822,8 @@ type JobSpec struct {
 	// Contents written under the job's lease: a tar archive, and the program.
 	Shipped []byte `protobuf:"bytes,19,opt,name=shipped,proto3" json:"shipped,omitempty"`
 	Program []byte `protobuf:"bytes,20,opt,name=program,proto3" json:"program,omitempty"`
+	// If set, the program has one fragment for each of these architectures.
+	ProgramArchs []string `protobuf:"bytes,60,rep,name=program_archs,json=programArchs,proto3" json:"program_archs,omitempty"`
 	// How many lines at the start of each output are a header.
 	OutHeader *uint32 `protobuf:"varint,21,opt,name=out_header,json=outHeader,proto3,oneof" json:"out_header,omitempty"`
 	// The bits that new outputs do not get.
@@ -1035,6 +1037,13 @@ func (x *JobSpec) GetShipped() []byte {
 func (x *JobSpec) GetProgram() []byte {
 	if x != nil {
 		return x.Program
+	}
+	return nil
+}
+
+func (x *JobSpec) GetProgramArchs() []string {
+	if x != nil {
+		return x.ProgramArchs
 	}
 	return nil
 }
@@ -2392,7 +2401,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xd4\t\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xf9\t\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -2420,7 +2429,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04cpus\x18\x11 \x01(\rR\x04cpus\x12(\n" +
 	"\x10time_limit_nanos\x18\x12 \x01(\x03R\x0etimeLimitNanos\x12\x18\n" +
 	"\ashipped\x18\x13 \x01(\fR\ashipped\x12\x18\n" +
-	"\aprogram\x18\x14 \x01(\fR\aprogram\x12\"\n" +
+	"\aprogram\x18\x14 \x01(\fR\aprogram\x12#\n" +
+	"\rprogram_archs\x18< \x03(\tR\fprogramArchs\x12\"\n" +
 	"\n" +
 	"out_header\x18\x15 \x01(\rH\x00R\toutHeader\x88\x01\x01\x12\x14\n" +
 	"\x05umask\x18\x18 \x01(\rR\x05umask\x12)\n" +

@@ -8,13 +8,16 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"gridfield/fsnode/store"
 	"gridfield/internal/names"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
+	"gridfield/launch/proc"
 )
 
 // fetcher puts a launch's files in place.
@@ -133,12 +136,29 @@ func (f *fetcher) shipped() (err error) {
 	if launch.Program == nil {
 		return nil
 	}
-	pieces, _ := f.pieces(launch.Program)
 	program := string(launch.Words[0].Text)
+	build, err := ownBuild(launch, program)
+	if err != nil {
+		return err
+	}
+	pieces, _ := f.pieces(build)
 	if s.programDigest = pieces[0].Fragment; launch.Shipped != nil || !sameFile(string(launch.Spec.Dir)+"/"+program, s.programDigest) {
-		s.program, err = f.fetch(launch.Program, path.Join("program", path.Base(program)), executable)
+		s.program, err = f.fetch(build, path.Join("program", path.Base(program)), executable)
 	}
 	return err
+}
+
+// ownBuild returns the shipped program or, if it came in several builds, the one for this node.
+func ownBuild(launch *wire.Launch, program string) (*wire.StagedFile, error) {
+	archs := launch.Spec.ProgramArchs
+	if archs == nil {
+		return launch.Program, nil
+	}
+	i := slices.Index(archs, runtime.GOARCH)
+	if i < 0 {
+		return nil, &proc.StartError{ExitCode: wire.ExitNotFound, Program: program, Cause: "it has no build for " + runtime.GOARCH + ", only for " + strings.Join(archs, ", ")}
+	}
+	return &wire.StagedFile{Name: launch.Program.Name, FirstFragment: launch.Program.FirstFragment + uint32(i), Fragments: 1}, nil
 }
 
 func hasScript(launch *wire.Launch) bool {

@@ -29,7 +29,7 @@ func CheckProgram(job *client.Job) error {
 	program := job.Args[0]
 	var err error
 	switch {
-	case names.HasScheme(program):
+	case names.HasScheme(program) || job.Builds() != nil:
 	case isShell(program) && len(job.Args) > 1 && !strings.HasPrefix(job.Args[1], "-"):
 		program = job.Args[1]
 		err = checkScript(sample(program), true)
