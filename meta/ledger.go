@@ -204,6 +204,10 @@ func explainPlacements(tx *state.Tx, job *wire.Job) (lines []string) {
 		wire.Task_FAR:   "Away from the data, since no node that holds it had a slot within locality.wait",
 		wire.Task_NAMED: "To the node that was named",
 	}
+	if site := job.Needs.GetSite(); site != "" {
+		reasons[wire.Task_ANYWHERE] += " in site " + site
+		reasons[wire.Task_FAR] = "Away from the data, since no node in site " + site + " both held it and had a slot within locality.wait"
+	}
 	for _, placed := range slices.Sorted(maps.Keys(counts)) {
 		lines = append(lines, fmt.Sprintf("%s: %d task(s) (%s).", reasons[placed], counts[placed], strings.Join(examples[placed], ", ")))
 	}
