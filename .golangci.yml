@@ -15,7 +15,7 @@ linters:
           deny:
             - {pkg: gridfield/, desc: the foundation imports nothing above it}
         planners:
-          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/meta/state/**", "**/client/record/**", "!$test"]
+          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/meta/state/**", "**/client/record/**", "!$test"]
           list-mode: lax
           allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record]
           deny:

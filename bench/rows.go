@@ -29,6 +29,7 @@ func rows() []row {
 		{"L3", "on 63 nodes", launch(63, 1, 5)},
 		{"L4", "on 255 nodes", launch(255, 1, 5)},
 		{"L5", "1,008 ranks on 63 nodes", launch(63, 16, 2)},
+		{"L6", "MPI Init and Allreduce, 16 ranks on 4 nodes", allreduce},
 		{"J1", "`grep -c status=500` over 1 GiB in 16 fragments", scan("status=500")},
 		{"J1F", "`grep -c ERROR`, whose rare letters let grep skip at memory speed", scan("ERROR")},
 		{"J2", "1,000 trivial tasks on 16 slots, through `gfrun --array`", queue(viaGfrun, silentChore, gnuParallel, slurm, gridEngine)},
@@ -61,22 +62,16 @@ const slurmLimit = 63
 
 func launch(nodes, perNode int, speedUp float64) func(*bench) (string, error) {
 	return func(b *bench) (string, error) {
-		ranks, ppn := strconv.Itoa(nodes*perNode), strconv.Itoa(perNode)
+		ranks := strconv.Itoa(nodes * perNode)
 		launchers := map[string][]string{}
 		err := b.startGridfield(nodes, "--slots", "16")
 		if installed(true, "/usr/sbin/sshd", "ssh") {
 			err = errors.Join(err, b.startPeer("ssh", nodes))
-			var hosts []string
-			for i := range nodes {
-				hosts = append(hosts, "n"+strconv.Itoa(i+1))
-			}
 			if installed(false, "mpiexec.hydra") {
-				launchers["Hydra"] = []string{
-					"mpiexec.hydra", "-launcher", "ssh", "-localhost", "127.0.0.1", "-hosts", strings.Join(hosts, ","), "-ppn", ppn, "-n", ranks,
-				}
+				launchers["Hydra"] = hydra(nodes, perNode)
 			}
 			if perNode == 1 && installed(false, "pdsh") {
-				launchers["pdsh"] = []string{"pdsh", "-S", "-f", ranks, "-w", strings.Join(hosts, ",")}
+				launchers["pdsh"] = []string{"pdsh", "-S", "-f", ranks, "-w", hostList(nodes)}
 			}
 		}
 		if nodes <= slurmLimit && installed(true, "slurmd", "slurmctld", "munged", "srun") {

@@ -60,7 +60,7 @@ func newPrinting(c *console.Console, job *Job, first *taskNews) *printing {
 	t := &printing{taskNews: first}
 	prefix := job.Label.prefix(first.Task.Rank, first.Source)
 	// Ranks that start together run once, unless retries are asked for.
-	mayRerun := job.Ranks == 0 && job.Hosts == nil || job.Retries > 0
+	mayRerun := job.Ranks == 0 && job.Hosts == nil && !job.MPI || job.Retries > 0
 	for output := range t.cursors {
 		t.cursors[output] = &cursor{task: t, output: output, out: c.Stream(output, prefix), mayRerun: mayRerun}
 	}

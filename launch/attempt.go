@@ -174,7 +174,7 @@ func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
 		c.retry(j, t, outcome.Setback)
 	case outcome.Setback != nil:
 		c.setback(j, t, outcome.Setback)
-	case !j.over && outcome.Failed() && t.record.Failures < j.plan.Spec.Retries:
+	case !j.over && outcome.Failed() && t.record.Failures < j.plan.Spec.Retries && !j.coupled():
 		t.record.Failures++
 		c.rerun(j, t, 0)
 	default:
@@ -232,7 +232,7 @@ func (c *Coordinator) conclude(j *job, t *task, outcome *wire.Outcome) {
 		// The node is told to forget it only after the commit.
 		c.printed(j, t)
 	}
-	if j.failure != nil && j.plan.Spec.FailFast {
+	if j.failure != nil && (j.plan.Spec.FailFast || j.coupled()) {
 		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
 	}
 }
@@ -295,6 +295,10 @@ func (c *Coordinator) setback(j *job, t *task, fault *wire.Fault) {
 }
 
 func (c *Coordinator) retry(j *job, t *task, fault *wire.Fault) {
+	if j.coupled() {
+		c.abort(j, t.failure(fault))
+		return
+	}
 	t.avoid, t.copyInput = t.record.Node, t.copyInput || fault.Kind == wire.Fault_CORRUPT
 	c.rerun(j, t, setbackPause<<min(t.setbacks-1, maxSetbacks))
 }

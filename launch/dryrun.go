@@ -66,6 +66,8 @@ func (c *Coordinator) dryExpand(tx *state.Tx, j *job) error {
 		}
 		if !j.queue.HasGang() {
 			j.queue.Enqueue(wish)
+		} else if t.inputs != nil {
+			j.queue.Prefer(wish)
 		}
 	}
 	return nil

@@ -61,6 +61,8 @@ type job struct {
 	// informed nodes have been sent a launch, and are told when the job is gone.
 	informed map[*node]*tree.Attachment
 
+	world world
+
 	watch *Watch
 	// Waiting for the next flush.
 	staged          []*wire.Op
@@ -117,7 +119,7 @@ func (c *Coordinator) gang(j *job) error {
 		j.hosts = append(j.hosts, host.GetId())
 	}
 	// One rank alone is an ordinary task, so that it can go to its data.
-	if size := max(int(spec.Ranks), len(spec.Hosts)); size > 1 && j.record.State == wire.Job_QUEUED {
+	if size := j.ranks(); size > 1 && j.record.State == wire.Job_QUEUED {
 		j.queue.EnqueueGang(sched.Gang{Size: size, PerNode: int(spec.RanksPerNode), Hosts: j.hosts})
 	}
 	return nil

@@ -66,6 +66,7 @@ func (c *Coordinator) hear(event roster.Event) {
 		n.session = 0
 		c.offer(n)
 	default:
+		c.hearWorlds(n, event.Report.Worlds)
 		c.reports(n, event.Report.Tasks)
 	}
 }
@@ -101,6 +102,7 @@ func (c *Coordinator) reconcile(n *node, first *wire.Report) {
 		// By itself, in case one of them is a job whose retry is about to start.
 		c.roster.Tree.Send(tree.Delivery{Session: n.session, Orders: &wire.Orders{EndedJobs: ended}})
 	}
+	c.hearWorlds(n, first.Worlds)
 	known := map[wire.AttemptKey]bool{}
 	for _, report := range first.Tasks {
 		known[report.Id.Key()] = true

@@ -79,7 +79,7 @@ func (c *Coordinator) starvation(tx *state.Tx, j *job) error {
 			return err
 		}
 	}
-	for _, whole := range slices.Concat(j.layout.Wholes, shippedWholes(j.plan.Spec)) {
+	for _, whole := range slices.Concat(j.layout.Wholes, j.inputsOfGang(), shippedWholes(j.plan.Spec)) {
 		for _, fragment := range tx.Fragments(whole.Entry.Inode.Content, whole.First, whole.Count) {
 			if len(fragment.Nodes) > 0 && c.roster.Holders(fragment) == nil && slices.ContainsFunc(fragment.Nodes, c.roster.Has) {
 				return fmt.Errorf("%s: %w", names.Quote(whole.Entry.Path), transfer.NoReplica(fragment))

@@ -80,6 +80,8 @@ func (c *Coordinator) expand(tx *state.Tx, j *job) {
 		// It may have ended for want of a host, and then its tasks have nowhere to wait.
 	case !j.queue.HasGang():
 		c.enqueue(tx, j, t)
+	case t.inputs != nil:
+		c.prefer(tx, j, t)
 	}
 }
 

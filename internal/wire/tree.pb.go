@@ -288,9 +288,11 @@ func (x *Letter) GetKeys() []*AttachmentKey {
 }
 
 type AttachmentKey struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Sha256        []byte                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Key    []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Sha256 []byte                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// It holds Orders, where others hold a Launch.
+	Orders        bool `protobuf:"varint,3,opt,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,16 +341,25 @@ func (x *AttachmentKey) GetSha256() []byte {
 	return nil
 }
 
+func (x *AttachmentKey) GetOrders() bool {
+	if x != nil {
+		return x.Orders
+	}
+	return false
+}
+
 type Orders struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Starts []*Start               `protobuf:"bytes,1,rep,name=starts,proto3" json:"starts,omitempty"`
 	Stops  []*AttemptID           `protobuf:"bytes,2,rep,name=stops,proto3" json:"stops,omitempty"`
 	// Attempts whose results and output nobody needs any more.
-	Forget        []*AttemptID `protobuf:"bytes,3,rep,name=forget,proto3" json:"forget,omitempty"`
-	EndedJobs     []uint64     `protobuf:"varint,4,rep,packed,name=ended_jobs,json=endedJobs,proto3" json:"ended_jobs,omitempty"`
-	Verdict       *Verdict     `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Revoked       *Revoked     `protobuf:"bytes,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
-	Errand        *Errand      `protobuf:"bytes,7,opt,name=errand,proto3" json:"errand,omitempty"`
+	Forget    []*AttemptID `protobuf:"bytes,3,rep,name=forget,proto3" json:"forget,omitempty"`
+	EndedJobs []uint64     `protobuf:"varint,4,rep,packed,name=ended_jobs,json=endedJobs,proto3" json:"ended_jobs,omitempty"`
+	Verdict   *Verdict     `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Revoked   *Revoked     `protobuf:"bytes,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Errand    *Errand      `protobuf:"bytes,7,opt,name=errand,proto3" json:"errand,omitempty"`
+	// Barriers that all ranks have entered, by job.
+	Releases      map[uint64]*Barrier `protobuf:"bytes,8,rep,name=releases,proto3" json:"releases,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +443,13 @@ func (x *Orders) GetErrand() *Errand {
 	return nil
 }
 
+func (x *Orders) GetReleases() map[uint64]*Barrier {
+	if x != nil {
+		return x.Releases
+	}
+	return nil
+}
+
 // Revoked lists every identity whose grants no longer count. It only ever grows.
 type Revoked struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -502,9 +520,12 @@ type Launch struct {
 	Logged       bool       `protobuf:"varint,16,opt,name=logged,proto3" json:"logged,omitempty"`
 	LogPlacement *Placement `protobuf:"bytes,17,opt,name=log_placement,json=logPlacement,proto3" json:"log_placement,omitempty"`
 	// The staged name of what the job runs beside, if that is had whole.
-	Beside        []byte `protobuf:"bytes,18,opt,name=beside,proto3" json:"beside,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Beside []byte `protobuf:"bytes,18,opt,name=beside,proto3" json:"beside,omitempty"`
+	// The ranks are offered PMI. The mapping says which share a node, and is empty if MPICH could not read it.
+	Pmi            bool   `protobuf:"varint,19,opt,name=pmi,proto3" json:"pmi,omitempty"`
+	ProcessMapping string `protobuf:"bytes,20,opt,name=process_mapping,json=processMapping,proto3" json:"process_mapping,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
@@ -661,6 +682,20 @@ func (x *Launch) GetBeside() []byte {
 		return x.Beside
 	}
 	return nil
+}
+
+func (x *Launch) GetPmi() bool {
+	if x != nil {
+		return x.Pmi
+	}
+	return false
+}
+
+func (x *Launch) GetProcessMapping() string {
+	if x != nil {
+		return x.ProcessMapping
+	}
+	return ""
 }
 
 // Word is one argument as a node builds it: text, then a local path.
@@ -1118,11 +1153,13 @@ func (x *Start) GetNode() *Peer {
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first report of a session, tasks and jobs are all that the node has.
-	Tasks         []*TaskReport   `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	Jobs          []uint64        `protobuf:"varint,2,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
-	Usage         *Usage          `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
-	Inventory     *Inventory      `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
-	Errands       []*ErrandResult `protobuf:"bytes,5,rep,name=errands,proto3" json:"errands,omitempty"`
+	Tasks     []*TaskReport   `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Jobs      []uint64        `protobuf:"varint,2,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
+	Usage     *Usage          `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	Inventory *Inventory      `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	Errands   []*ErrandResult `protobuf:"bytes,5,rep,name=errands,proto3" json:"errands,omitempty"`
+	// By job.
+	Worlds        map[uint64]*World `protobuf:"bytes,6,rep,name=worlds,proto3" json:"worlds,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1192,6 +1229,260 @@ func (x *Report) GetErrands() []*ErrandResult {
 	return nil
 }
 
+func (x *Report) GetWorlds() map[uint64]*World {
+	if x != nil {
+		return x.Worlds
+	}
+	return nil
+}
+
+// World is where a job's ranks on one node stand in PMI. Hearing it twice does no harm.
+type World struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A rank has begun to use PMI.
+	Spoken bool `protobuf:"varint,1,opt,name=spoken,proto3" json:"spoken,omitempty"`
+	// How many barriers the node has passed.
+	Passed uint32 `protobuf:"varint,2,opt,name=passed,proto3" json:"passed,omitempty"`
+	// The one that ranks wait in. A session's first report also has the last one passed, which others may still wait in.
+	Barriers []*Barrier `protobuf:"bytes,3,rep,name=barriers,proto3" json:"barriers,omitempty"`
+	// Of the ranks that ended well, the one that had entered the fewest barriers.
+	Departure *Departure `protobuf:"bytes,4,opt,name=departure,proto3" json:"departure,omitempty"`
+	// Not 0 once a rank has aborted.
+	AbortCode     int32 `protobuf:"varint,5,opt,name=abort_code,json=abortCode,proto3" json:"abort_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *World) Reset() {
+	*x = World{}
+	mi := &file_tree_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *World) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*World) ProtoMessage() {}
+
+func (x *World) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use World.ProtoReflect.Descriptor instead.
+func (*World) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *World) GetSpoken() bool {
+	if x != nil {
+		return x.Spoken
+	}
+	return false
+}
+
+func (x *World) GetPassed() uint32 {
+	if x != nil {
+		return x.Passed
+	}
+	return 0
+}
+
+func (x *World) GetBarriers() []*Barrier {
+	if x != nil {
+		return x.Barriers
+	}
+	return nil
+}
+
+func (x *World) GetDeparture() *Departure {
+	if x != nil {
+		return x.Departure
+	}
+	return nil
+}
+
+func (x *World) GetAbortCode() int32 {
+	if x != nil {
+		return x.AbortCode
+	}
+	return 0
+}
+
+// Barrier is the ranks that have entered a barrier, and what they put since the one before. Numbers start at 1.
+type Barrier struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Ranks         uint32                 `protobuf:"varint,2,opt,name=ranks,proto3" json:"ranks,omitempty"`
+	Puts          []*KeyValue            `protobuf:"bytes,3,rep,name=puts,proto3" json:"puts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Barrier) Reset() {
+	*x = Barrier{}
+	mi := &file_tree_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Barrier) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Barrier) ProtoMessage() {}
+
+func (x *Barrier) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
+func (*Barrier) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Barrier) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Barrier) GetRanks() uint32 {
+	if x != nil {
+		return x.Ranks
+	}
+	return 0
+}
+
+func (x *Barrier) GetPuts() []*KeyValue {
+	if x != nil {
+		return x.Puts
+	}
+	return nil
+}
+
+type KeyValue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyValue) Reset() {
+	*x = KeyValue{}
+	mi := &file_tree_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyValue) ProtoMessage() {}
+
+func (x *KeyValue) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyValue.ProtoReflect.Descriptor instead.
+func (*KeyValue) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *KeyValue) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *KeyValue) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type Departure struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Barriers      uint32                 `protobuf:"varint,2,opt,name=barriers,proto3" json:"barriers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Departure) Reset() {
+	*x = Departure{}
+	mi := &file_tree_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Departure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Departure) ProtoMessage() {}
+
+func (x *Departure) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Departure.ProtoReflect.Descriptor instead.
+func (*Departure) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Departure) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Departure) GetBarriers() uint32 {
+	if x != nil {
+		return x.Barriers
+	}
+	return 0
+}
+
 type TaskReport struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     *AttemptID             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1210,7 +1501,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1513,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1526,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{14}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -1308,7 +1599,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1611,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1624,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{15}
+	return file_tree_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -1376,7 +1667,7 @@ type Stock struct {
 
 func (x *Stock) Reset() {
 	*x = Stock{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1679,7 @@ func (x *Stock) String() string {
 func (*Stock) ProtoMessage() {}
 
 func (x *Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1692,7 @@ func (x *Stock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stock.ProtoReflect.Descriptor instead.
 func (*Stock) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Stock) GetReplicas() int64 {
@@ -1429,7 +1720,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1732,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1745,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{17}
+	return file_tree_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Mark) GetReign() []byte {
@@ -1489,7 +1780,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1792,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1805,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{18}
+	return file_tree_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Verdict) GetMark() *Mark {
@@ -1567,7 +1858,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1870,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1883,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{19}
+	return file_tree_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Errand) GetId() uint64 {
@@ -1634,7 +1925,7 @@ type ErrandResult struct {
 
 func (x *ErrandResult) Reset() {
 	*x = ErrandResult{}
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1937,7 @@ func (x *ErrandResult) String() string {
 func (*ErrandResult) ProtoMessage() {}
 
 func (x *ErrandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1950,7 @@ func (x *ErrandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
 func (*ErrandResult) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{20}
+	return file_tree_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ErrandResult) GetId() uint64 {
@@ -1700,10 +1991,11 @@ const file_tree_proto_rawDesc = "" +
 	"\vattachments\x18\x04 \x03(\rR\vattachments\"g\n" +
 	"\x06Letter\x12,\n" +
 	"\x06orders\x18\x01 \x01(\v2\x14.gridfield.v1.OrdersR\x06orders\x12/\n" +
-	"\x04keys\x18\x02 \x03(\v2\x1b.gridfield.v1.AttachmentKeyR\x04keys\"9\n" +
+	"\x04keys\x18\x02 \x03(\v2\x1b.gridfield.v1.AttachmentKeyR\x04keys\"Q\n" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xc4\x02\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x16\n" +
+	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xd8\x03\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -1712,11 +2004,15 @@ const file_tree_proto_rawDesc = "" +
 	"ended_jobs\x18\x04 \x03(\x04R\tendedJobs\x12/\n" +
 	"\averdict\x18\x05 \x01(\v2\x15.gridfield.v1.VerdictR\averdict\x12/\n" +
 	"\arevoked\x18\x06 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\x12,\n" +
-	"\x06errand\x18\a \x01(\v2\x14.gridfield.v1.ErrandR\x06errand\")\n" +
+	"\x06errand\x18\a \x01(\v2\x14.gridfield.v1.ErrandR\x06errand\x12>\n" +
+	"\breleases\x18\b \x03(\v2\".gridfield.v1.Orders.ReleasesEntryR\breleases\x1aR\n" +
+	"\rReleasesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\")\n" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
-	"identities\"\xb6\x05\n" +
+	"identities\"\xf1\x05\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
@@ -1736,7 +2032,9 @@ const file_tree_proto_rawDesc = "" +
 	"\aaccount\x18\x0f \x01(\tR\aaccount\x12\x16\n" +
 	"\x06logged\x18\x10 \x01(\bR\x06logged\x12<\n" +
 	"\rlog_placement\x18\x11 \x01(\v2\x17.gridfield.v1.PlacementR\flogPlacement\x12\x16\n" +
-	"\x06beside\x18\x12 \x01(\fR\x06besideB\x11\n" +
+	"\x06beside\x18\x12 \x01(\fR\x06beside\x12\x10\n" +
+	"\x03pmi\x18\x13 \x01(\bR\x03pmi\x12'\n" +
+	"\x0fprocess_mapping\x18\x14 \x01(\tR\x0eprocessMappingB\x11\n" +
 	"\x0f_input_on_stdin\"\x88\x01\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +
@@ -1776,13 +2074,34 @@ const file_tree_proto_rawDesc = "" +
 	"\x05stdin\x18\t \x01(\bR\x05stdin\x12\x14\n" +
 	"\x05token\x18\n" +
 	" \x01(\tR\x05token\x12&\n" +
-	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\"\xe4\x01\n" +
+	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\"\xee\x02\n" +
 	"\x06Report\x12.\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x18.gridfield.v1.TaskReportR\x05tasks\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.gridfield.v1.UsageR\x05usage\x125\n" +
 	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\x124\n" +
-	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\"\xfc\x02\n" +
+	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\x128\n" +
+	"\x06worlds\x18\x06 \x03(\v2 .gridfield.v1.Report.WorldsEntryR\x06worlds\x1aN\n" +
+	"\vWorldsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.WorldR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\x05World\x12\x16\n" +
+	"\x06spoken\x18\x01 \x01(\bR\x06spoken\x12\x16\n" +
+	"\x06passed\x18\x02 \x01(\rR\x06passed\x121\n" +
+	"\bbarriers\x18\x03 \x03(\v2\x15.gridfield.v1.BarrierR\bbarriers\x125\n" +
+	"\tdeparture\x18\x04 \x01(\v2\x17.gridfield.v1.DepartureR\tdeparture\x12\x1d\n" +
+	"\n" +
+	"abort_code\x18\x05 \x01(\x05R\tabortCode\"c\n" +
+	"\aBarrier\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
+	"\x05ranks\x18\x02 \x01(\rR\x05ranks\x12*\n" +
+	"\x04puts\x18\x03 \x03(\v2\x16.gridfield.v1.KeyValueR\x04puts\"2\n" +
+	"\bKeyValue\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\";\n" +
+	"\tDeparture\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x1a\n" +
+	"\bbarriers\x18\x02 \x01(\rR\bbarriers\"\xfc\x02\n" +
 	"\n" +
 	"TaskReport\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12,\n" +
@@ -1836,7 +2155,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -1852,73 +2171,86 @@ var file_tree_proto_goTypes = []any{
 	(*Input)(nil),         // 11: gridfield.v1.Input
 	(*Start)(nil),         // 12: gridfield.v1.Start
 	(*Report)(nil),        // 13: gridfield.v1.Report
-	(*TaskReport)(nil),    // 14: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 15: gridfield.v1.Inventory
-	(*Stock)(nil),         // 16: gridfield.v1.Stock
-	(*Mark)(nil),          // 17: gridfield.v1.Mark
-	(*Verdict)(nil),       // 18: gridfield.v1.Verdict
-	(*Errand)(nil),        // 19: gridfield.v1.Errand
-	(*ErrandResult)(nil),  // 20: gridfield.v1.ErrandResult
-	nil,                   // 21: gridfield.v1.ErrandResult.FaultsEntry
-	(*Peer)(nil),          // 22: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 23: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 24: gridfield.v1.JobSpec
-	(*Page)(nil),          // 25: gridfield.v1.Page
-	(*Placement)(nil),     // 26: gridfield.v1.Placement
-	(*Usage)(nil),         // 27: gridfield.v1.Usage
-	(*Stream)(nil),        // 28: gridfield.v1.Stream
-	(*Outcome)(nil),       // 29: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 30: gridfield.v1.Fragment
-	(*Fault)(nil),         // 31: gridfield.v1.Fault
+	(*World)(nil),         // 14: gridfield.v1.World
+	(*Barrier)(nil),       // 15: gridfield.v1.Barrier
+	(*KeyValue)(nil),      // 16: gridfield.v1.KeyValue
+	(*Departure)(nil),     // 17: gridfield.v1.Departure
+	(*TaskReport)(nil),    // 18: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 19: gridfield.v1.Inventory
+	(*Stock)(nil),         // 20: gridfield.v1.Stock
+	(*Mark)(nil),          // 21: gridfield.v1.Mark
+	(*Verdict)(nil),       // 22: gridfield.v1.Verdict
+	(*Errand)(nil),        // 23: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 24: gridfield.v1.ErrandResult
+	nil,                   // 25: gridfield.v1.Orders.ReleasesEntry
+	nil,                   // 26: gridfield.v1.Report.WorldsEntry
+	nil,                   // 27: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 28: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 29: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 30: gridfield.v1.JobSpec
+	(*Page)(nil),          // 31: gridfield.v1.Page
+	(*Placement)(nil),     // 32: gridfield.v1.Placement
+	(*Usage)(nil),         // 33: gridfield.v1.Usage
+	(*Stream)(nil),        // 34: gridfield.v1.Stream
+	(*Outcome)(nil),       // 35: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 36: gridfield.v1.Fragment
+	(*Fault)(nil),         // 37: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	22, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	28, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
 	12, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	23, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	23, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	18, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	29, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	29, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	22, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
 	6,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	19, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
-	24, // 11: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	8,  // 12: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	9,  // 13: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	9,  // 14: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	9,  // 15: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	25, // 16: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	10, // 17: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	26, // 18: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	26, // 19: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
-	25, // 20: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	23, // 21: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	11, // 22: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	22, // 23: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	14, // 24: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	27, // 25: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	15, // 26: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	20, // 27: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	23, // 28: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	28, // 29: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	28, // 30: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	29, // 31: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	30, // 32: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	30, // 33: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	30, // 34: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	30, // 35: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	16, // 36: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	17, // 37: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	17, // 38: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	25, // 39: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	21, // 40: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	31, // 41: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	23, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	25, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
+	30, // 12: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	8,  // 13: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	9,  // 14: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	9,  // 15: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	9,  // 16: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	31, // 17: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	10, // 18: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	32, // 19: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	32, // 20: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	31, // 21: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	29, // 22: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	11, // 23: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	28, // 24: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	18, // 25: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	33, // 26: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	19, // 27: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	24, // 28: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	26, // 29: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
+	15, // 30: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	17, // 31: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	16, // 32: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	29, // 33: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	34, // 34: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	34, // 35: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	35, // 36: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	36, // 37: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	36, // 38: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	36, // 39: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	36, // 40: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	20, // 41: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	21, // 42: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	21, // 43: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	31, // 44: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	27, // 45: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	15, // 46: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	14, // 47: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	37, // 48: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -1941,7 +2273,7 @@ func file_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -47,6 +47,7 @@ type Agent struct {
 	spools  *spool.Area
 	cache   *cache
 	guard   *guard
+	board   *switchboard
 	null    *os.File
 	running sync.WaitGroup
 	// alive ends when the agent closes. It bounds the work that outlasts a stopped task.
@@ -108,6 +109,9 @@ func New(config Config) (*Agent, error) {
 	if a.slots, err = newSlots(filepath.Join(config.Dir, "tasks"), config.Slots, config.TaskProfile); err != nil {
 		return nil, err
 	}
+	if a.board, err = newSwitchboard(config.News); err != nil {
+		return nil, err
+	}
 	a.null, err = os.Open(os.DevNull)
 	return a, err
 }
@@ -123,6 +127,7 @@ func (a *Agent) Close() error {
 	a.die()
 	a.running.Wait()
 	a.limits.Close()
+	a.board.close()
 	return Sweep(a.Dir)
 }
 
@@ -144,6 +149,9 @@ func (a *Agent) Obey(orders *wire.Orders, launches []*wire.Launch) {
 			a.start(j, start)
 		}
 	}
+	for id, barrier := range orders.GetReleases() {
+		a.board.release(id, barrier)
+	}
 	for _, id := range orders.GetStops() {
 		if t := a.tasks[id.Key()]; t != nil {
 			t.cancel(errStopped)
@@ -161,6 +169,7 @@ func (a *Agent) Obey(orders *wire.Orders, launches []*wire.Launch) {
 
 func (a *Agent) start(j *job, start *wire.Start) {
 	t := newTask(j, start)
+	t.member = a.board.join(j.launch.Load(), start.Rank)
 	a.tasks[start.Id.Key()], j.tasks[t] = t, true
 	if start.Stdin {
 		close(a.arrived)
@@ -197,6 +206,7 @@ func (a *Agent) endJob(id uint64) {
 		return
 	}
 	delete(a.jobs, id)
+	a.board.forget(id)
 	for t := range j.tasks {
 		a.forget(t)
 	}
@@ -249,6 +259,8 @@ func (a *Agent) Report(report *wire.Report, first bool) {
 	for t := range news {
 		report.Tasks = append(report.Tasks, t.report())
 	}
+	// After the tasks, so that no result arrives ahead of the abort that explains it.
+	report.Worlds = a.board.report(first)
 }
 
 // task returns a task that the leader has started here, waiting a moment for its order to arrive.

@@ -66,7 +66,7 @@ func (r *run) environment(dir string) (environment, error) {
 		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord},
 	}
 	spec := r.launch.Spec
-	env := make(environment, 0, len(spec.Env)+len(own)+len(spec.Derived))
+	env := make(environment, 0, len(spec.Env)+len(own)+worldVariables+len(spec.Derived))
 	for _, variable := range spec.Env {
 		env = append(env, string(variable))
 	}
@@ -77,6 +77,7 @@ func (r *run) environment(dir string) (environment, error) {
 			env.set(v.name, v.value)
 		}
 	}
+	r.describeWorld(&env)
 	for i, derived := range spec.Derived {
 		value := env.expand(derived.Template)
 		if derived.File {

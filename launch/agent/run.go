@@ -87,7 +87,7 @@ func (r *run) execute() (err error) {
 	r.started = true
 	r.closeHanded()
 	streams.started()
-	if err := r.supervise(process, streams); err != nil || r.outcome.ExitCode != 0 {
+	if err := r.leaveWorld(r.supervise(process, streams)); err != nil || r.outcome.ExitCode != 0 {
 		return err
 	}
 	return r.storeOutputs()

@@ -22,7 +22,7 @@ type streams struct {
 	copying errgroup.Group
 }
 
-// connect gives a command its stdin, stdout and stderr.
+// connect gives a command its stdin, stdout and stderr, and a rank its line to PMI.
 func (r *run) connect(command *proc.Command) (*streams, error) {
 	s := &streams{run: r}
 	if err := s.connectOutput(command, 1); err != nil {
@@ -31,6 +31,9 @@ func (r *run) connect(command *proc.Command) (*streams, error) {
 	if r.launch.Spec.JoinStreams {
 		command.Files[2] = command.Files[1]
 	} else if err := s.connectOutput(command, 2); err != nil {
+		return nil, err
+	}
+	if err := r.connectPMI(command); err != nil {
 		return nil, err
 	}
 	return s, s.connectInput(command)

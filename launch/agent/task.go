@@ -21,6 +21,8 @@ var errStopped = errors.New("stopped")
 type task struct {
 	*wire.Start
 	job *job
+	// member is set if it is offered PMI.
+	member *member
 	// ctx ends, with a cause, when the attempt must.
 	ctx    context.Context
 	cancel context.CancelCauseFunc

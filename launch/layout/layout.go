@@ -68,10 +68,8 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	if err != nil {
 		return nil, err
 	}
-	l := &Layout{Spec: spec, Outputs: Outputs(spec), Together: spec.Ranks > 0 || spec.Hosts != nil}
-	l.Independent = inputs != nil || spec.Array != nil
-	lone := max(int(spec.Ranks), len(spec.Hosts)) <= 1
-	l.RetryLost = !spec.NoRerun && (l.Independent || !l.Together && len(sources) > 0 || lone && plan.Detached)
+	l := &Layout{Spec: spec, Outputs: Outputs(spec), Together: together(spec)}
+	l.Independent = !l.Together && (inputs != nil || spec.Array != nil)
 	if inputs != nil {
 		err = l.splitBy(inputs, sources)
 	} else {
@@ -80,6 +78,7 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	if err != nil {
 		return nil, err
 	}
+	l.RetryLost = !spec.NoRerun && (l.Independent || !l.Together && len(sources) > 0 || l.Tasks() == 1 && plan.Detached)
 	if err := l.checkCount(); err != nil {
 		return nil, err
 	}
@@ -99,6 +98,9 @@ func Count(spec *wire.JobSpec) (int, error) {
 }
 
 func (l *Layout) checkCount() error {
+	if l.Together && l.Tasks() > MaxRanks {
+		return errTooManyRanks
+	}
 	if l.Tasks() > wire.MaxFragments {
 		return wire.Faultf(wire.Fault_LIMIT, "the job has %d tasks, and the limit is %d", l.Tasks(), wire.MaxFragments)
 	}
@@ -233,4 +235,4 @@ func (l *Layout) Needs() *wire.Needs {
 }
 
 // Stdin reports whether rank 0 reads the caller's input.
-func (l *Layout) Stdin() bool { return l.Spec.Stdin && !l.Independent }
+func (l *Layout) Stdin() bool { return l.Spec.Stdin && !l.Independent && l.InputOnStdin == nil }

@@ -23,6 +23,10 @@ const (
 	maxSignal         = 64
 )
 
+var errTooManyRanks = wire.Faultf(wire.Fault_LIMIT, "a job can start at most %d ranks together", MaxRanks)
+
+func together(spec *wire.JobSpec) bool { return spec.Ranks > 0 || spec.Hosts != nil || spec.Mpi }
+
 func invalid(format string, args ...any) error {
 	return wire.Faultf(wire.Fault_INVALID, format, args...)
 }
@@ -47,7 +51,9 @@ func Check(spec *wire.JobSpec) error {
 	case spec.RanksPerNode > 0 && spec.Ranks == 0:
 		return invalid("--ppn needs -N")
 	case max(int(spec.Ranks), len(spec.Hosts)) > MaxRanks:
-		return wire.Faultf(wire.Fault_LIMIT, "a job can start at most %d ranks together", MaxRanks)
+		return errTooManyRanks
+	case spec.Mpi && (spec.Array != nil || spec.Only != nil):
+		return invalid("--mpi needs every rank from 0 on, so it does not go with --array or -I")
 	case spec.Retries > MaxRetries || spec.Cpus > maxCPUs || spec.TimeLimitNanos < 0:
 		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, maxCPUs)
 	}
@@ -91,7 +97,7 @@ func checkTerms(terms *wire.Terms) error {
 
 // Needs returns what can be told of a job's tasks without looking at its inputs.
 func Needs(spec *wire.JobSpec) *wire.Needs {
-	needs := &wire.Needs{Cpus: max(1, spec.Cpus), Memory: spec.Memory, TimeLimitNanos: spec.TimeLimitNanos, Together: spec.Ranks > 0 || spec.Hosts != nil}
+	needs := &wire.Needs{Cpus: max(1, spec.Cpus), Memory: spec.Memory, TimeLimitNanos: spec.TimeLimitNanos, Together: together(spec)}
 	if len(spec.Array) == 1 {
 		needs.Array, needs.ArrayStep = spec.Array[0], spec.ArrayStep
 	}

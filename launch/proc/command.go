@@ -30,6 +30,8 @@ type Command struct {
 	Dir       string
 	// Files are the descriptors for stdin, stdout and stderr.
 	Files [3]int
+	// Extra are the descriptors that it gets from 3 on.
+	Extra []int
 	// Cgroup, if set, is the directory of the version 2 cgroup in which it starts.
 	Cgroup *os.File
 }
@@ -53,6 +55,9 @@ func (r *Runner) Start(c Command) (*Process, error) {
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{uintptr(c.Files[0]), uintptr(c.Files[1]), uintptr(c.Files[2])},
 		// The signal comes when the starting thread ends. Go ends a thread only under a goroutine that is locked to it.
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	for _, fd := range c.Extra {
+		attr.Files = append(attr.Files, uintptr(fd))
 	}
 	if c.Cgroup != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.Cgroup.Fd())

@@ -9,6 +9,8 @@ type Gang struct {
 	PerNode int
 	// Hosts, if set, has the node of each rank.
 	Hosts []NodeID
+	// near has the nodes that hold each rank's data.
+	near [][]NodeID
 }
 
 // EnqueueGang makes the job's tasks 0 to Size-1 wait together.
@@ -19,6 +21,17 @@ func (j *Job) EnqueueGang(gang Gang) {
 
 // HasGang reports whether a gang is waiting.
 func (j *Job) HasGang() bool { return j.gang != nil }
+
+// Prefer says where a rank of the waiting gang would best run.
+func (j *Job) Prefer(rank Task) {
+	if j.gang.near == nil {
+		j.gang.near = make([][]NodeID, j.gang.Size)
+	}
+	j.gang.near[rank.Index] = rank.Near
+}
+
+// Dealt returns the node of each rank, if this scheduler has started the job's gang.
+func (j *Job) Dealt() []NodeID { return j.dealt }
 
 func (j *Job) perNode() int {
 	if j.gang == nil {
@@ -39,16 +52,25 @@ func (p *planner) startGang(j *Job, wanted shape) outcome {
 	if nodes == nil {
 		return p.fail(j, wanted)
 	}
+	if j.gang.near != nil && j.hosts() == nil {
+		nodes = p.match(j.gang.near, nodes, j.holdsNow(wanted.view))
+	}
+	j.dealt = make([]NodeID, len(nodes))
 	for index, n := range nodes {
+		j.dealt[index] = n.id
 		p.place(j, index, n)
 	}
 	j.gang, j.outlook = nil, outlook{}
 	return started
 }
 
+func (j *Job) holdsNow(v view) func(*node) int {
+	return func(n *node) int { return n.roomFor(j, v).holds(j.need()) }
+}
+
 // dealNow tries the emptiest nodes alone before it looks at all that have room.
 func (s *Scheduler) dealNow(j *Job, v view) []*node {
-	holds := func(n *node) int { return n.roomFor(j, v).holds(j.need()) }
+	holds := j.holdsNow(v)
 	if j.hosts() != nil {
 		return s.deal(j, nil, holds)
 	}

@@ -52,6 +52,8 @@ type Job struct {
 	ticket      int
 
 	gang *Gang
+	// dealt has the node of each rank, once the gang has started.
+	dealt []NodeID
 	// A waiting task is in several queues at once, and leaves them lazily.
 	pending  table[int, waiter]
 	near     table[NodeID, nearby]

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 )
@@ -97,10 +99,20 @@ func (b *Branch) open(own item) (*wire.Orders, []*wire.Launch, error) {
 	if len(letter.Keys) != len(own.attachments) {
 		return nil, nil, errors.New("a letter lost its attachments")
 	}
-	launches := make([]*wire.Launch, len(letter.Keys))
+	var launches []*wire.Launch
 	for i, key := range letter.Keys {
 		var err error
-		if launches[i], err = openAttachment(own.attachments[i], key); err != nil {
+		if key.Orders {
+			shared := &wire.Orders{}
+			err = openAttachment(own.attachments[i], key, shared)
+			proto.Merge(shared, letter.Orders)
+			letter.Orders = shared
+		} else {
+			launch := &wire.Launch{}
+			err = openAttachment(own.attachments[i], key, launch)
+			launches = append(launches, launch)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -64,7 +64,7 @@ func (c *channel) open(sealed []byte, m proto.Message) error {
 	return proto.Unmarshal(plain, m)
 }
 
-// Attachment is a Launch sealed once for all of its nodes. It crosses each link once.
+// Attachment is a message sealed once for all of its nodes. It crosses each link once.
 type Attachment struct {
 	sealed []byte
 	key    *wire.AttachmentKey
@@ -72,31 +72,40 @@ type Attachment struct {
 
 // Attach seals a launch.
 func Attach(launch *wire.Launch) (*Attachment, error) {
+	return attachMessage(launch, "the job's description is over %d MiB; give it fewer whole files")
+}
+
+// AttachOrders seals orders that are the same for many nodes.
+func AttachOrders(orders *wire.Orders) (*Attachment, error) {
+	return attachMessage(orders, "what the job's nodes must share is over %d MiB")
+}
+
+func attachMessage(m proto.Message, tooLarge string) (*Attachment, error) {
 	key := wire.RandomBytes(keySize)
 	c, err := newChannel(key, attached)
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := c.seal(launch)
+	sealed, err := c.seal(m)
 	if err != nil {
 		return nil, err
 	}
 	if len(sealed) > packetTarget {
-		return nil, wire.Faultf(wire.Fault_LIMIT, "the job's description is over %d MiB; give it fewer whole files", packetTarget>>20)
+		return nil, wire.Faultf(wire.Fault_LIMIT, tooLarge, packetTarget>>20)
 	}
 	// The job's other nodes know the key too, so the letter vouches for the very bytes.
 	sum := sha256.Sum256(sealed)
-	return &Attachment{sealed: sealed, key: &wire.AttachmentKey{Key: key, Sha256: sum[:]}}, nil
+	_, orders := m.(*wire.Orders)
+	return &Attachment{sealed: sealed, key: &wire.AttachmentKey{Key: key, Sha256: sum[:], Orders: orders}}, nil
 }
 
-func openAttachment(sealed []byte, key *wire.AttachmentKey) (*wire.Launch, error) {
+func openAttachment(sealed []byte, key *wire.AttachmentKey, into proto.Message) error {
 	if sum := sha256.Sum256(sealed); !bytes.Equal(sum[:], key.Sha256) {
-		return nil, errors.New("an attachment is forged")
+		return errors.New("an attachment is forged")
 	}
 	c, err := newChannel(key.Key, attached)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var launch wire.Launch
-	return &launch, c.open(sealed, &launch)
+	return c.open(sealed, into)
 }

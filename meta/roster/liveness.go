@@ -145,7 +145,7 @@ func (l listener) pass(e *entry, event Event) {
 	if event.Report.Inventory != nil {
 		l.Inventories.Put(event)
 	}
-	if event.Change == Ready || event.Report.Tasks != nil {
+	if event.Change == Ready || event.Report.Tasks != nil || event.Report.Worlds != nil {
 		l.Events.Put(event)
 	}
 }

@@ -86,7 +86,7 @@ func commands() []command {
 
 // Names returns the names of the commands.
 func Names() []string {
-	var all []string
+	all := []string{mpirunName}
 	for _, c := range commands() {
 		all = append(all, c.name)
 	}
@@ -95,6 +95,9 @@ func Names() []string {
 
 // Main runs the command of that name, and returns its exit code.
 func Main(name string, args []string) int {
+	if name == mpirunName {
+		return mpirun(args)
+	}
 	all := commands()
 	i := slices.IndexFunc(all, func(c command) bool { return c.name == name })
 	if i < 0 {

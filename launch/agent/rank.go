@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+
+	"gridfield/launch/proc"
+)
+
+// openMPIGuard stops Open MPI, which does not speak PMI-1 and would run each rank as a job of its own. It names
+// a component that does not exist, so MPI_Init fails and prints the name, even under a script or an interpreter.
+const (
+	openMPIVariable = "OMPI_MCA_pml"
+	openMPIGuard    = `gfrun cannot start Open MPI ranks; use: mpirun --mca plm_rsh_agent "gf rsh" -H NODES PROGRAM`
+)
+
+// worldVariables is the most that describeWorld adds.
+const worldVariables = 4
+
+// describeWorld tells a rank how to reach PMI. Other tasks lose what a rank that called gfrun has passed on.
+func (r *run) describeWorld(env *environment) {
+	*env = slices.DeleteFunc(*env, func(variable string) bool { return variable == openMPIVariable+"="+openMPIGuard })
+	for _, v := range []struct {
+		name  string
+		value uint32
+	}{{"PMI_FD", uint32(len(proc.Command{}.Files))}, {"PMI_RANK", r.Rank}, {"PMI_SIZE", r.launch.Size}} {
+		if r.member == nil {
+			env.unset(v.name)
+		} else {
+			env.set(v.name, strconv.Itoa(int(v.value)))
+		}
+	}
+	if r.member != nil && r.launch.Size > 1 {
+		env.set(openMPIVariable, openMPIGuard)
+	}
+}
+
+func (r *run) connectPMI(command *proc.Command) error {
+	if r.member == nil {
+		return nil
+	}
+	theirs, err := r.agent.board.connect(r.member)
+	if err != nil {
+		return err
+	}
+	command.Extra, r.handed = []int{theirs}, append(r.handed, theirs)
+	r.later(func() { r.agent.board.hangUp(r.member) })
+	return nil
+}
+
+// leaveWorld takes the error with which a process ended. A rank that aborted has failed by itself, although it was stopped.
+func (r *run) leaveWorld(err error) error {
+	if r.member == nil {
+		return err
+	}
+	failure := r.agent.board.leave(r.member, err == nil && r.outcome.ExitCode == 0)
+	if failure == nil || err != nil && !errors.Is(err, errStopped) {
+		return err
+	}
+	r.outcome.ExitCode, r.outcome.Reason, r.outcome.Signal = failure.ExitCode, failure.Reason, 0
+	return nil
+}

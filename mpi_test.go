@@ -1,0 +1,103 @@
+package gridfield_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gridfield/client"
+)
+
+// newMPICluster builds C programs into the cluster's directory, under their own names.
+func newMPICluster(t *testing.T, sources []string, nodes int, flags ...string) *cluster {
+	if _, err := exec.LookPath("mpicc.mpich"); err != nil {
+		t.Skip("mpicc.mpich is not installed")
+	}
+	c := newCluster(t, nodes, flags...)
+	for _, source := range sources {
+		source, err := filepath.Abs(source)
+		c.check(err)
+		c.run("mpicc.mpich", "-o", strings.TrimSuffix(filepath.Base(source), ".c"), source)
+	}
+	return c
+}
+
+var mishap = []string{"testdata/mpi/mishap.c"}
+
+func (c *cluster) closeGate() { c.run("sh", "-c", "rm -f gate pid.*") }
+
+func (p *process) mentioned(phrase string) {
+	p.c.Helper()
+	if !strings.Contains(p.stderr.String(), phrase) {
+		p.c.Fatalf("%q said %q, want %q in it", p.Args, &p.stderr, phrase)
+	}
+}
+
+func TestMPIAllreduce(t *testing.T) {
+	c := newMPICluster(t, []string{"examples/mpi/allreduce.c"}, 4, "--set", "tree.fanout=2")
+	c.same(c.run("gfrun", "-N", "6", "./allreduce"), "6 ranks on 4 nodes: sum 15\n")
+	c.same(c.run("gfrun", "-N", "2", "--ppn", "2", "./allreduce"), "2 ranks on 1 nodes: sum 1\n")
+	c.write("hosts", "n3\nn1\nn1\n")
+	id := strings.TrimSpace(c.run("gf", "submit", "-H", "hosts", "./allreduce"))
+	c.run("gf", "wait", id)
+	c.same(c.run("gf", "logs", id), "3 ranks on 2 nodes: sum 3\n")
+}
+
+func TestMPIRanksRunBesideTheirFragments(t *testing.T) {
+	c := newMPICluster(t, []string{"examples/mpi/sum.c"}, 3)
+	c.run("sh", "-c", "seq 10000 >numbers && gf put -n 6 numbers /numbers && gf put -n 7 numbers /more")
+	for _, command := range [][]string{{"gfrun", "--mpi", "./sum", "gf:/numbers"}, {"cluster/bin/gfmpirun", "./sum", "gfarm:/numbers"}} {
+		c.awaitFreeSlots()
+		c.same(c.run(command...), "50005000\n")
+		if tasks := c.lastJob().Tasks; len(tasks) != 6 || slices.ContainsFunc(tasks, func(t client.Task) bool { return !t.Local }) {
+			t.Fatalf("want 6 local ranks, got %+v", tasks)
+		}
+	}
+	c.fails(125, []string{"7 ranks can never start together"}, "gfrun", "--mpi", "./sum", "gf:/more")
+	c.fails(125, []string{"--mpi", "-I"}, "gfrun", "--mpi", "-I", "1", "./sum", "gf:/numbers")
+}
+
+func TestOneMPIFailureEndsEveryRank(t *testing.T) {
+	c := newMPICluster(t, mishap, 3)
+	for _, test := range []struct {
+		mishap, cause string
+		code          int
+	}{{"abort", "MPI_Abort with code 7", 7}, {"crash", "killed by SIGKILL", 137}, {"return", "without calling MPI_Finalize", 1}} {
+		run := c.start("gfrun", "-N", "3", "--retries", "1", "./mishap", test.mishap)
+		pids := c.awaitPIDs(3)
+		c.openGate()
+		run.finish(test.code)
+		run.mentioned(test.cause)
+		c.awaitGone(pids)
+		c.closeGate()
+	}
+	c.fails(3, []string{"exit code 3"}, "gfrun", "-N", "2", "sh", "-c", `[ $PMI_RANK = 0 ] || exit 3; exec ./mishap none`)
+	c.fails(125, []string{"rank 1 exited while the others wait"}, "gfrun", "-N", "2", "sh", "-c", `[ $PMI_RANK = 0 ] || exit 0; exec ./mishap none`)
+
+	run := c.start("gfrun", "-N", "3", "--retries", "1", "./mishap", "none")
+	pids := c.awaitPIDs(3)
+	c.kill("n2")
+	run.finish(125)
+	run.mentioned("n2")
+	c.awaitGone(pids)
+}
+
+func TestMPIOutlivesItsLeader(t *testing.T) {
+	c := newMPICluster(t, mishap, 3, "--metas", "3", "--set", "tree.fanout=2")
+	run := c.start("gfrun", "-N", "4", "./mishap", "none")
+	c.awaitPIDs(4)
+	c.kill(c.leadingMeta().Name)
+	c.openGate()
+	c.same(run.finish(0), "6\n")
+}
+
+func TestOnlyRanksAreOfferedPMI(t *testing.T) {
+	c := newCluster(t, 2)
+	const show = `echo "$PMI_FD/$PMI_RANK/$PMI_SIZE/${OMPI_MCA_pml:+guarded}"`
+	c.write("show", show)
+	c.same(c.run("sh", "-c", "gfrun -N 2 sh show | sort"), "3/0/2/guarded\n3/1/2/guarded\n")
+	c.same(c.run("gfrun", "-N", "1", "sh", "show"), "3/0/1/\n")
+	c.same(c.run("gfrun", "-N", "2", "gfrun", "sh", "show"), "///\n///\n")
+}
