@@ -48,7 +48,8 @@ func TestMPIAllreduce(t *testing.T) {
 func TestMPIRanksRunBesideTheirFragments(t *testing.T) {
 	c := newMPICluster(t, []string{"examples/mpi/sum.c"}, 3)
 	c.run("sh", "-c", "seq 10000 >numbers && gf put -n 6 numbers /numbers && gf put -n 7 numbers /more")
-	for _, command := range [][]string{{"gfrun", "--mpi", "./sum", "gf:/numbers"}, {"cluster/bin/gfmpirun", "./sum", "gfarm:/numbers"}} {
+	c.run("sh", "-c", "mkdir links && gf links links")
+	for _, command := range [][]string{{"gfrun", "--mpi", "./sum", "gf:/numbers"}, {"links/gfmpirun", "./sum", "gfarm:/numbers"}} {
 		c.awaitFreeSlots()
 		c.same(c.run(command...), "50005000\n")
 		if tasks := c.lastJob().Tasks; len(tasks) != 6 || slices.ContainsFunc(tasks, func(t client.Task) bool { return !t.Local }) {

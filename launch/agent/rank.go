@@ -4,23 +4,24 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gridfield/launch/proc"
 )
 
 // openMPIGuard stops Open MPI, which does not speak PMI-1 and would run each rank as a job of its own. It names
 // a component that does not exist, so MPI_Init fails and prints the name, even under a script or an interpreter.
-const (
-	openMPIVariable = "OMPI_MCA_pml"
-	openMPIGuard    = `gfrun cannot start Open MPI ranks; use: mpirun --mca plm_rsh_agent "gf rsh" -H NODES PROGRAM`
-)
+var openMPIGuard = []string{
+	`OMPI_MCA_pml=gfrun cannot start Open MPI ranks; use: mpirun --mca plm_rsh_agent "gf rsh" -H NODES PROGRAM`,
+	// Otherwise version 4 starts a daemon to print that, which often loses it.
+	"OMPI_MCA_ess_singleton_isolated=1",
+}
 
 // worldVariables is the most that describeWorld adds.
-const worldVariables = 4
+const worldVariables = 5
 
 // describeWorld tells a rank how to reach PMI. Other tasks lose what a rank that called gfrun has passed on.
 func (r *run) describeWorld(env *environment) {
-	*env = slices.DeleteFunc(*env, func(variable string) bool { return variable == openMPIVariable+"="+openMPIGuard })
 	for _, v := range []struct {
 		name  string
 		value uint32
@@ -31,8 +32,13 @@ func (r *run) describeWorld(env *environment) {
 			env.set(v.name, strconv.Itoa(int(v.value)))
 		}
 	}
-	if r.member != nil && r.launch.Size > 1 {
-		env.set(openMPIVariable, openMPIGuard)
+	inherited := slices.Contains(*env, openMPIGuard[0])
+	for _, variable := range openMPIGuard {
+		if name, value, _ := strings.Cut(variable, "="); r.member != nil && r.launch.Size > 1 {
+			env.set(name, value)
+		} else if inherited {
+			env.unset(name)
+		}
 	}
 }
 
