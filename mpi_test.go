@@ -57,6 +57,8 @@ func TestMPIRanksRunBesideTheirFragments(t *testing.T) {
 		}
 	}
 	c.fails(125, []string{"7 ranks can never start together"}, "gfrun", "--mpi", "./sum", "gf:/more")
+	late := strings.TrimSpace(c.run("sh", "-c", "gf submit --after $(gf submit true) --mpi ./sum gf:/more"))
+	c.fails(125, []string{"7 ranks can never start together"}, "gf", "wait", late)
 	c.fails(125, []string{"--mpi", "-I"}, "gfrun", "--mpi", "-I", "1", "./sum", "gf:/numbers")
 }
 
@@ -83,6 +85,18 @@ func TestOneMPIFailureEndsEveryRank(t *testing.T) {
 	run.finish(125)
 	run.mentioned("n2")
 	c.awaitGone(pids)
+}
+
+func TestRetryRunsAllMPIRanksAgain(t *testing.T) {
+	c := newMPICluster(t, mishap, 2)
+	c.openGate()
+	c.write("mishap.txt", "abort")
+	id := strings.TrimSpace(c.run("gf", "submit", "-N", "2", "sh", "-c", "exec ./mishap $(cat mishap.txt)"))
+	c.start("gf", "wait", id).finish(7)
+	c.write("mishap.txt", "none")
+	c.run("gf", "retry", id)
+	c.run("gf", "wait", id)
+	c.same(c.run("gf", "logs", id), "1\n")
 }
 
 func TestMPIOutlivesItsLeader(t *testing.T) {

@@ -145,6 +145,7 @@ func (c *Coordinator) load(tx *state.Tx, j *job) {
 			c.view(j, func(tx *state.Tx) {
 				j.record = cmp.Or(bound, j.record)
 				c.activate(tx, j, plan, l, err)
+				c.checkLateGang(j)
 			})
 		})
 	}(j.record)

@@ -69,7 +69,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	launch := &wire.Launch{
 		Job: j.record.Id, User: j.record.User, Account: j.plan.Account, Spec: spec, Words: l.Words, Size: uint32(l.Size),
 		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease, Beside: l.Beside,
-		Pmi: l.Together, ProcessMapping: j.processMapping(),
+		Pmi: l.Together, ProcessMapping: j.processMapping(), Round: j.record.Round,
 	}
 	var fragments []*wire.Fragment
 	stage := func(name string, content []byte, first, count uint32) *wire.StagedFile {

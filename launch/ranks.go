@@ -14,6 +14,16 @@ func (j *job) ranks() int {
 	return max(int(j.plan.Spec.Ranks), len(j.plan.Spec.Hosts))
 }
 
+// checkLateGang ends a job whose input, now that it is looked up, has more fragments than can ever start together.
+func (c *Coordinator) checkLateGang(j *job) {
+	if j.over || !j.plan.Spec.Mpi {
+		return
+	}
+	if err := c.sched.CouldFit(j.queue); err != nil {
+		c.abort(j, err)
+	}
+}
+
 // prefer tells the scheduler which nodes hold the fragments of a rank in a gang.
 func (c *Coordinator) prefer(tx *state.Tx, j *job, t *task) {
 	wish, err := c.wish(tx, j, t)

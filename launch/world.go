@@ -21,7 +21,7 @@ func (j *job) coupled() bool { return (j.world.spoken || j.plan.Spec.Mpi) && j.l
 
 func (c *Coordinator) hearWorlds(n *node, worlds map[uint64]*wire.World) {
 	for id, news := range worlds {
-		if j := c.jobs[id]; c.loaded[j] && !j.over {
+		if j := c.jobs[id]; c.loaded[j] && !j.over && news.GetRound() == j.record.Round {
 			c.hearWorld(n, j, news)
 		}
 	}

@@ -524,8 +524,10 @@ type Launch struct {
 	// The ranks are offered PMI. The mapping says which share a node, and is empty if MPICH could not read it.
 	Pmi            bool   `protobuf:"varint,19,opt,name=pmi,proto3" json:"pmi,omitempty"`
 	ProcessMapping string `protobuf:"bytes,20,opt,name=process_mapping,json=processMapping,proto3" json:"process_mapping,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Counts the job's retries.
+	Round         uint32 `protobuf:"varint,21,opt,name=round,proto3" json:"round,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
@@ -696,6 +698,13 @@ func (x *Launch) GetProcessMapping() string {
 		return x.ProcessMapping
 	}
 	return ""
+}
+
+func (x *Launch) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
 }
 
 // Word is one argument as a node builds it: text, then a local path.
@@ -1248,7 +1257,9 @@ type World struct {
 	// Of the ranks that ended well, the one that had entered the fewest barriers.
 	Departure *Departure `protobuf:"bytes,4,opt,name=departure,proto3" json:"departure,omitempty"`
 	// Not 0 once a rank has aborted.
-	AbortCode     int32 `protobuf:"varint,5,opt,name=abort_code,json=abortCode,proto3" json:"abort_code,omitempty"`
+	AbortCode int32 `protobuf:"varint,5,opt,name=abort_code,json=abortCode,proto3" json:"abort_code,omitempty"`
+	// A node that was away may still have the world of a round that failed.
+	Round         uint32 `protobuf:"varint,6,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1314,6 +1325,13 @@ func (x *World) GetDeparture() *Departure {
 func (x *World) GetAbortCode() int32 {
 	if x != nil {
 		return x.AbortCode
+	}
+	return 0
+}
+
+func (x *World) GetRound() uint32 {
+	if x != nil {
+		return x.Round
 	}
 	return 0
 }
@@ -2012,7 +2030,7 @@ const file_tree_proto_rawDesc = "" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
-	"identities\"\xf1\x05\n" +
+	"identities\"\x87\x06\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
@@ -2034,7 +2052,8 @@ const file_tree_proto_rawDesc = "" +
 	"\rlog_placement\x18\x11 \x01(\v2\x17.gridfield.v1.PlacementR\flogPlacement\x12\x16\n" +
 	"\x06beside\x18\x12 \x01(\fR\x06beside\x12\x10\n" +
 	"\x03pmi\x18\x13 \x01(\bR\x03pmi\x12'\n" +
-	"\x0fprocess_mapping\x18\x14 \x01(\tR\x0eprocessMappingB\x11\n" +
+	"\x0fprocess_mapping\x18\x14 \x01(\tR\x0eprocessMapping\x12\x14\n" +
+	"\x05round\x18\x15 \x01(\rR\x05roundB\x11\n" +
 	"\x0f_input_on_stdin\"\x88\x01\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +
@@ -2084,14 +2103,15 @@ const file_tree_proto_rawDesc = "" +
 	"\x06worlds\x18\x06 \x03(\v2 .gridfield.v1.Report.WorldsEntryR\x06worlds\x1aN\n" +
 	"\vWorldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.WorldR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.WorldR\x05value:\x028\x01\"\xd6\x01\n" +
 	"\x05World\x12\x16\n" +
 	"\x06spoken\x18\x01 \x01(\bR\x06spoken\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\rR\x06passed\x121\n" +
 	"\bbarriers\x18\x03 \x03(\v2\x15.gridfield.v1.BarrierR\bbarriers\x125\n" +
 	"\tdeparture\x18\x04 \x01(\v2\x17.gridfield.v1.DepartureR\tdeparture\x12\x1d\n" +
 	"\n" +
-	"abort_code\x18\x05 \x01(\x05R\tabortCode\"c\n" +
+	"abort_code\x18\x05 \x01(\x05R\tabortCode\x12\x14\n" +
+	"\x05round\x18\x06 \x01(\rR\x05round\"c\n" +
 	"\aBarrier\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
 	"\x05ranks\x18\x02 \x01(\rR\x05ranks\x12*\n" +

@@ -109,8 +109,7 @@ func (b *switchboard) join(launch *wire.Launch, rank uint32) *member {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// A lone rank may run again, and starts afresh.
-	if id := launch.Job; b.worlds[id] == nil || launch.Size == 1 {
+	if id := launch.Job; b.worlds[id] == nil || !b.worlds[id].Admits(launch) {
 		b.worlds[id] = pmi.NewNode(launch, func() {
 			b.dirty[id] = true
 			b.news.Ring()

@@ -11,6 +11,8 @@ import (
 	"gridfield/internal/wire"
 )
 
+const rounds = 4
+
 // site is a node of a simulated job, with what is on its way down to it.
 type site struct {
 	*Node
@@ -26,7 +28,7 @@ type simulation struct {
 	release *wire.Barrier
 }
 
-func (s *simulation) step(t *rapid.T, c *caller, rounds uint32) {
+func (s *simulation) step(t *rapid.T, c *caller) {
 	if c.entered > 0 && c.say("") == "" {
 		return
 	}
@@ -90,36 +92,38 @@ func newSimulation(ranksPerNode []int) *simulation {
 	return s
 }
 
+func (s *simulation) turn(t *rapid.T, strikes func(fault string) bool) {
+	for _, c := range s.callers {
+		if !strikes("slow rank") {
+			s.step(t, c)
+		}
+	}
+	for id := range s.sites {
+		s.report(id)
+	}
+	for _, at := range s.sites {
+		if strikes("lost session") {
+			at.rejoin()
+		}
+		at.deliver()
+	}
+	if rank, deserted := s.leader.Deserter(); deserted {
+		t.Fatalf("rank %d is taken for a deserter", rank)
+	}
+	if strikes("new leader") {
+		s.leader, s.release = Barriers{}, nil
+		for _, at := range s.sites {
+			at.rejoin()
+		}
+	}
+}
+
 func TestBarriersOutliveLeadersAndSessions(t *testing.T) {
-	const rounds = 4
 	rapid.Check(t, func(t *rapid.T) {
 		s := newSimulation(rapid.SliceOfN(rapid.IntRange(1, 3), 1, 4).Draw(t, "ranks"))
 		// Faults strike in the first turns, and the rest are enough to finish.
 		for turn := range 4 * rounds {
-			strikes := func(what string) bool { return turn < 2*rounds && rapid.IntRange(0, 3).Draw(t, what) == 0 }
-			for _, c := range s.callers {
-				if !strikes("slow rank") {
-					s.step(t, c, rounds)
-				}
-			}
-			for id := range s.sites {
-				s.report(id)
-			}
-			for _, at := range s.sites {
-				if strikes("lost session") {
-					at.rejoin()
-				}
-				at.deliver()
-			}
-			if rank, deserted := s.leader.Deserter(); deserted {
-				t.Fatalf("rank %d is taken for a deserter", rank)
-			}
-			if strikes("new leader") {
-				s.leader, s.release = Barriers{}, nil
-				for _, at := range s.sites {
-					at.rejoin()
-				}
-			}
+			s.turn(t, func(fault string) bool { return turn < 2*rounds && rapid.IntRange(0, 3).Draw(t, fault) == 0 })
 		}
 		if i := slices.IndexFunc(s.callers, func(c *caller) bool { return c.active }); i >= 0 {
 			t.Fatalf("rank %d is stuck in barrier %d", i, s.callers[i].entered)

@@ -19,6 +19,7 @@ const (
 type Node struct {
 	name    string
 	size    uint32
+	round   uint32
 	mapping string
 	ranks   []*Rank
 	// changed is called when Report has something new to say.
@@ -42,8 +43,13 @@ type Node struct {
 
 // NewNode returns a node with none of the job's ranks yet.
 func NewNode(launch *wire.Launch, changed func()) *Node {
-	return &Node{name: "gf_" + strconv.FormatUint(launch.Job, 10), size: launch.Size, mapping: launch.ProcessMapping, changed: changed}
+	return &Node{
+		name: "gf_" + strconv.FormatUint(launch.Job, 10), size: launch.Size, round: launch.Round, mapping: launch.ProcessMapping, changed: changed,
+	}
 }
+
+// Admits reports whether a rank of the launch belongs here. A job that is retried starts afresh, and so does a lone rank.
+func (n *Node) Admits(launch *wire.Launch) bool { return n.round == launch.Round && n.size > 1 }
 
 // Join adds a rank.
 func (n *Node) Join(number uint32) *Rank {
@@ -128,7 +134,7 @@ func (n *Node) abort(code int32) {
 
 // Report says where the ranks stand. The first of a session has all that a new leader needs.
 func (n *Node) Report(first bool) *wire.World {
-	world := &wire.World{Spoken: n.store != nil, Passed: n.passed, Departure: n.departure, AbortCode: n.abortCode}
+	world := &wire.World{Spoken: n.store != nil, Passed: n.passed, Departure: n.departure, AbortCode: n.abortCode, Round: n.round}
 	if first && n.last != nil {
 		world.Barriers = append(world.Barriers, n.last)
 	}
