@@ -19,7 +19,9 @@ func (c *cluster) node(name string) client.Node {
 	return nodes[slices.IndexFunc(nodes, func(n client.Node) bool { return n.Name == name })]
 }
 
-func (c *cluster) awaitDown(name string) {
+// lose kills a node, and waits until it is known to be down.
+func (c *cluster) lose(name string) {
+	c.kill(name)
 	c.await(name+" down", func() bool { return c.node(name).State == client.NodeDown })
 }
 
@@ -65,8 +67,7 @@ func TestBlipCopiesNothingAndLossIsRepaired(t *testing.T) {
 	log := c.putLog(6<<20, 12)
 	c.putSmallFiles(600)
 	before, files := c.holders("/a.log"), c.replicas()
-	c.kill("n2")
-	c.awaitDown("n2")
+	c.lose("n2")
 	if c.status().UnderReplicated == 0 {
 		t.Fatal("nothing counts as short of copies")
 	}
@@ -76,8 +77,7 @@ func TestBlipCopiesNothingAndLossIsRepaired(t *testing.T) {
 	}
 
 	c.run("gf", "config", "set", "repair.delay", "1s")
-	c.kill("n2")
-	c.awaitDown("n2")
+	c.lose("n2")
 	c.await("repair", func() bool {
 		c.same(c.run("gf", "cat", "/a.log"), log)
 		return c.status().UnderReplicated == 0
@@ -260,8 +260,7 @@ func TestFilesPutAlikeStayTogether(t *testing.T) {
 	c.run("gf", "drain", "--wait", "n1")
 	together("a drain", "/a.log", "/b.log", "/c.log")
 	c.run("gf", "rm", "/a.log")
-	c.kill("n2")
-	c.awaitDown("n2")
+	c.lose("n3")
 	together("a repair", "/b.log", "/c.log")
 }
 

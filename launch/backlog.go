@@ -95,12 +95,12 @@ func (j *job) isDue() bool { return !j.over && !j.held && !j.early && len(j.awai
 
 // review puts a job where it now belongs: in its line, before the scheduler, or neither.
 func (c *Coordinator) review(j *job) {
-	wanted := j.isDue() && j.starved == nil
-	if j.layout != nil && wanted && (j.record.Detached || j.watch != nil) {
+	switch wanted := j.isDue() && j.starved == nil; {
+	case j.layout != nil && wanted && (j.record.Detached || j.watch != nil):
 		c.sched.Add(j.queue)
-	} else if j.layout != nil {
+	case j.layout != nil:
 		c.sched.Remove(j.queue)
-	} else if wanted && !j.binding && !j.inLine {
+	case wanted && !j.binding && !j.inLine:
 		at, _ := slices.BinarySearchFunc(j.line.parked, j, func(a, b *job) int { return cmp.Compare(a.record.Id, b.record.Id) })
 		j.inLine, j.line.parked, c.stirred[j.line] = true, slices.Insert(j.line.parked, at, j), true
 	}

@@ -101,8 +101,12 @@ func (s *Server) DrainNode(request *wire.Drain, stream progressStream) error {
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		n, err := s.nodeStatus(ctx, request.Node)
 		switch {
-		case err != nil || n.Drained():
+		case err != nil:
 			return err
+		case n.Drained():
+			// When it has answered this, it has deleted what it was told to. One that is down does so when it is back.
+			_, _ = c.roster.Ask(ctx, n.Node.Id, &wire.Errand{})
+			return nil
 		case !n.Draining:
 			return wire.Faultf(wire.Fault_UNAVAILABLE, "node %s is no longer draining", request.Node)
 		case n.Replicas > 0:

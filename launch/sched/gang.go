@@ -65,7 +65,12 @@ func (p *planner) startGang(j *Job, wanted shape) outcome {
 }
 
 func (j *Job) holdsNow(v view) func(*node) int {
-	return func(n *node) int { return n.roomFor(j, v).holds(j.need()) }
+	return func(n *node) int {
+		if !j.mayUse(n) {
+			return 0
+		}
+		return n.roomFor(j, v).holds(j.need())
+	}
 }
 
 // dealNow tries the emptiest nodes alone before it looks at all that have room.
