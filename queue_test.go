@@ -124,8 +124,7 @@ func TestLeaderTakesOverAJobWhoseHostWasRemoved(t *testing.T) {
 	// The ranks are slow to die, so that the job is over but still live when the leader goes.
 	id := c.submit("-H", "hosts", "--retries", "1", "sh", "-c", `trap "" TERM; `+atGate)
 	c.await("the ranks", func() bool { return len(c.lastJob().Tasks) == 3 })
-	c.kill("n2")
-	c.awaitDown("n2")
+	c.lose("n2")
 	c.run("gf", "node", "rm", "n2")
 	c.await("the job's end", func() bool { return c.lastJob().State == "failed" })
 	c.kill("m1")
