@@ -93,7 +93,7 @@ func (e *Enforcer) Start(command proc.Command, limits Limits) (*Task, error) {
 	if limits.Time > 0 {
 		go t.keepTime()
 	}
-	t.watching = time.AfterFunc(watchPeriod, t.watch)
+	t.watching = time.AfterFunc(t.firstLook(), t.watch)
 	return t, nil
 }
 

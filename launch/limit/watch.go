@@ -13,21 +13,31 @@ import (
 
 const (
 	watchPeriod = 100 * time.Millisecond
-	// maxIdlePeriod is the longest between looks at a task that is only being measured.
-	maxIdlePeriod = 10 * time.Second
+	// A task that is only being measured is left alone at first, since looks slow a launch of many, and then less and less looked at.
+	firstIdlePeriod = 500 * time.Millisecond
+	maxIdlePeriod   = 10 * time.Second
 	// A task that is slow to look at is looked at less often: the pause is restFactor times the look, up to maxRest.
 	restFactor = 10
 	maxRest    = time.Second
 )
 
+func (t *Task) isHeld() bool { return t.limits.Memory > 0 || t.throttle != nil }
+
+func (t *Task) firstLook() time.Duration {
+	if t.isHeld() {
+		return watchPeriod
+	}
+	return firstIdlePeriod
+}
+
 // watch looks at the task until it is done.
 func (t *Task) watch() {
 	defer close(t.watched)
 	defer t.throttle.lift()
-	for period := watchPeriod; ; {
+	for period := t.firstLook(); ; {
 		began := time.Now()
 		t.look()
-		if t.limits.Memory > 0 || t.throttle != nil {
+		if t.isHeld() {
 			period = min(max(watchPeriod, restFactor*time.Since(began)), maxRest)
 		} else {
 			period = min(2*period, maxIdlePeriod)
