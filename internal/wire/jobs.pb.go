@@ -176,7 +176,7 @@ func (x Source_Shape) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source_Shape.Descriptor instead.
 func (Source_Shape) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{8, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Job_State int32
@@ -231,7 +231,7 @@ func (x Job_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Job_State.Descriptor instead.
 func (Job_State) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{10, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Outcome_Limit int32
@@ -280,7 +280,7 @@ func (x Outcome_Limit) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_Limit.Descriptor instead.
 func (Outcome_Limit) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{14, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Task_Placed int32
@@ -334,7 +334,57 @@ func (x Task_Placed) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Placed.Descriptor instead.
 func (Task_Placed) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{15, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{16, 0}
+}
+
+// Where a rank of a job with subjobs stands before its program starts.
+type Task_Gate int32
+
+const (
+	Task_OPEN      Task_Gate = 0
+	Task_PREPARING Task_Gate = 1
+	Task_READY     Task_Gate = 2
+)
+
+// Enum value maps for Task_Gate.
+var (
+	Task_Gate_name = map[int32]string{
+		0: "OPEN",
+		1: "PREPARING",
+		2: "READY",
+	}
+	Task_Gate_value = map[string]int32{
+		"OPEN":      0,
+		"PREPARING": 1,
+		"READY":     2,
+	}
+)
+
+func (x Task_Gate) Enum() *Task_Gate {
+	p := new(Task_Gate)
+	*p = x
+	return p
+}
+
+func (x Task_Gate) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Task_Gate) Descriptor() protoreflect.EnumDescriptor {
+	return file_jobs_proto_enumTypes[6].Descriptor()
+}
+
+func (Task_Gate) Type() protoreflect.EnumType {
+	return &file_jobs_proto_enumTypes[6]
+}
+
+func (x Task_Gate) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Task_Gate.Descriptor instead.
+func (Task_Gate) EnumDescriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{16, 1}
 }
 
 // Arg is one argument of the program: text, then a cluster path that becomes a local one.
@@ -852,7 +902,11 @@ type JobSpec struct {
 	// The input's tasks start together, as the ranks of one MPI job.
 	Mpi bool `protobuf:"varint,39,opt,name=mpi,proto3" json:"mpi,omitempty"`
 	// Only nodes of this site run its tasks.
-	Site          string `protobuf:"bytes,40,opt,name=site,proto3" json:"site,omitempty"`
+	Site string `protobuf:"bytes,40,opt,name=site,proto3" json:"site,omitempty"`
+	// The ranks start together, and share their slots in time slices with other such jobs.
+	Gang bool `protobuf:"varint,41,opt,name=gang,proto3" json:"gang,omitempty"`
+	// If there are any, ranks is the sum of theirs, args is empty, and none starts until all are ready.
+	Subjobs       []*Subjob `protobuf:"bytes,42,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1174,6 +1228,170 @@ func (x *JobSpec) GetSite() string {
 	return ""
 }
 
+func (x *JobSpec) GetGang() bool {
+	if x != nil {
+		return x.Gang
+	}
+	return false
+}
+
+func (x *JobSpec) GetSubjobs() []*Subjob {
+	if x != nil {
+		return x.Subjobs
+	}
+	return nil
+}
+
+// Subjob is a run of a job's ranks with a program of its own. What it leaves unset is the job's.
+type Subjob struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Label        string                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
+	Site         string                 `protobuf:"bytes,2,opt,name=site,proto3" json:"site,omitempty"`
+	Ranks        uint32                 `protobuf:"varint,3,opt,name=ranks,proto3" json:"ranks,omitempty"`
+	RanksPerNode uint32                 `protobuf:"varint,4,opt,name=ranks_per_node,json=ranksPerNode,proto3" json:"ranks_per_node,omitempty"`
+	Args         []*Arg                 `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
+	// Added to the job's.
+	Env            [][]byte `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty"`
+	Dir            []byte   `protobuf:"bytes,7,opt,name=dir,proto3" json:"dir,omitempty"`
+	TimeLimitNanos int64    `protobuf:"varint,8,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
+	Memory         int64    `protobuf:"varint,9,opt,name=memory,proto3" json:"memory,omitempty"`
+	Program        []byte   `protobuf:"bytes,10,opt,name=program,proto3" json:"program,omitempty"`
+	ProgramArchs   []string `protobuf:"bytes,11,rep,name=program_archs,json=programArchs,proto3" json:"program_archs,omitempty"`
+	StdinFile      []byte   `protobuf:"bytes,12,opt,name=stdin_file,json=stdinFile,proto3" json:"stdin_file,omitempty"`
+	StdoutFile     []byte   `protobuf:"bytes,13,opt,name=stdout_file,json=stdoutFile,proto3" json:"stdout_file,omitempty"`
+	StderrFile     []byte   `protobuf:"bytes,14,opt,name=stderr_file,json=stderrFile,proto3" json:"stderr_file,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Subjob) Reset() {
+	*x = Subjob{}
+	mi := &file_jobs_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Subjob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Subjob) ProtoMessage() {}
+
+func (x *Subjob) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Subjob.ProtoReflect.Descriptor instead.
+func (*Subjob) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Subjob) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *Subjob) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Subjob) GetRanks() uint32 {
+	if x != nil {
+		return x.Ranks
+	}
+	return 0
+}
+
+func (x *Subjob) GetRanksPerNode() uint32 {
+	if x != nil {
+		return x.RanksPerNode
+	}
+	return 0
+}
+
+func (x *Subjob) GetArgs() []*Arg {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *Subjob) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Subjob) GetDir() []byte {
+	if x != nil {
+		return x.Dir
+	}
+	return nil
+}
+
+func (x *Subjob) GetTimeLimitNanos() int64 {
+	if x != nil {
+		return x.TimeLimitNanos
+	}
+	return 0
+}
+
+func (x *Subjob) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Subjob) GetProgram() []byte {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+func (x *Subjob) GetProgramArchs() []string {
+	if x != nil {
+		return x.ProgramArchs
+	}
+	return nil
+}
+
+func (x *Subjob) GetStdinFile() []byte {
+	if x != nil {
+		return x.StdinFile
+	}
+	return nil
+}
+
+func (x *Subjob) GetStdoutFile() []byte {
+	if x != nil {
+		return x.StdoutFile
+	}
+	return nil
+}
+
+func (x *Subjob) GetStderrFile() []byte {
+	if x != nil {
+		return x.StderrFile
+	}
+	return nil
+}
+
 // Source is what one path in a job matched: a run of its lease's pins.
 type Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1187,7 +1405,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_jobs_proto_msgTypes[8]
+	mi := &file_jobs_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1417,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[8]
+	mi := &file_jobs_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1430,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{8}
+	return file_jobs_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Source) GetPath() []byte {
@@ -1265,7 +1483,7 @@ type JobPlan struct {
 
 func (x *JobPlan) Reset() {
 	*x = JobPlan{}
-	mi := &file_jobs_proto_msgTypes[9]
+	mi := &file_jobs_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1495,7 @@ func (x *JobPlan) String() string {
 func (*JobPlan) ProtoMessage() {}
 
 func (x *JobPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[9]
+	mi := &file_jobs_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1508,7 @@ func (x *JobPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobPlan.ProtoReflect.Descriptor instead.
 func (*JobPlan) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{9}
+	return file_jobs_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobPlan) GetSpec() *JobSpec {
@@ -1398,7 +1616,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_jobs_proto_msgTypes[10]
+	mi := &file_jobs_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1628,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[10]
+	mi := &file_jobs_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1641,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{10}
+	return file_jobs_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Job) GetId() uint64 {
@@ -1657,15 +1875,18 @@ type Needs struct {
 	// Output is printed task by task.
 	Ordered bool `protobuf:"varint,7,opt,name=ordered,proto3" json:"ordered,omitempty"`
 	// The first node that it names, if it names any.
-	Host          string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
-	Site          string `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
+	Host string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
+	Site string `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
+	Gang bool   `protobuf:"varint,10,opt,name=gang,proto3" json:"gang,omitempty"`
+	// With only their labels, sites, ranks, ranks per node and memory.
+	Subjobs       []*Subjob `protobuf:"bytes,11,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Needs) Reset() {
 	*x = Needs{}
-	mi := &file_jobs_proto_msgTypes[11]
+	mi := &file_jobs_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1898,7 @@ func (x *Needs) String() string {
 func (*Needs) ProtoMessage() {}
 
 func (x *Needs) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[11]
+	mi := &file_jobs_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1911,7 @@ func (x *Needs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Needs.ProtoReflect.Descriptor instead.
 func (*Needs) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{11}
+	return file_jobs_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Needs) GetCpus() uint32 {
@@ -1756,6 +1977,20 @@ func (x *Needs) GetSite() string {
 	return ""
 }
 
+func (x *Needs) GetGang() bool {
+	if x != nil {
+		return x.Gang
+	}
+	return false
+}
+
+func (x *Needs) GetSubjobs() []*Subjob {
+	if x != nil {
+		return x.Subjobs
+	}
+	return nil
+}
+
 // Use sums up attempts, those that did not count too.
 type Use struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1772,7 +2007,7 @@ type Use struct {
 
 func (x *Use) Reset() {
 	*x = Use{}
-	mi := &file_jobs_proto_msgTypes[12]
+	mi := &file_jobs_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +2019,7 @@ func (x *Use) String() string {
 func (*Use) ProtoMessage() {}
 
 func (x *Use) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[12]
+	mi := &file_jobs_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +2032,7 @@ func (x *Use) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Use.ProtoReflect.Descriptor instead.
 func (*Use) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{12}
+	return file_jobs_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Use) GetCpuNanos() int64 {
@@ -1847,7 +2082,7 @@ type AttemptID struct {
 
 func (x *AttemptID) Reset() {
 	*x = AttemptID{}
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +2094,7 @@ func (x *AttemptID) String() string {
 func (*AttemptID) ProtoMessage() {}
 
 func (x *AttemptID) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +2107,7 @@ func (x *AttemptID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptID.ProtoReflect.Descriptor instead.
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{13}
+	return file_jobs_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AttemptID) GetJob() uint64 {
@@ -1926,7 +2161,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2173,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2186,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{14}
+	return file_jobs_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Outcome) GetExitCode() int32 {
@@ -2070,17 +2305,20 @@ type Task struct {
 	EndedNanos   int64       `protobuf:"varint,11,opt,name=ended_nanos,json=endedNanos,proto3" json:"ended_nanos,omitempty"`
 	Placed       Task_Placed `protobuf:"varint,12,opt,name=placed,proto3,enum=gridfield.v1.Task_Placed" json:"placed,omitempty"`
 	// The path of its input, if its logs are labelled with that.
-	Source        []byte `protobuf:"bytes,13,opt,name=source,proto3" json:"source,omitempty"`
-	Round         uint32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
-	HasStdoutLog  bool   `protobuf:"varint,15,opt,name=has_stdout_log,json=hasStdoutLog,proto3" json:"has_stdout_log,omitempty"`
-	HasStderrLog  bool   `protobuf:"varint,16,opt,name=has_stderr_log,json=hasStderrLog,proto3" json:"has_stderr_log,omitempty"`
+	Source       []byte    `protobuf:"bytes,13,opt,name=source,proto3" json:"source,omitempty"`
+	Round        uint32    `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
+	HasStdoutLog bool      `protobuf:"varint,15,opt,name=has_stdout_log,json=hasStdoutLog,proto3" json:"has_stdout_log,omitempty"`
+	HasStderrLog bool      `protobuf:"varint,16,opt,name=has_stderr_log,json=hasStderrLog,proto3" json:"has_stderr_log,omitempty"`
+	Gate         Task_Gate `protobuf:"varint,17,opt,name=gate,proto3,enum=gridfield.v1.Task_Gate" json:"gate,omitempty"`
+	// The time slice in which its slots are counted, if it shares them.
+	Slice         uint32 `protobuf:"varint,18,opt,name=slice,proto3" json:"slice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2330,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2343,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{15}
+	return file_jobs_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Task) GetIndex() uint32 {
@@ -2220,6 +2458,20 @@ func (x *Task) GetHasStderrLog() bool {
 	return false
 }
 
+func (x *Task) GetGate() Task_Gate {
+	if x != nil {
+		return x.Gate
+	}
+	return Task_OPEN
+}
+
+func (x *Task) GetSlice() uint32 {
+	if x != nil {
+		return x.Slice
+	}
+	return 0
+}
+
 // Stream is the state of a task's stdout or stderr. Its first bytes may ride along.
 type Stream struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2232,7 +2484,7 @@ type Stream struct {
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2244,7 +2496,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2257,7 +2509,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16}
+	return file_jobs_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stream) GetSize() int64 {
@@ -2294,7 +2546,7 @@ type StdioRequest struct {
 
 func (x *StdioRequest) Reset() {
 	*x = StdioRequest{}
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2558,7 @@ func (x *StdioRequest) String() string {
 func (*StdioRequest) ProtoMessage() {}
 
 func (x *StdioRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2571,7 @@ func (x *StdioRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioRequest.ProtoReflect.Descriptor instead.
 func (*StdioRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{17}
+	return file_jobs_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StdioRequest) GetGrant() *SignedGrant {
@@ -2401,7 +2653,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xf9\t\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xbd\n" +
+	"\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -2454,8 +2707,29 @@ const file_jobs_proto_rawDesc = "" +
 	"\fjoin_streams\x18$ \x01(\bR\vjoinStreams\x12\x16\n" +
 	"\x06beside\x18% \x01(\fR\x06beside\x12\x10\n" +
 	"\x03mpi\x18' \x01(\bR\x03mpi\x12\x12\n" +
-	"\x04site\x18( \x01(\tR\x04siteB\r\n" +
-	"\v_out_header\"\xa8\x01\n" +
+	"\x04site\x18( \x01(\tR\x04site\x12\x12\n" +
+	"\x04gang\x18) \x01(\bR\x04gang\x12.\n" +
+	"\asubjobs\x18* \x03(\v2\x14.gridfield.v1.SubjobR\asubjobsB\r\n" +
+	"\v_out_header\"\x9b\x03\n" +
+	"\x06Subjob\x12\x14\n" +
+	"\x05label\x18\x01 \x01(\tR\x05label\x12\x12\n" +
+	"\x04site\x18\x02 \x01(\tR\x04site\x12\x14\n" +
+	"\x05ranks\x18\x03 \x01(\rR\x05ranks\x12$\n" +
+	"\x0eranks_per_node\x18\x04 \x01(\rR\franksPerNode\x12%\n" +
+	"\x04args\x18\x05 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
+	"\x03env\x18\x06 \x03(\fR\x03env\x12\x10\n" +
+	"\x03dir\x18\a \x01(\fR\x03dir\x12(\n" +
+	"\x10time_limit_nanos\x18\b \x01(\x03R\x0etimeLimitNanos\x12\x16\n" +
+	"\x06memory\x18\t \x01(\x03R\x06memory\x12\x18\n" +
+	"\aprogram\x18\n" +
+	" \x01(\fR\aprogram\x12#\n" +
+	"\rprogram_archs\x18\v \x03(\tR\fprogramArchs\x12\x1d\n" +
+	"\n" +
+	"stdin_file\x18\f \x01(\fR\tstdinFile\x12\x1f\n" +
+	"\vstdout_file\x18\r \x01(\fR\n" +
+	"stdoutFile\x12\x1f\n" +
+	"\vstderr_file\x18\x0e \x01(\fR\n" +
+	"stderrFile\"\xa8\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
 	"\x05shape\x18\x02 \x01(\x0e2\x1a.gridfield.v1.Source.ShapeR\x05shape\x12\x1b\n" +
@@ -2518,7 +2792,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"\x85\x02\n" +
+	"\tCANCELLED\x10\x04\"\xc9\x02\n" +
 	"\x05Needs\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12(\n" +
@@ -2529,7 +2803,10 @@ const file_jobs_proto_rawDesc = "" +
 	"array_step\x18\x06 \x01(\rR\tarrayStep\x12\x18\n" +
 	"\aordered\x18\a \x01(\bR\aordered\x12\x12\n" +
 	"\x04host\x18\b \x01(\tR\x04host\x12\x12\n" +
-	"\x04site\x18\t \x01(\tR\x04site\"\xa8\x01\n" +
+	"\x04site\x18\t \x01(\tR\x04site\x12\x12\n" +
+	"\x04gang\x18\n" +
+	" \x01(\bR\x04gang\x12.\n" +
+	"\asubjobs\x18\v \x03(\v2\x14.gridfield.v1.SubjobR\asubjobs\"\xa8\x01\n" +
 	"\x03Use\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1f\n" +
 	"\vslot_millis\x18\x02 \x01(\x03R\n" +
@@ -2565,7 +2842,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04TIME\x10\x01\x12\n" +
 	"\n" +
-	"\x06MEMORY\x10\x02\"\xaf\x04\n" +
+	"\x06MEMORY\x10\x02\"\x9e\x05\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -2584,12 +2861,18 @@ const file_jobs_proto_rawDesc = "" +
 	"\x06source\x18\r \x01(\fR\x06source\x12\x14\n" +
 	"\x05round\x18\x0e \x01(\rR\x05round\x12$\n" +
 	"\x0ehas_stdout_log\x18\x0f \x01(\bR\fhasStdoutLog\x12$\n" +
-	"\x0ehas_stderr_log\x18\x10 \x01(\bR\fhasStderrLog\"4\n" +
+	"\x0ehas_stderr_log\x18\x10 \x01(\bR\fhasStderrLog\x12+\n" +
+	"\x04gate\x18\x11 \x01(\x0e2\x17.gridfield.v1.Task.GateR\x04gate\x12\x14\n" +
+	"\x05slice\x18\x12 \x01(\rR\x05slice\"4\n" +
 	"\x06Placed\x12\f\n" +
 	"\bANYWHERE\x10\x00\x12\b\n" +
 	"\x04NEAR\x10\x01\x12\a\n" +
 	"\x03FAR\x10\x02\x12\t\n" +
-	"\x05NAMED\x10\x03\"Q\n" +
+	"\x05NAMED\x10\x03\"*\n" +
+	"\x04Gate\x12\b\n" +
+	"\x04OPEN\x10\x00\x12\r\n" +
+	"\tPREPARING\x10\x01\x12\t\n" +
+	"\x05READY\x10\x02\"Q\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
@@ -2613,8 +2896,8 @@ func file_jobs_proto_rawDescGZIP() []byte {
 	return file_jobs_proto_rawDescData
 }
 
-var file_jobs_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_jobs_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_jobs_proto_goTypes = []any{
 	(Arg_Kind)(0),        // 0: gridfield.v1.Arg.Kind
 	(Style_Label)(0),     // 1: gridfield.v1.Style.Label
@@ -2622,64 +2905,70 @@ var file_jobs_proto_goTypes = []any{
 	(Job_State)(0),       // 3: gridfield.v1.Job.State
 	(Outcome_Limit)(0),   // 4: gridfield.v1.Outcome.Limit
 	(Task_Placed)(0),     // 5: gridfield.v1.Task.Placed
-	(*Arg)(nil),          // 6: gridfield.v1.Arg
-	(*Range)(nil),        // 7: gridfield.v1.Range
-	(*Resource)(nil),     // 8: gridfield.v1.Resource
-	(*Terms)(nil),        // 9: gridfield.v1.Terms
-	(*Style)(nil),        // 10: gridfield.v1.Style
-	(*Derived)(nil),      // 11: gridfield.v1.Derived
-	(*Warning)(nil),      // 12: gridfield.v1.Warning
-	(*JobSpec)(nil),      // 13: gridfield.v1.JobSpec
-	(*Source)(nil),       // 14: gridfield.v1.Source
-	(*JobPlan)(nil),      // 15: gridfield.v1.JobPlan
-	(*Job)(nil),          // 16: gridfield.v1.Job
-	(*Needs)(nil),        // 17: gridfield.v1.Needs
-	(*Use)(nil),          // 18: gridfield.v1.Use
-	(*AttemptID)(nil),    // 19: gridfield.v1.AttemptID
-	(*Outcome)(nil),      // 20: gridfield.v1.Outcome
-	(*Task)(nil),         // 21: gridfield.v1.Task
-	(*Stream)(nil),       // 22: gridfield.v1.Stream
-	(*StdioRequest)(nil), // 23: gridfield.v1.StdioRequest
-	(*Rule)(nil),         // 24: gridfield.v1.Rule
-	(*Fault)(nil),        // 25: gridfield.v1.Fault
-	(*SignedGrant)(nil),  // 26: gridfield.v1.SignedGrant
+	(Task_Gate)(0),       // 6: gridfield.v1.Task.Gate
+	(*Arg)(nil),          // 7: gridfield.v1.Arg
+	(*Range)(nil),        // 8: gridfield.v1.Range
+	(*Resource)(nil),     // 9: gridfield.v1.Resource
+	(*Terms)(nil),        // 10: gridfield.v1.Terms
+	(*Style)(nil),        // 11: gridfield.v1.Style
+	(*Derived)(nil),      // 12: gridfield.v1.Derived
+	(*Warning)(nil),      // 13: gridfield.v1.Warning
+	(*JobSpec)(nil),      // 14: gridfield.v1.JobSpec
+	(*Subjob)(nil),       // 15: gridfield.v1.Subjob
+	(*Source)(nil),       // 16: gridfield.v1.Source
+	(*JobPlan)(nil),      // 17: gridfield.v1.JobPlan
+	(*Job)(nil),          // 18: gridfield.v1.Job
+	(*Needs)(nil),        // 19: gridfield.v1.Needs
+	(*Use)(nil),          // 20: gridfield.v1.Use
+	(*AttemptID)(nil),    // 21: gridfield.v1.AttemptID
+	(*Outcome)(nil),      // 22: gridfield.v1.Outcome
+	(*Task)(nil),         // 23: gridfield.v1.Task
+	(*Stream)(nil),       // 24: gridfield.v1.Stream
+	(*StdioRequest)(nil), // 25: gridfield.v1.StdioRequest
+	(*Rule)(nil),         // 26: gridfield.v1.Rule
+	(*Fault)(nil),        // 27: gridfield.v1.Fault
+	(*SignedGrant)(nil),  // 28: gridfield.v1.SignedGrant
 }
 var file_jobs_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Arg.kind:type_name -> gridfield.v1.Arg.Kind
-	8,  // 1: gridfield.v1.Terms.resources:type_name -> gridfield.v1.Resource
+	9,  // 1: gridfield.v1.Terms.resources:type_name -> gridfield.v1.Resource
 	1,  // 2: gridfield.v1.Style.label:type_name -> gridfield.v1.Style.Label
-	6,  // 3: gridfield.v1.JobSpec.args:type_name -> gridfield.v1.Arg
-	7,  // 4: gridfield.v1.JobSpec.array:type_name -> gridfield.v1.Range
-	7,  // 5: gridfield.v1.JobSpec.only:type_name -> gridfield.v1.Range
-	9,  // 6: gridfield.v1.JobSpec.terms:type_name -> gridfield.v1.Terms
-	12, // 7: gridfield.v1.JobSpec.warnings:type_name -> gridfield.v1.Warning
-	10, // 8: gridfield.v1.JobSpec.style:type_name -> gridfield.v1.Style
-	11, // 9: gridfield.v1.JobSpec.derived:type_name -> gridfield.v1.Derived
-	2,  // 10: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
-	13, // 11: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
-	14, // 12: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
-	24, // 13: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
-	19, // 14: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
-	3,  // 15: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
-	25, // 16: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
-	18, // 17: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
-	21, // 18: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
-	9,  // 19: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
-	17, // 20: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
-	10, // 21: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
-	7,  // 22: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
-	7,  // 23: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
-	25, // 24: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
-	4,  // 25: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
-	20, // 26: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
-	5,  // 27: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
-	26, // 28: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
-	19, // 29: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	7,  // 3: gridfield.v1.JobSpec.args:type_name -> gridfield.v1.Arg
+	8,  // 4: gridfield.v1.JobSpec.array:type_name -> gridfield.v1.Range
+	8,  // 5: gridfield.v1.JobSpec.only:type_name -> gridfield.v1.Range
+	10, // 6: gridfield.v1.JobSpec.terms:type_name -> gridfield.v1.Terms
+	13, // 7: gridfield.v1.JobSpec.warnings:type_name -> gridfield.v1.Warning
+	11, // 8: gridfield.v1.JobSpec.style:type_name -> gridfield.v1.Style
+	12, // 9: gridfield.v1.JobSpec.derived:type_name -> gridfield.v1.Derived
+	15, // 10: gridfield.v1.JobSpec.subjobs:type_name -> gridfield.v1.Subjob
+	7,  // 11: gridfield.v1.Subjob.args:type_name -> gridfield.v1.Arg
+	2,  // 12: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
+	14, // 13: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
+	16, // 14: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
+	26, // 15: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
+	21, // 16: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
+	3,  // 17: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
+	27, // 18: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
+	20, // 19: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
+	23, // 20: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
+	10, // 21: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
+	19, // 22: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
+	11, // 23: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
+	8,  // 24: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
+	8,  // 25: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
+	15, // 26: gridfield.v1.Needs.subjobs:type_name -> gridfield.v1.Subjob
+	27, // 27: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
+	4,  // 28: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
+	22, // 29: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
+	5,  // 30: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
+	6,  // 31: gridfield.v1.Task.gate:type_name -> gridfield.v1.Task.Gate
+	28, // 32: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
+	21, // 33: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -2694,8 +2983,8 @@ func file_jobs_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   18,
+			NumEnums:      7,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

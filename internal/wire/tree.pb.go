@@ -359,7 +359,11 @@ type Orders struct {
 	Revoked   *Revoked     `protobuf:"bytes,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	Errand    *Errand      `protobuf:"bytes,7,opt,name=errand,proto3" json:"errand,omitempty"`
 	// Barriers that all ranks have entered, by job.
-	Releases      map[uint64]*Barrier `protobuf:"bytes,8,rep,name=releases,proto3" json:"releases,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Releases map[uint64]*Barrier `protobuf:"bytes,8,rep,name=releases,proto3" json:"releases,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Replaces the node's last one.
+	Timetable *Timetable `protobuf:"bytes,9,opt,name=timetable,proto3" json:"timetable,omitempty"`
+	// Attempts that wait at their gate, and may now start.
+	Admitted      []*AttemptID `protobuf:"bytes,10,rep,name=admitted,proto3" json:"admitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +454,83 @@ func (x *Orders) GetReleases() map[uint64]*Barrier {
 	return nil
 }
 
+func (x *Orders) GetTimetable() *Timetable {
+	if x != nil {
+		return x.Timetable
+	}
+	return nil
+}
+
+func (x *Orders) GetAdmitted() []*AttemptID {
+	if x != nil {
+		return x.Admitted
+	}
+	return nil
+}
+
+// Timetable says when the jobs that share a node's slots run. At time t of the leader's clock, in nanoseconds
+// since 1970, the slice is t / quantum % slices. A job that is not listed always runs.
+type Timetable struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	QuantumNanos int64                  `protobuf:"varint,1,opt,name=quantum_nanos,json=quantumNanos,proto3" json:"quantum_nanos,omitempty"`
+	Slices       uint32                 `protobuf:"varint,2,opt,name=slices,proto3" json:"slices,omitempty"`
+	// Bit i is set if the job runs in slice i.
+	Jobs          map[uint64]uint32 `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timetable) Reset() {
+	*x = Timetable{}
+	mi := &file_tree_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timetable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timetable) ProtoMessage() {}
+
+func (x *Timetable) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timetable.ProtoReflect.Descriptor instead.
+func (*Timetable) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Timetable) GetQuantumNanos() int64 {
+	if x != nil {
+		return x.QuantumNanos
+	}
+	return 0
+}
+
+func (x *Timetable) GetSlices() uint32 {
+	if x != nil {
+		return x.Slices
+	}
+	return 0
+}
+
+func (x *Timetable) GetJobs() map[uint64]uint32 {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
 // Revoked lists every identity whose grants no longer count. It only ever grows.
 type Revoked struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -460,7 +541,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +553,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +566,7 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{6}
+	return file_tree_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Revoked) GetIdentities() []string {
@@ -525,14 +606,17 @@ type Launch struct {
 	Pmi            bool   `protobuf:"varint,19,opt,name=pmi,proto3" json:"pmi,omitempty"`
 	ProcessMapping string `protobuf:"bytes,20,opt,name=process_mapping,json=processMapping,proto3" json:"process_mapping,omitempty"`
 	// Counts the job's retries.
-	Round         uint32 `protobuf:"varint,21,opt,name=round,proto3" json:"round,omitempty"`
+	Round uint32 `protobuf:"varint,21,opt,name=round,proto3" json:"round,omitempty"`
+	// One for each subjob, in rank order. A rank takes its program, files and limits from its own.
+	Subjobs       []*Launch `protobuf:"bytes,22,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
+	FirstRank     uint32    `protobuf:"varint,23,opt,name=first_rank,json=firstRank,proto3" json:"first_rank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +628,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +641,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{7}
+	return file_tree_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Launch) GetJob() uint64 {
@@ -707,6 +791,20 @@ func (x *Launch) GetRound() uint32 {
 	return 0
 }
 
+func (x *Launch) GetSubjobs() []*Launch {
+	if x != nil {
+		return x.Subjobs
+	}
+	return nil
+}
+
+func (x *Launch) GetFirstRank() uint32 {
+	if x != nil {
+		return x.FirstRank
+	}
+	return 0
+}
+
 // Word is one argument as a node builds it: text, then a local path.
 type Word struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -724,7 +822,7 @@ type Word struct {
 
 func (x *Word) Reset() {
 	*x = Word{}
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +834,7 @@ func (x *Word) String() string {
 func (*Word) ProtoMessage() {}
 
 func (x *Word) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +847,7 @@ func (x *Word) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Word.ProtoReflect.Descriptor instead.
 func (*Word) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{8}
+	return file_tree_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Word) GetText() []byte {
@@ -849,7 +947,7 @@ type StagedFile struct {
 
 func (x *StagedFile) Reset() {
 	*x = StagedFile{}
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +959,7 @@ func (x *StagedFile) String() string {
 func (*StagedFile) ProtoMessage() {}
 
 func (x *StagedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +972,7 @@ func (x *StagedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagedFile.ProtoReflect.Descriptor instead.
 func (*StagedFile) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{9}
+	return file_tree_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StagedFile) GetName() []byte {
@@ -945,7 +1043,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1055,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1068,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{10}
+	return file_tree_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Output) GetPath() []byte {
@@ -1005,7 +1103,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1115,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1128,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{11}
+	return file_tree_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Input) GetSource() []byte {
@@ -1061,14 +1159,19 @@ type Start struct {
 	// Lets the task act for its user while this attempt runs.
 	Token string `protobuf:"bytes,10,opt,name=token,proto3" json:"token,omitempty"`
 	// The node itself, if the task stores outputs or logs.
-	Node          *Peer `protobuf:"bytes,11,opt,name=node,proto3" json:"node,omitempty"`
+	Node *Peer `protobuf:"bytes,11,opt,name=node,proto3" json:"node,omitempty"`
+	// Set for ranks that start together.
+	InSite *Seat `protobuf:"bytes,12,opt,name=in_site,json=inSite,proto3" json:"in_site,omitempty"`
+	OnNode *Seat `protobuf:"bytes,13,opt,name=on_node,json=onNode,proto3" json:"on_node,omitempty"`
+	// Report when all is ready, and start the program only once admitted.
+	Gated         bool `protobuf:"varint,14,opt,name=gated,proto3" json:"gated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1183,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1196,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{12}
+	return file_tree_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Start) GetId() *AttemptID {
@@ -1159,6 +1262,88 @@ func (x *Start) GetNode() *Peer {
 	return nil
 }
 
+func (x *Start) GetInSite() *Seat {
+	if x != nil {
+		return x.InSite
+	}
+	return nil
+}
+
+func (x *Start) GetOnNode() *Seat {
+	if x != nil {
+		return x.OnNode
+	}
+	return nil
+}
+
+func (x *Start) GetGated() bool {
+	if x != nil {
+		return x.Gated
+	}
+	return false
+}
+
+// Seat is a rank's place in one of the groups that the ranks fall into. Groups are numbered by their lowest ranks.
+type Seat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         uint32                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
+	Rank          uint32                 `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
+	Size          uint32                 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seat) Reset() {
+	*x = Seat{}
+	mi := &file_tree_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seat) ProtoMessage() {}
+
+func (x *Seat) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seat.ProtoReflect.Descriptor instead.
+func (*Seat) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Seat) GetGroup() uint32 {
+	if x != nil {
+		return x.Group
+	}
+	return 0
+}
+
+func (x *Seat) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Seat) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first report of a session, tasks and jobs are all that the node has.
@@ -1175,7 +1360,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1372,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1385,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{13}
+	return file_tree_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Report) GetTasks() []*TaskReport {
@@ -1266,7 +1451,7 @@ type World struct {
 
 func (x *World) Reset() {
 	*x = World{}
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1463,7 @@ func (x *World) String() string {
 func (*World) ProtoMessage() {}
 
 func (x *World) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1476,7 @@ func (x *World) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use World.ProtoReflect.Descriptor instead.
 func (*World) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{14}
+	return file_tree_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *World) GetSpoken() bool {
@@ -1348,7 +1533,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1545,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1558,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{15}
+	return file_tree_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Barrier) GetNumber() uint32 {
@@ -1407,7 +1592,7 @@ type KeyValue struct {
 
 func (x *KeyValue) Reset() {
 	*x = KeyValue{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1604,7 @@ func (x *KeyValue) String() string {
 func (*KeyValue) ProtoMessage() {}
 
 func (x *KeyValue) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1617,7 @@ func (x *KeyValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyValue.ProtoReflect.Descriptor instead.
 func (*KeyValue) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KeyValue) GetKey() []byte {
@@ -1459,7 +1644,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1656,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1669,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{17}
+	return file_tree_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Departure) GetRank() uint32 {
@@ -1511,15 +1696,17 @@ type TaskReport struct {
 	Outcome *Outcome    `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Outputs []*Fragment `protobuf:"bytes,6,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Durable, whatever the exit code. An empty log is left out.
-	StdoutLog     *Fragment `protobuf:"bytes,7,opt,name=stdout_log,json=stdoutLog,proto3" json:"stdout_log,omitempty"`
-	StderrLog     *Fragment `protobuf:"bytes,8,opt,name=stderr_log,json=stderrLog,proto3" json:"stderr_log,omitempty"`
+	StdoutLog *Fragment `protobuf:"bytes,7,opt,name=stdout_log,json=stdoutLog,proto3" json:"stdout_log,omitempty"`
+	StderrLog *Fragment `protobuf:"bytes,8,opt,name=stderr_log,json=stderrLog,proto3" json:"stderr_log,omitempty"`
+	// It waits at its gate.
+	Ready         bool `protobuf:"varint,9,opt,name=ready,proto3" json:"ready,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1718,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1731,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{18}
+	return file_tree_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -1603,6 +1790,13 @@ func (x *TaskReport) GetStderrLog() *Fragment {
 	return nil
 }
 
+func (x *TaskReport) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
 // Inventory asks the leader what to do with replicas.
 type Inventory struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1617,7 +1811,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1823,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1836,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{19}
+	return file_tree_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -1685,7 +1879,7 @@ type Stock struct {
 
 func (x *Stock) Reset() {
 	*x = Stock{}
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1891,7 @@ func (x *Stock) String() string {
 func (*Stock) ProtoMessage() {}
 
 func (x *Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1904,7 @@ func (x *Stock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stock.ProtoReflect.Descriptor instead.
 func (*Stock) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{20}
+	return file_tree_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Stock) GetReplicas() int64 {
@@ -1738,7 +1932,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1944,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1957,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{21}
+	return file_tree_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Mark) GetReign() []byte {
@@ -1798,7 +1992,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +2004,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +2017,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{22}
+	return file_tree_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Verdict) GetMark() *Mark {
@@ -1876,7 +2070,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2082,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2095,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{23}
+	return file_tree_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Errand) GetId() uint64 {
@@ -1943,7 +2137,7 @@ type ErrandResult struct {
 
 func (x *ErrandResult) Reset() {
 	*x = ErrandResult{}
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1955,7 +2149,7 @@ func (x *ErrandResult) String() string {
 func (*ErrandResult) ProtoMessage() {}
 
 func (x *ErrandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1968,7 +2162,7 @@ func (x *ErrandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
 func (*ErrandResult) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{24}
+	return file_tree_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ErrandResult) GetId() uint64 {
@@ -2013,7 +2207,7 @@ const file_tree_proto_rawDesc = "" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x16\n" +
-	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xd8\x03\n" +
+	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xc4\x04\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -2023,14 +2217,24 @@ const file_tree_proto_rawDesc = "" +
 	"\averdict\x18\x05 \x01(\v2\x15.gridfield.v1.VerdictR\averdict\x12/\n" +
 	"\arevoked\x18\x06 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\x12,\n" +
 	"\x06errand\x18\a \x01(\v2\x14.gridfield.v1.ErrandR\x06errand\x12>\n" +
-	"\breleases\x18\b \x03(\v2\".gridfield.v1.Orders.ReleasesEntryR\breleases\x1aR\n" +
+	"\breleases\x18\b \x03(\v2\".gridfield.v1.Orders.ReleasesEntryR\breleases\x125\n" +
+	"\ttimetable\x18\t \x01(\v2\x17.gridfield.v1.TimetableR\ttimetable\x123\n" +
+	"\badmitted\x18\n" +
+	" \x03(\v2\x17.gridfield.v1.AttemptIDR\badmitted\x1aR\n" +
 	"\rReleasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\")\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\"\xb8\x01\n" +
+	"\tTimetable\x12#\n" +
+	"\rquantum_nanos\x18\x01 \x01(\x03R\fquantumNanos\x12\x16\n" +
+	"\x06slices\x18\x02 \x01(\rR\x06slices\x125\n" +
+	"\x04jobs\x18\x03 \x03(\v2!.gridfield.v1.Timetable.JobsEntryR\x04jobs\x1a7\n" +
+	"\tJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\")\n" +
 	"\aRevoked\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\tR\n" +
-	"identities\"\x87\x06\n" +
+	"identities\"\xd6\x06\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04spec\x18\x02 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12(\n" +
@@ -2053,7 +2257,10 @@ const file_tree_proto_rawDesc = "" +
 	"\x06beside\x18\x12 \x01(\fR\x06beside\x12\x10\n" +
 	"\x03pmi\x18\x13 \x01(\bR\x03pmi\x12'\n" +
 	"\x0fprocess_mapping\x18\x14 \x01(\tR\x0eprocessMapping\x12\x14\n" +
-	"\x05round\x18\x15 \x01(\rR\x05roundB\x11\n" +
+	"\x05round\x18\x15 \x01(\rR\x05round\x12.\n" +
+	"\asubjobs\x18\x16 \x03(\v2\x14.gridfield.v1.LaunchR\asubjobs\x12\x1d\n" +
+	"\n" +
+	"first_rank\x18\x17 \x01(\rR\tfirstRankB\x11\n" +
 	"\x0f_input_on_stdin\"\x88\x01\n" +
 	"\x04Word\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x16\n" +
@@ -2080,7 +2287,7 @@ const file_tree_proto_rawDesc = "" +
 	"\fheader_lines\x18\x03 \x01(\rR\vheaderLines\"G\n" +
 	"\x05Input\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12&\n" +
-	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\"\xa8\x02\n" +
+	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\"\x98\x03\n" +
 	"\x05Start\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12!\n" +
@@ -2093,7 +2300,14 @@ const file_tree_proto_rawDesc = "" +
 	"\x05stdin\x18\t \x01(\bR\x05stdin\x12\x14\n" +
 	"\x05token\x18\n" +
 	" \x01(\tR\x05token\x12&\n" +
-	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\"\xee\x02\n" +
+	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\x12+\n" +
+	"\ain_site\x18\f \x01(\v2\x12.gridfield.v1.SeatR\x06inSite\x12+\n" +
+	"\aon_node\x18\r \x01(\v2\x12.gridfield.v1.SeatR\x06onNode\x12\x14\n" +
+	"\x05gated\x18\x0e \x01(\bR\x05gated\"D\n" +
+	"\x04Seat\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\rR\x05group\x12\x12\n" +
+	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\rR\x04size\"\xee\x02\n" +
 	"\x06Report\x12.\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x18.gridfield.v1.TaskReportR\x05tasks\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
@@ -2121,7 +2335,7 @@ const file_tree_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value\";\n" +
 	"\tDeparture\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x1a\n" +
-	"\bbarriers\x18\x02 \x01(\rR\bbarriers\"\xfc\x02\n" +
+	"\bbarriers\x18\x02 \x01(\rR\bbarriers\"\x92\x03\n" +
 	"\n" +
 	"TaskReport\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12,\n" +
@@ -2133,7 +2347,8 @@ const file_tree_proto_rawDesc = "" +
 	"\n" +
 	"stdout_log\x18\a \x01(\v2\x16.gridfield.v1.FragmentR\tstdoutLog\x125\n" +
 	"\n" +
-	"stderr_log\x18\b \x01(\v2\x16.gridfield.v1.FragmentR\tstderrLog\"\xa4\x01\n" +
+	"stderr_log\x18\b \x01(\v2\x16.gridfield.v1.FragmentR\tstderrLog\x12\x14\n" +
+	"\x05ready\x18\t \x01(\bR\x05ready\"\xa4\x01\n" +
 	"\tInventory\x12\x12\n" +
 	"\x04held\x18\x01 \x03(\fR\x04held\x120\n" +
 	"\adamaged\x18\x02 \x03(\v2\x16.gridfield.v1.FragmentR\adamaged\x12)\n" +
@@ -2175,7 +2390,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -2183,94 +2398,103 @@ var file_tree_proto_goTypes = []any{
 	(*Letter)(nil),        // 3: gridfield.v1.Letter
 	(*AttachmentKey)(nil), // 4: gridfield.v1.AttachmentKey
 	(*Orders)(nil),        // 5: gridfield.v1.Orders
-	(*Revoked)(nil),       // 6: gridfield.v1.Revoked
-	(*Launch)(nil),        // 7: gridfield.v1.Launch
-	(*Word)(nil),          // 8: gridfield.v1.Word
-	(*StagedFile)(nil),    // 9: gridfield.v1.StagedFile
-	(*Output)(nil),        // 10: gridfield.v1.Output
-	(*Input)(nil),         // 11: gridfield.v1.Input
-	(*Start)(nil),         // 12: gridfield.v1.Start
-	(*Report)(nil),        // 13: gridfield.v1.Report
-	(*World)(nil),         // 14: gridfield.v1.World
-	(*Barrier)(nil),       // 15: gridfield.v1.Barrier
-	(*KeyValue)(nil),      // 16: gridfield.v1.KeyValue
-	(*Departure)(nil),     // 17: gridfield.v1.Departure
-	(*TaskReport)(nil),    // 18: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 19: gridfield.v1.Inventory
-	(*Stock)(nil),         // 20: gridfield.v1.Stock
-	(*Mark)(nil),          // 21: gridfield.v1.Mark
-	(*Verdict)(nil),       // 22: gridfield.v1.Verdict
-	(*Errand)(nil),        // 23: gridfield.v1.Errand
-	(*ErrandResult)(nil),  // 24: gridfield.v1.ErrandResult
-	nil,                   // 25: gridfield.v1.Orders.ReleasesEntry
-	nil,                   // 26: gridfield.v1.Report.WorldsEntry
-	nil,                   // 27: gridfield.v1.ErrandResult.FaultsEntry
-	(*Peer)(nil),          // 28: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 29: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 30: gridfield.v1.JobSpec
-	(*Page)(nil),          // 31: gridfield.v1.Page
-	(*Placement)(nil),     // 32: gridfield.v1.Placement
-	(*Usage)(nil),         // 33: gridfield.v1.Usage
-	(*Stream)(nil),        // 34: gridfield.v1.Stream
-	(*Outcome)(nil),       // 35: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 36: gridfield.v1.Fragment
-	(*Fault)(nil),         // 37: gridfield.v1.Fault
+	(*Timetable)(nil),     // 6: gridfield.v1.Timetable
+	(*Revoked)(nil),       // 7: gridfield.v1.Revoked
+	(*Launch)(nil),        // 8: gridfield.v1.Launch
+	(*Word)(nil),          // 9: gridfield.v1.Word
+	(*StagedFile)(nil),    // 10: gridfield.v1.StagedFile
+	(*Output)(nil),        // 11: gridfield.v1.Output
+	(*Input)(nil),         // 12: gridfield.v1.Input
+	(*Start)(nil),         // 13: gridfield.v1.Start
+	(*Seat)(nil),          // 14: gridfield.v1.Seat
+	(*Report)(nil),        // 15: gridfield.v1.Report
+	(*World)(nil),         // 16: gridfield.v1.World
+	(*Barrier)(nil),       // 17: gridfield.v1.Barrier
+	(*KeyValue)(nil),      // 18: gridfield.v1.KeyValue
+	(*Departure)(nil),     // 19: gridfield.v1.Departure
+	(*TaskReport)(nil),    // 20: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 21: gridfield.v1.Inventory
+	(*Stock)(nil),         // 22: gridfield.v1.Stock
+	(*Mark)(nil),          // 23: gridfield.v1.Mark
+	(*Verdict)(nil),       // 24: gridfield.v1.Verdict
+	(*Errand)(nil),        // 25: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 26: gridfield.v1.ErrandResult
+	nil,                   // 27: gridfield.v1.Orders.ReleasesEntry
+	nil,                   // 28: gridfield.v1.Timetable.JobsEntry
+	nil,                   // 29: gridfield.v1.Report.WorldsEntry
+	nil,                   // 30: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 31: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 32: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 33: gridfield.v1.JobSpec
+	(*Page)(nil),          // 34: gridfield.v1.Page
+	(*Placement)(nil),     // 35: gridfield.v1.Placement
+	(*Usage)(nil),         // 36: gridfield.v1.Usage
+	(*Stream)(nil),        // 37: gridfield.v1.Stream
+	(*Outcome)(nil),       // 38: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 39: gridfield.v1.Fragment
+	(*Fault)(nil),         // 40: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	28, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	31, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
-	12, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	29, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	29, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	22, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
-	6,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	23, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
-	25, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
-	30, // 12: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	8,  // 13: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	9,  // 14: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	9,  // 15: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	9,  // 16: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	31, // 17: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	10, // 18: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	32, // 19: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	32, // 20: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
-	31, // 21: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	29, // 22: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	11, // 23: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	28, // 24: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	18, // 25: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	33, // 26: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	19, // 27: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	24, // 28: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	26, // 29: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
-	15, // 30: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
-	17, // 31: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
-	16, // 32: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
-	29, // 33: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	34, // 34: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	34, // 35: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	35, // 36: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	36, // 37: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	36, // 38: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	36, // 39: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	36, // 40: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	20, // 41: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	21, // 42: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	21, // 43: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	31, // 44: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	27, // 45: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	15, // 46: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
-	14, // 47: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
-	37, // 48: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	13, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
+	32, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	32, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	24, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	7,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
+	25, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	27, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
+	6,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
+	32, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
+	28, // 14: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
+	33, // 15: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	9,  // 16: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	10, // 17: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	10, // 18: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	10, // 19: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	34, // 20: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	11, // 21: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	35, // 22: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	35, // 23: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	8,  // 24: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
+	34, // 25: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	32, // 26: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	12, // 27: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	31, // 28: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	14, // 29: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
+	14, // 30: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
+	20, // 31: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	36, // 32: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	21, // 33: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	26, // 34: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	29, // 35: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
+	17, // 36: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	19, // 37: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	18, // 38: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	32, // 39: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	37, // 40: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	37, // 41: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	38, // 42: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	39, // 43: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	39, // 44: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	39, // 45: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	39, // 46: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	22, // 47: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	23, // 48: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	23, // 49: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	34, // 50: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	30, // 51: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	17, // 52: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	16, // 53: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	40, // 54: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -2280,8 +2504,8 @@ func file_tree_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
-	file_tree_proto_msgTypes[7].OneofWrappers = []any{}
-	file_tree_proto_msgTypes[8].OneofWrappers = []any{
+	file_tree_proto_msgTypes[8].OneofWrappers = []any{}
+	file_tree_proto_msgTypes[9].OneofWrappers = []any{
 		(*Word_Input)(nil),
 		(*Word_Staged)(nil),
 		(*Word_Output)(nil),
@@ -2293,7 +2517,7 @@ func file_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
