@@ -66,6 +66,9 @@ func (c *Coordinator) start(tx *state.Tx, j *job, p sched.Placement) {
 	r.Attempts++
 	r.Node, r.NodeName, r.Incarnation = n.record.Id, n.record.Name, n.record.Incarnation
 	r.Running, r.StartedNanos, r.EndedNanos, r.Placed = true, p.Start.UnixNano(), 0, t.placed(j, p.Node)
+	if r.Slice = uint32(j.queue.Slice); j.layout.Subjobs != nil {
+		r.Gate = wire.Task_PREPARING
+	}
 	if j.record.Style.GetLabel() == wire.Style_SOURCE {
 		r.Source = t.source().file.GetPath()
 	}
@@ -75,7 +78,9 @@ func (c *Coordinator) start(tx *state.Tx, j *job, p sched.Placement) {
 
 func track(j *job, t *task, n *node, p sched.Placement) *attempt {
 	a := &attempt{key: j.key(t), job: j, task: t, node: n, placement: p, incarnation: t.record.Incarnation}
-	t.attempt, n.attempts[a.key], j.attempts[a] = a, a, true
+	if t.attempt, n.attempts[a.key], j.attempts[a] = a, a, true; t.record.Gate == wire.Task_PREPARING {
+		j.unready++
+	}
 	return a
 }
 
@@ -86,6 +91,9 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 		Id: a.key.ID(), Rank: t.record.Rank, FirstRecord: t.source().firstRecord,
 		HoldOutput: t.record.Failures < j.plan.Spec.Retries, CopyInput: t.copyInput,
 		Stdin: a.key.Index == 0 && j.layout.Stdin(), Token: c.authority.TaskToken(a.key, n.record.Name),
+	}
+	if start.Gated = j.layout.Subjobs != nil; j.layout.Together {
+		start.InSite, start.OnNode = c.seatOf(j, t)
 	}
 	if j.layout.Outputs != nil || j.record.Detached {
 		start.Node = n.record.Peer()
@@ -149,6 +157,9 @@ func (c *Coordinator) detach(a *attempt) bool {
 	if t.attempt != a {
 		return false
 	}
+	if t.record.Gate == wire.Task_PREPARING {
+		j.unready--
+	}
 	t.attempt, t.record.Running, t.record.EndedNanos = nil, false, now.UnixNano()
 	c.save(j, t, resultDelay)
 	return true
@@ -184,6 +195,9 @@ func (c *Coordinator) report(a *attempt, report *wire.TaskReport) {
 
 func (c *Coordinator) progress(a *attempt, report *wire.TaskReport) {
 	j := a.job
+	if report.Ready {
+		c.checkIn(a)
+	}
 	if report.Stalled {
 		j.stalled[a], c.touched[j] = true, true
 	}

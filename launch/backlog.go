@@ -26,9 +26,12 @@ type line struct {
 func kindOf(record *wire.Job) string {
 	terms, needs := record.Terms, record.Needs
 	kind := fmt.Sprintln(record.User, terms.GetQueue(), terms.GetPriority(), terms.GetDeadlineNanos() != 0,
-		needs.GetCpus(), needs.GetMemory(), needs.GetTimeLimitNanos(), needs.GetHost(), needs.GetSite())
+		needs.GetCpus(), needs.GetMemory(), needs.GetTimeLimitNanos(), needs.GetHost(), needs.GetSite(), needs.GetGang())
 	for _, r := range terms.GetResources() {
 		kind += fmt.Sprintln(r.Name, r.Count)
+	}
+	for _, sub := range needs.GetSubjobs() {
+		kind += fmt.Sprintln(sub.Site, sub.Ranks, sub.RanksPerNode, sub.Memory)
 	}
 	if needs.GetTogether() {
 		kind += fmt.Sprint(record.Tasks)

@@ -142,7 +142,8 @@ func (c *Coordinator) configure(tx *state.Tx) error {
 	if err != nil {
 		return err
 	}
-	c.sched.LocalityWait = settings.LocalityWait
+	c.sched.LocalityWait, c.sched.Slices = settings.LocalityWait, settings.GangSlices
+	c.setQuantum(settings.GangQuantum)
 	var queues []sched.Queue
 	for _, queue := range tx.Queues() {
 		location, err := time.LoadLocation(queue.Zone)

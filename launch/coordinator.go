@@ -40,6 +40,9 @@ type Coordinator struct {
 	nodesChanged bool
 	// touched jobs may have something to do; changed ones have something to commit or tell.
 	touched, changed map[*job]bool
+	// timetabled nodes have jobs that take turns of a quantum each.
+	timetabled map[*node]bool
+	quantum    time.Duration
 	// mail is the nodes with orders waiting.
 	mail                     map[*node]bool
 	flushAt, tidyAt, againAt deadline
@@ -50,7 +53,7 @@ func New(group *consensus.Group, nodes *roster.Roster, authority *session.Author
 	c := &Coordinator{
 		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
 		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{},
-		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{},
+		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{}, timetabled: map[*node]bool{},
 		loaded: map[*job]bool{}, live: map[string]int{}, lines: map[string]*line{}, followers: map[uint64][]*job{}, stirred: map[*line]bool{},
 	}
 	return c, group.State.View(c.recover)
@@ -128,6 +131,7 @@ func (c *Coordinator) decide(tx *state.Tx) error {
 			}
 		}
 	}
+	c.retime()
 	return nil
 }
 

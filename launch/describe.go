@@ -7,6 +7,7 @@ import (
 
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
+	"gridfield/launch/layout"
 	"gridfield/launch/tree"
 	"gridfield/meta/state"
 )
@@ -14,7 +15,7 @@ import (
 // inform sends a node the job's launch, unless it has the current one.
 func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 	if version := c.roster.Version(); j.launch == nil || j.launchVersion != version && j.namesNodes() {
-		launch, err := c.describe(tx, j)
+		launch, err := c.describe(tx, j, j.layout)
 		if err != nil {
 			return err
 		}
@@ -33,7 +34,7 @@ func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 
 // namesNodes reports whether the launch holds addresses and grants, which go stale.
 func (j *job) namesNodes() bool {
-	return j.record.Detached || j.layout.Wholes != nil || j.layout.Outputs != nil || j.plan.Spec.Shipped != nil || j.plan.Spec.Program != nil
+	return j.record.Detached || j.layout.Wholes != nil || j.layout.Outputs != nil || shippedWholes(j.plan.Spec) != nil
 }
 
 // refreshLaunches keeps running tasks able to store their outputs as nodes come and go.
@@ -61,16 +62,39 @@ func (c *Coordinator) renewLaunches() {
 	c.refreshLaunches()
 }
 
-// describe builds what every node needs to know of a job.
-func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
-	l := j.layout
+// describe builds what every node needs to know of a job, or of one of its subjobs.
+func (c *Coordinator) describe(tx *state.Tx, j *job, l *layout.Layout) (*wire.Launch, error) {
 	spec := proto.CloneOf(l.Spec)
-	spec.Args, spec.Hosts, spec.Array, spec.Only, spec.Terms = nil, nil, nil, nil, nil
+	spec.Args, spec.Hosts, spec.Array, spec.Only, spec.Terms, spec.Subjobs = nil, nil, nil, nil, nil, nil
 	launch := &wire.Launch{
 		Job: j.record.Id, User: j.record.User, Account: j.plan.Account, Spec: spec, Words: l.Words, Size: uint32(l.Size),
 		Ordered: l.Ordered(), InputOnStdin: l.InputOnStdin, Outputs: l.Outputs, Lease: j.record.Lease, Beside: l.Beside,
-		Pmi: l.Together, ProcessMapping: j.processMapping(), Round: j.record.Round,
+		Pmi: l.Together, ProcessMapping: j.processMapping(), Round: j.record.Round, FirstRank: uint32(l.FirstRank),
 	}
+	for _, subjob := range l.Subjobs {
+		sub, err := c.describe(tx, j, subjob)
+		if err != nil {
+			return nil, err
+		}
+		launch.Subjobs = append(launch.Subjobs, sub)
+	}
+	var err error
+	if l.Subjobs == nil {
+		err = c.listFiles(tx, j, l, launch)
+	}
+	if launch.Logged = j.record.Detached; launch.Logged {
+		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.
+		launch.LogPlacement, _ = c.roster.Place(session.AnyNode, j.record.Lease, tx.As("").RuleFor("/", 0), nil)
+	}
+	if l.Outputs != nil && err == nil {
+		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil)
+	}
+	return launch, err
+}
+
+// listFiles adds the files that every task can read, and where they are.
+func (c *Coordinator) listFiles(tx *state.Tx, j *job, l *layout.Layout, launch *wire.Launch) error {
+	spec := l.Spec
 	var fragments []*wire.Fragment
 	stage := func(name string, content []byte, first, count uint32) *wire.StagedFile {
 		file := &wire.StagedFile{Name: []byte(name), FirstFragment: uint32(len(fragments)), Fragments: count}
@@ -96,17 +120,9 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	for run := range slices.Chunk(fragments, wire.PageSize) {
 		page, err := c.roster.Page(session.AnyNode, run)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		page.Relays, launch.Pages = relays, append(launch.Pages, page)
 	}
-	if launch.Logged = j.record.Detached; launch.Logged {
-		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.
-		launch.LogPlacement, _ = c.roster.Place(session.AnyNode, j.record.Lease, tx.As("").RuleFor("/", 0), nil)
-	}
-	var err error
-	if l.Outputs != nil {
-		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil)
-	}
-	return launch, err
+	return nil
 }

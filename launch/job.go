@@ -62,6 +62,9 @@ type job struct {
 	informed map[*node]*tree.Attachment
 
 	world world
+	// seats are those of ranks that start together. unready counts those that have yet to come to their gate.
+	seats   []seat
+	unready int
 
 	watch *Watch
 	// Waiting for the next flush.
@@ -90,7 +93,11 @@ func newJob(record *wire.Job) *job {
 			ID: record.Id, User: record.User, Queue: terms.GetQueue(), Priority: int(terms.GetPriority()), Interactive: !record.Detached,
 			CPUs: max(1, int(needs.GetCpus())), Memory: needs.GetMemory(), Resources: terms.GetResources(),
 			Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()), Site: needs.GetSite(),
+			Sliced: needs.GetGang(),
 		},
+	}
+	for _, sub := range needs.GetSubjobs() {
+		j.queue.Subjobs = append(j.queue.Subjobs, sched.Subjob{Site: sub.Site, Size: int(sub.Ranks), PerNode: int(sub.RanksPerNode), Memory: sub.Memory})
 	}
 	if deadline := terms.GetDeadlineNanos(); deadline != 0 {
 		j.queue.Deadline = time.Unix(0, deadline)
@@ -119,7 +126,7 @@ func (c *Coordinator) gang(j *job) error {
 		j.hosts = append(j.hosts, host.GetId())
 	}
 	// One rank alone is an ordinary task, so that it can go to its data.
-	if size := j.ranks(); size > 1 && j.record.State == wire.Job_QUEUED {
+	if size := j.ranks(); (size > 1 || size == 1 && (spec.Gang || spec.Subjobs != nil)) && j.record.State == wire.Job_QUEUED {
 		j.queue.EnqueueGang(sched.Gang{Size: size, PerNode: int(spec.RanksPerNode), Hosts: j.hosts})
 	}
 	return nil

@@ -12,9 +12,10 @@ import (
 type node struct {
 	record *wire.Node
 	// session is 0 while the node is away.
-	session  uint64
-	down     bool
-	attempts map[wire.AttemptKey]*attempt
+	session   uint64
+	down      bool
+	attempts  map[wire.AttemptKey]*attempt
+	timetable *wire.Timetable
 	// Waiting for the next flush. Only urgent orders are worth waking the node for.
 	orders      *wire.Orders
 	attachments []*tree.Attachment
@@ -119,6 +120,7 @@ func (c *Coordinator) reconcile(n *node, first *wire.Report) {
 		}
 	}
 	c.reports(n, first.Tasks)
+	c.repeatTimetable(n, first.Jobs != nil)
 }
 
 func (c *Coordinator) lose(n *node) {

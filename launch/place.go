@@ -97,6 +97,9 @@ func shippedWholes(spec *wire.JobSpec) (wholes []layout.Whole) {
 	}
 	add(spec.Shipped, 1)
 	add(spec.Program, spec.ProgramFragments())
+	for _, sub := range spec.Subjobs {
+		add(sub.Program, uint32(max(1, len(sub.ProgramArchs))))
+	}
 	return wholes
 }
 

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/launch/pmi"
 	"gridfield/meta/state"
@@ -16,7 +17,7 @@ func (j *job) ranks() int {
 
 // checkLateGang ends a job whose input, now that it is looked up, has more fragments than can ever start together.
 func (c *Coordinator) checkLateGang(j *job) {
-	if j.over || !j.plan.Spec.Mpi {
+	if j.over || !j.layout.Together {
 		return
 	}
 	if err := c.sched.CouldFit(j.queue); err != nil {
@@ -55,7 +56,11 @@ func (j *job) processMapping() string {
 	if !j.layout.Together {
 		return ""
 	}
-	// The launch is described for the first rank, before the others' records name their nodes.
+	return pmi.Mapping(j.rankNodes())
+}
+
+func (j *job) rankNodes() []uint32 {
+	// The first rank is sent before the others' records name their nodes.
 	nodes := j.queue.Dealt()
 	if nodes == nil {
 		nodes = make([]uint32, j.layout.Tasks())
@@ -63,5 +68,68 @@ func (j *job) processMapping() string {
 			nodes[index] = t.record.Node
 		}
 	}
-	return pmi.Mapping(nodes)
+	return nodes
+}
+
+// seat is a rank's place in its site and on its node.
+type seat struct{ inSite, onNode *wire.Seat }
+
+func (c *Coordinator) seatOf(j *job, t *task) (inSite, onNode *wire.Seat) {
+	if j.seats == nil {
+		nodes := j.rankNodes()
+		sites := make([]string, len(nodes))
+		for rank, id := range nodes {
+			if n := c.nodes[id]; n != nil {
+				sites[rank] = n.record.Site
+			}
+		}
+		inSites, onNodes := seatsAmong(sites), seatsAmong(nodes)
+		for rank := range nodes {
+			j.seats = append(j.seats, seat{inSites[rank], onNodes[rank]})
+		}
+	}
+	s := j.seats[t.record.Index]
+	return s.inSite, s.onNode
+}
+
+// seatsAmong groups the ranks that have the same place.
+func seatsAmong[Place comparable](places []Place) []*wire.Seat {
+	seats, last := make([]*wire.Seat, len(places)), map[Place]*wire.Seat{}
+	for rank, place := range places {
+		seats[rank] = &wire.Seat{Group: uint32(len(last))}
+		if before := last[place]; before != nil {
+			seats[rank].Group, seats[rank].Rank = before.Group, before.Rank+1
+		}
+		last[place] = seats[rank]
+	}
+	for rank, place := range places {
+		seats[rank].Size = last[place].Rank + 1
+	}
+	return seats
+}
+
+// checkIn notes that a rank waits at its gate, and admits all once the last has come.
+func (c *Coordinator) checkIn(a *attempt) {
+	j := a.job
+	switch a.task.record.Gate {
+	case wire.Task_OPEN:
+		// Its admission was lost with a session.
+		c.admitRank(a)
+		return
+	case wire.Task_PREPARING:
+		j.unready, a.task.record.Gate = j.unready-1, wire.Task_READY
+		c.save(j, a.task, resultDelay)
+	}
+	if j.unready == 0 && !j.over {
+		for rank := range j.attempts {
+			c.admitRank(rank)
+		}
+	}
+}
+
+func (c *Coordinator) admitRank(a *attempt) {
+	a.task.record.Gate = wire.Task_OPEN
+	c.save(a.job, a.task, 0)
+	orders := c.order(a.node)
+	orders.Admitted = append(orders.Admitted, a.key.ID())
 }

@@ -74,6 +74,7 @@ func (c *Coordinator) resume(j *job, t *task) {
 		return
 	}
 	p := sched.Placement{Job: j.queue, Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
+	j.queue.Slice = int(record.Slice)
 	c.sched.Occupy(p)
 	track(j, t, n, p).stopping = j.over || j.isCancelled(t)
 }

@@ -16,6 +16,11 @@ func (j *job) mayUse(n *wire.Node) bool { return j.queue.Site == "" || j.queue.S
 
 // checkSite refuses a site that no node is in, and a named node that is in another.
 func (c *Coordinator) checkSite(spec *wire.JobSpec) error {
+	for _, sub := range spec.GetSubjobs() {
+		if err := c.checkSite(&wire.JobSpec{Site: sub.Site}); err != nil {
+			return err
+		}
+	}
 	if spec.GetSite() == "" {
 		return nil
 	}

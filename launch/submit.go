@@ -98,10 +98,10 @@ func (c *Coordinator) canTake(j *job) error {
 
 // prepare returns a job that has no ID yet. It has no layout if its inputs are yet to be made.
 func (c *Coordinator) prepare(r *Request) (*job, error) {
-	if err := cmp.Or(layout.Check(r.Spec), c.checkSite(r.Spec)); err != nil {
+	spec := r.Spec
+	if err := cmp.Or(layout.Check(spec), c.checkSite(spec)); err != nil {
 		return nil, err
 	}
-	spec := r.Spec
 	spec.Terms = cmp.Or(spec.Terms, &wire.Terms{})
 	terms, follows := spec.Terms, spec.Terms.After != nil || spec.Terms.AfterAny != nil
 	terms.Name = cmp.Or(terms.Name, defaultName(spec))
@@ -131,12 +131,14 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 		return nil, err
 	}
 	j := newJob(record)
-	j.lay(plan, l)
+	if j.lay(plan, l); spec.Gang {
+		return c.prepareSliced(j)
+	}
 	return j, c.gang(j)
 }
 
 func defaultName(spec *wire.JobSpec) string {
-	name := path.Base(spec.Args[0].Word())
+	name := path.Base(spec.Subspecs()[0].Args[0].Word())
 	return strings.ToValidUTF8(name[:min(len(name), layout.MaxName)], "")
 }
 
@@ -181,10 +183,15 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 // commandText is the command for listings.
 func commandText(spec *wire.JobSpec) string {
 	var text strings.Builder
-	for _, arg := range spec.Args {
-		text.WriteString(" " + names.Word(arg.Word()))
-		if text.Len() > maxCommandText {
-			return strings.ToValidUTF8(text.String()[1:maxCommandText], "") + "..."
+	for i, sub := range spec.Subspecs() {
+		if i > 0 {
+			text.WriteString(" :")
+		}
+		for _, arg := range sub.Args {
+			text.WriteString(" " + names.Word(arg.Word()))
+			if text.Len() > maxCommandText {
+				return strings.ToValidUTF8(text.String()[1:maxCommandText], "") + "..."
+			}
 		}
 	}
 	return text.String()[1:]

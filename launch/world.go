@@ -17,7 +17,9 @@ type world struct {
 var errRankRestarted = wire.Faultf(wire.Fault_UNAVAILABLE, "it failed as the job began, and a rank of an MPI job cannot start again alone")
 
 // coupled reports whether the ranks depend on each other, so that none can fail or run again by itself.
-func (j *job) coupled() bool { return (j.world.spoken || j.plan.Spec.Mpi) && j.layout.Tasks() > 1 }
+func (j *job) coupled() bool {
+	return (j.world.spoken || j.plan.Spec.Mpi || j.layout.Subjobs != nil) && j.layout.Tasks() > 1
+}
 
 func (c *Coordinator) hearWorlds(n *node, worlds map[uint64]*wire.World) {
 	for id, news := range worlds {

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// MaxSlices is the most jobs that can take turns in one slot.
+const MaxSlices = 16
+
 // Word returns the argument as a user writes it.
 func (a *Arg) Word() string {
 	prefixes := map[Arg_Kind]string{Arg_FILE: "gf:", Arg_PARTS: "gfparts:", Arg_OUT: "gfout:", Arg_SCRIPT: "SCRIPT"}

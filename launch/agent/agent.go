@@ -152,6 +152,11 @@ func (a *Agent) Obey(orders *wire.Orders, launches []*wire.Launch) {
 	for id, barrier := range orders.GetReleases() {
 		a.board.release(id, barrier)
 	}
+	for _, id := range orders.GetAdmitted() {
+		if t := a.tasks[id.Key()]; t != nil {
+			t.gate.admitted.Ring()
+		}
+	}
 	for _, id := range orders.GetStops() {
 		if t := a.tasks[id.Key()]; t != nil {
 			t.cancel(errStopped)

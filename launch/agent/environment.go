@@ -49,6 +49,24 @@ func (e environment) expand(template []byte) string {
 	}
 }
 
+// variable is one that the node sets or, if it has no value, unsets.
+type variable struct{ name, value string }
+
+func (r *run) seatVariables() []variable {
+	number := func(n uint32, known bool) string {
+		if !known {
+			return ""
+		}
+		return strconv.Itoa(int(n))
+	}
+	site, node, seated := r.InSite, r.OnNode, r.InSite != nil
+	return []variable{
+		{"GF_SUBJOB", number(uint32(r.subjob), r.Gated)},
+		{"GF_SITE_INDEX", number(site.GetGroup(), seated)}, {"GF_SITE_RANK", number(site.GetRank(), seated)}, {"GF_SITE_SIZE", number(site.GetSize(), seated)},
+		{"GF_NODE_INDEX", number(node.GetGroup(), seated)}, {"GF_LOCAL_RANK", number(node.GetRank(), seated)}, {"GF_LOCAL_SIZE", number(node.GetSize(), seated)},
+	}
+}
+
 func (r *run) environment(dir string) (environment, error) {
 	rank, size := strconv.Itoa(int(r.Rank)), strconv.Itoa(int(r.launch.Size))
 	var input, source, firstRecord string
@@ -57,7 +75,7 @@ func (r *run) environment(dir string) (environment, error) {
 	} else if r.launch.Beside != nil {
 		input, source = r.agent.View.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
 	}
-	own := []struct{ name, value string }{
+	own := []variable{
 		{"PWD", dir}, {"TMPDIR", r.slot.tmp}, {session.ProfileVariable, r.slot.profile},
 		{"GF_JOB", strconv.FormatUint(r.Id.Job, 10)}, {"GF_RANK", rank}, {"GF_SIZE", size},
 		{"GF_NODE", r.agent.Name}, {"GF_SITE", r.agent.Site}, {"GF_ATTEMPT", strconv.Itoa(int(r.Id.Attempt))},
@@ -65,10 +83,11 @@ func (r *run) environment(dir string) (environment, error) {
 		// Without an input these are unset, rather than left over from a task that called gfrun.
 		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord},
 	}
+	own = append(own, r.seatVariables()...)
 	spec := r.launch.Spec
 	env := make(environment, 0, len(spec.Env)+len(own)+worldVariables+len(spec.Derived))
-	for _, variable := range spec.Env {
-		env = append(env, string(variable))
+	for _, given := range spec.Env {
+		env = append(env, string(given))
 	}
 	for _, v := range own {
 		if v.value == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -30,8 +31,9 @@ type job struct {
 
 	smallLogs logQueue
 
-	mu       sync.Mutex
-	staged   *staged
+	mu sync.Mutex
+	// staged is by subjob.
+	staged   map[int]*staged
 	stagings []string
 }
 
@@ -71,15 +73,13 @@ func (j *job) recheck(s *staged) error {
 func (j *job) discard(s *staged) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.staged == s {
-		j.staged = nil
-	}
+	maps.DeleteFunc(j.staged, func(_ int, other *staged) bool { return other == s })
 }
 
 var nothingStaged = &staged{}
 
 func newJob(a *Agent) *job {
-	j := &job{agent: a, tasks: map[*task]bool{}, smallLogs: logQueue{complete: mailbox.NewBell()}}
+	j := &job{agent: a, tasks: map[*task]bool{}, staged: map[int]*staged{}, smallLogs: logQueue{complete: mailbox.NewBell()}}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	return j
 }
@@ -92,16 +92,16 @@ func (j *job) close() {
 	}
 }
 
-func (j *job) stage(ctx context.Context, outcome *wire.Outcome) (*staged, error) {
-	launch := j.launch.Load()
+func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*staged, error) {
+	subjob, launch := j.launch.Load().SubjobOf(rank)
 	if launch.Files == nil && launch.Shipped == nil && launch.Program == nil && !hasScript(launch) {
 		return nothingStaged, nil
 	}
 	j.mu.Lock()
-	s := j.staged
+	s := j.staged[subjob]
 	if s == nil {
 		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, len(j.stagings))}
-		j.staged, j.stagings = s, append(j.stagings, s.name)
+		j.staged[subjob], j.stagings = s, append(j.stagings, s.name)
 		j.busy.Go(func() { j.fill(s, launch) })
 	}
 	j.mu.Unlock()

@@ -31,8 +31,10 @@ var ownAccount = sync.OnceValue(func() string {
 // run is what an attempt needs only while it runs.
 type run struct {
 	*task
-	agent   *Agent
+	agent *Agent
+	// launch is that of its subjob, if the job has any.
 	launch  *wire.Launch
+	subjob  int
 	outcome *wire.Outcome
 	// cleanUp is done after the result is on its way.
 	cleanUp []func()
@@ -61,7 +63,7 @@ func (r *run) execute() (err error) {
 		return err
 	}
 	r.later(r.slot.release)
-	if r.staged, err = r.job.stage(r.ctx, r.outcome); err != nil {
+	if r.staged, err = r.job.stage(r.ctx, r.Rank, r.outcome); err != nil {
 		return err
 	}
 	if err := r.openInputs(); err != nil {
@@ -74,7 +76,7 @@ func (r *run) execute() (err error) {
 	defer r.closeHanded()
 	streams, err := r.connect(&command)
 	if err == nil {
-		err = context.Cause(r.ctx)
+		err = cmp.Or(r.passGate(command), context.Cause(r.ctx))
 	}
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"gridfield/internal/mailbox"
 	"gridfield/internal/wire"
 	"gridfield/launch/proc"
 	"gridfield/launch/spool"
@@ -33,6 +34,7 @@ type task struct {
 	stdin chan *proc.Pipe
 	// showable is set once the output can no longer turn out to come from bad input, or from an attempt to be retried.
 	showable atomic.Bool
+	gate     gate
 
 	// Guarded by the agent's mu.
 	result    *wire.TaskReport
@@ -56,6 +58,9 @@ func newTask(j *job, start *wire.Start) *task {
 		for range t.spools {
 			t.logs = append(t.logs, &taskLog{store: j.agent.Store, lease: launch.Lease, limit: maxLogSize})
 		}
+	}
+	if start.Gated {
+		t.gate.admitted = mailbox.NewBell()
 	}
 	if start.Stdin {
 		t.stdin = make(chan *proc.Pipe, 1)
@@ -86,7 +91,7 @@ func (t *task) grew(urgent bool) {
 func (t *task) report() *wire.TaskReport {
 	report := &wire.TaskReport{
 		Id: t.Id, Outcome: t.result.GetOutcome(), Outputs: t.result.GetOutputs(),
-		StdoutLog: t.result.GetStdoutLog(), StderrLog: t.result.GetStderrLog(),
+		Ready: t.gate.waiting.Load(), StdoutLog: t.result.GetStdoutLog(), StderrLog: t.result.GetStderrLog(),
 	}
 	if t.showable.Load() {
 		var stalled [2]bool
@@ -98,7 +103,8 @@ func (t *task) report() *wire.TaskReport {
 }
 
 func (t *task) run() {
-	r := &run{task: t, agent: t.job.agent, launch: t.job.launch.Load(), outcome: &wire.Outcome{}}
+	r := &run{task: t, agent: t.job.agent, outcome: &wire.Outcome{}}
+	r.subjob, r.launch = t.job.launch.Load().SubjobOf(t.Rank)
 	err := r.execute()
 	if cause := context.Cause(t.ctx); err != nil && cause != nil {
 		err = cause

@@ -33,6 +33,10 @@ type Layout struct {
 	// Beside is the staged name of what the job runs beside, if that is among the Wholes.
 	Beside []byte
 
+	// Subjobs, if there are any, have the Words. Each starts at its FirstRank.
+	Subjobs   []*Layout
+	FirstRank int
+
 	ranks ranks
 }
 
@@ -81,6 +85,9 @@ func New(plan *wire.JobPlan, pin func(index uint32) *wire.Entry) (*Layout, error
 	l.RetryLost = !spec.NoRerun && (l.Independent || !l.Together && len(sources) > 0 || l.Tasks() == 1 && plan.Detached)
 	if err := l.checkCount(); err != nil {
 		return nil, err
+	}
+	if spec.Subjobs != nil {
+		return l, cmp.Or(l.checkHeaders(), l.laySubjobs(sources))
 	}
 	return l, cmp.Or(l.checkHeaders(), l.bind(inputs, sources), l.placeBeside(sources))
 }

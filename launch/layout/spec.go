@@ -25,7 +25,9 @@ const (
 
 var errTooManyRanks = wire.Faultf(wire.Fault_LIMIT, "a job can start at most %d ranks together", MaxRanks)
 
-func together(spec *wire.JobSpec) bool { return spec.Ranks > 0 || spec.Hosts != nil || spec.Mpi }
+func together(spec *wire.JobSpec) bool {
+	return spec.Ranks > 0 || spec.Hosts != nil || spec.Mpi || spec.Gang
+}
 
 func invalid(format string, args ...any) error {
 	return wire.Faultf(wire.Fault_INVALID, format, args...)
@@ -40,7 +42,9 @@ func Check(spec *wire.JobSpec) error {
 		}
 	}
 	switch {
-	case len(spec.GetArgs()) == 0:
+	case spec.GetSubjobs() != nil && spec.Beside == nil:
+		return checkSubjobs(spec)
+	case len(spec.GetArgs()) == 0 || spec.Subjobs != nil:
 		return invalid("the job names no program")
 	case modes > 1:
 		return invalid("give only one of -G, -N, -H and --array")
@@ -52,8 +56,8 @@ func Check(spec *wire.JobSpec) error {
 		return invalid("--ppn needs -N")
 	case max(int(spec.Ranks), len(spec.Hosts)) > MaxRanks:
 		return errTooManyRanks
-	case spec.Mpi && (spec.Array != nil || spec.Only != nil):
-		return invalid("--mpi needs every rank from 0 on, so it does not go with --array or -I")
+	case (spec.Mpi || spec.Gang) && (spec.Array != nil || spec.Only != nil):
+		return invalid("--mpi and --gang need every rank from 0 on, so they do not go with --array or -I")
 	case spec.Retries > MaxRetries || spec.Cpus > maxCPUs || spec.TimeLimitNanos < 0:
 		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, maxCPUs)
 	}
@@ -104,7 +108,9 @@ func Needs(spec *wire.JobSpec) *wire.Needs {
 	if spec.Hosts != nil {
 		needs.Host = spec.Hosts[0]
 	}
-	needs.Site = spec.Site
+	if needs.Site, needs.Gang = spec.Site, spec.Gang; spec.Subjobs != nil {
+		addSubjobNeeds(needs, spec)
+	}
 	return needs
 }
 
@@ -153,7 +159,11 @@ func Sources(spec *wire.JobSpec) []string {
 	for _, input := range spec.Inputs {
 		paths = append(paths, string(input))
 	}
-	for _, arg := range spec.Args {
+	args := slices.Clip(spec.Args)
+	for _, sub := range spec.Subjobs {
+		args = append(args, sub.Args...)
+	}
+	for _, arg := range args {
 		if arg.Kind == wire.Arg_FILE || arg.Kind == wire.Arg_PARTS {
 			paths = append(paths, string(arg.Path))
 		}

@@ -99,6 +99,11 @@ func (q Queue) fits(j *Job) error {
 }
 
 func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error {
+	for _, sub := range j.Subjobs {
+		if err := s.fitsNodes(j.alone(sub), size, which+j.alone(sub).where()); err != nil {
+			return err
+		}
+	}
 	x, where := s.indexOf(j.Site), j.where()
 	total, most := x.sum(size)
 	need, memory := j.need(), int64(0)
@@ -107,8 +112,8 @@ func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error
 			memory = max(memory, size(n).memory)
 		}
 	}
-	dealt := func(task room) bool {
-		return s.deal(j, x.nodes, func(n *node) int { return size(n).holds(task) }) != nil
+	dealt := func(task func(*node) room) bool {
+		return s.deal(j, x.nodes, func(n *node) int { return size(n).holds(task(n)) }) != nil
 	}
 	switch {
 	case total == 0:
@@ -117,9 +122,11 @@ func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error
 		return overLimit("a task needs %d slots, and the largest node%s has %d", need.slots, where, most)
 	case need.memory > memory:
 		return overLimit("a task needs %s of memory, and no node%s with enough slots has more than %s", formatMemory(need.memory), where, formatMemory(memory))
-	case j.gang == nil || dealt(need):
+	case j.gang == nil || dealt(j.needOn):
 		return nil
-	case dealt(room{slots: need.slots}):
+	case j.Subjobs != nil:
+		return overLimit("the subjobs can never start together: each fits by itself, but %s have too little for those that share a site; see: gf nodes", which)
+	case dealt(func(*node) room { return room{slots: need.slots} }):
 		return overLimit("%d ranks can never start together as asked: %s have too little memory for %s each; see: gf nodes",
 			j.gang.Size, which, formatMemory(need.memory))
 	case j.gang.PerNode*need.slots > most:

@@ -54,16 +54,16 @@ func (r run) remaining(now time.Time) time.Duration {
 func (n *node) openings(j *Job, most int, now time.Time) []opening {
 	runs := slices.Clone(n.runs)
 	slices.SortStableFunc(runs, func(a, b run) int { return cmp.Compare(a.remaining(now), b.remaining(now)) })
-	free := n.free()
-	next := opening{ranks: free.holds(j.need()), sure: true}
+	free, need := n.free(), j.needOn(n)
+	next := opening{ranks: free.holds(need), sure: true}
 	openings := []opening{next}
 	for _, r := range runs {
 		if next.ranks >= most {
 			break
 		}
 		// A job that lacks only memory does not wait for tasks that have none.
-		freed := r.frees()
-		if freed.memory == 0 && free.slots >= most*j.need().slots {
+		freed := n.frees(r)
+		if freed.memory == 0 && free.slots >= most*need.slots {
 			continue
 		}
 		if r.job.Limit > 0 {
@@ -72,8 +72,8 @@ func (n *node) openings(j *Job, most int, now time.Time) []opening {
 			// Guesses add up, so that a node which has nearly drained is not given up for a full one.
 			next.wait, next.sure = next.wait+r.remaining(now), false
 		}
-		if free = free.plus(freed); free.holds(j.need()) > next.ranks {
-			next.ranks = free.holds(j.need())
+		if free = free.plus(freed); free.holds(need) > next.ranks {
+			next.ranks = free.holds(need)
 			openings = append(openings, next)
 		}
 	}
@@ -82,7 +82,7 @@ func (n *node) openings(j *Job, most int, now time.Time) []opening {
 
 // shortlist returns nodes on which the job could start were they idle, or nil if there are none.
 func (s *Scheduler) shortlist(j *Job) []*node {
-	holds := func(n *node) int { return n.size().holds(j.need()) }
+	holds := func(n *node) int { return n.size().holds(j.needOn(n)) }
 	if j.hosts() != nil {
 		return s.deal(j, nil, holds)
 	}
@@ -98,10 +98,10 @@ func (s *Scheduler) shortlist(j *Job) []*node {
 func (s *Scheduler) gather(j *Job, suits func(*node) bool, holds func(*node) int) (nodes []*node) {
 	ranks := 0
 	enough := func(n *node) bool {
-		if holds(n) > 0 && suits(n) {
+		if holds(n) > 0 && suits(n) && j.mayUse(n) {
 			nodes, ranks = append(nodes, n), ranks+holds(n)-holds(n)%j.perNode()
 		}
-		return len(nodes) >= shortlistNodes && ranks >= shortlistSurplus*j.ranks()
+		return j.Subjobs == nil && len(nodes) >= shortlistNodes && ranks >= shortlistSurplus*j.ranks()
 	}
 	x := s.indexOf(j.Site)
 	for n := range x.withRoom(room{slots: 1}, freeView) {
@@ -172,10 +172,10 @@ func (r *reservation) foresee(now time.Time) {
 		free := part.node.free()
 		for _, task := range part.node.runs {
 			if task.start.After(r.since) {
-				free = free.plus(task.frees())
+				free = free.plus(part.node.frees(task))
 			}
 		}
-		r.overtaken = r.overtaken && free.holds(r.job.need()) >= part.ranks
+		r.overtaken = r.overtaken && free.holds(r.job.needOn(part.node)) >= part.ranks
 	}
 	r.latest = later(r.latest, r.at)
 }

@@ -52,8 +52,14 @@ func (p *planner) startGang(j *Job, wanted shape) outcome {
 	if nodes == nil {
 		return p.fail(j, wanted)
 	}
+	p.seat(j, nodes, j.holdsNow(wanted.view))
+	return started
+}
+
+// seat starts a gang on the nodes that it was dealt, or on others with room that hold its data.
+func (p *planner) seat(j *Job, nodes []*node, holds func(*node) int) {
 	if j.gang.near != nil && j.hosts() == nil {
-		nodes = p.match(j.gang.near, nodes, j.holdsNow(wanted.view))
+		nodes = p.match(j.gang.near, nodes, holds)
 	}
 	j.dealt = make([]NodeID, len(nodes))
 	for index, n := range nodes {
@@ -61,7 +67,6 @@ func (p *planner) startGang(j *Job, wanted shape) outcome {
 		p.place(j, index, n)
 	}
 	j.gang, j.outlook = nil, outlook{}
-	return started
 }
 
 func (j *Job) holdsNow(v view) func(*node) int {
@@ -69,7 +74,7 @@ func (j *Job) holdsNow(v view) func(*node) int {
 		if !j.mayUse(n) {
 			return 0
 		}
-		return n.roomFor(j, v).holds(j.need())
+		return n.roomFor(j, v).holds(j.needOn(n))
 	}
 }
 
@@ -78,6 +83,9 @@ func (s *Scheduler) dealNow(j *Job, v view) []*node {
 	holds := j.holdsNow(v)
 	if j.hosts() != nil {
 		return s.deal(j, nil, holds)
+	}
+	if j.Subjobs != nil {
+		return s.deal(j, s.indexOf(j.Site).emptiestFew(j, v, len(s.nodes)), holds)
 	}
 	few := s.indexOf(j.Site).emptiestFew(j, v, j.ranks())
 	if dealt := s.deal(j, few, holds); dealt != nil || len(few) < j.ranks() {
@@ -89,33 +97,52 @@ func (s *Scheduler) dealNow(j *Job, v view) []*node {
 // deal returns the node of each rank, or nil if they do not all fit. A job with no gang has one rank.
 // Whether they fit does not depend on the order of nodes, so room that was set aside is sure to do.
 func (s *Scheduler) deal(j *Job, nodes []*node, holds func(*node) int) []*node {
-	var dealt []*node
-	taken := map[*node]int{}
-	give := func(n *node, ranks int) bool {
-		if n == nil || !j.mayUse(n) || taken[n]+ranks > holds(n) {
-			return false
-		}
-		taken[n] += ranks
-		for range ranks {
-			dealt = append(dealt, n)
-		}
-		return true
+	d := dealer{job: j, holds: holds, taken: map[*node]int{}}
+	switch {
+	case j.Subjobs != nil:
+		return d.dealSubjobs(j.Subjobs, nodes)
+	case j.hosts() == nil:
+		return d.round(nodes, j.ranks(), j.perNode())
 	}
 	for _, id := range j.hosts() {
-		if !give(s.nodes[id], 1) {
+		if !d.give(s.nodes[id], 1) {
 			return nil
 		}
 	}
+	return d.dealt
+}
+
+type dealer struct {
+	job   *Job
+	holds func(*node) int
+	taken map[*node]int
+	dealt []*node
+}
+
+func (d *dealer) give(n *node, ranks int) bool {
+	if n == nil || !d.job.mayUse(n) || d.taken[n]+ranks > d.holds(n) {
+		return false
+	}
+	d.taken[n] += ranks
+	for range ranks {
+		d.dealt = append(d.dealt, n)
+	}
+	return true
+}
+
+// round deals ranks round and round the nodes, perNode at a time.
+func (d *dealer) round(nodes []*node, ranks, perNode int) []*node {
+	d.dealt = nil
 	ring := slices.Clip(nodes)
-	for ; len(ring) > 0 && j.ranks()-len(dealt) >= j.perNode(); ring = ring[1:] {
-		if give(ring[0], j.perNode()) {
+	for ; len(ring) > 0 && ranks-len(d.dealt) >= perNode; ring = ring[1:] {
+		if d.give(ring[0], perNode) {
 			ring = append(ring, ring[0])
 		}
 	}
-	rest := j.ranks() - len(dealt)
-	giveRest := func(n *node) bool { return give(n, rest) }
-	if rest == 0 || rest < j.perNode() && (slices.ContainsFunc(ring, giveRest) || slices.ContainsFunc(nodes, giveRest)) {
-		return dealt
+	rest := ranks - len(d.dealt)
+	giveRest := func(n *node) bool { return d.give(n, rest) }
+	if rest == 0 || rest < perNode && (slices.ContainsFunc(ring, giveRest) || slices.ContainsFunc(nodes, giveRest)) {
+		return d.dealt
 	}
 	return nil
 }

@@ -16,6 +16,11 @@ type Job struct {
 
 	// Site, if set, is the only one whose nodes it may use.
 	Site string
+	// Subjobs divide its gang, in rank order. Memory is then the least of theirs.
+	Subjobs []Subjob
+	// A Sliced job may share slots with others that are. Its own are booked in Slice, which is set as its gang starts.
+	Sliced bool
+	Slice  int
 
 	User, Queue string
 	// Priority orders one user's jobs, and then an earlier Deadline does.
@@ -50,6 +55,7 @@ type Job struct {
 	// passedSince is when it first failed to start or to have room set aside. Its ticket, if not 0, is from being overdue.
 	passedSince time.Time
 	ticket      int
+	truce       truce
 
 	gang *Gang
 	// dealt has the node of each rank, once the gang has started.

@@ -73,6 +73,8 @@ type node struct {
 	resting, lent int
 	runs          []run
 	rooms         [views]room
+	// load is nil until a sliced job has run here.
+	load *sliceLoad
 	// leaf is its place in order of name.
 	leaf int
 	// siteIndex is nil until its site has one.
@@ -84,6 +86,7 @@ type node struct {
 type run struct {
 	job   *Job
 	start time.Time
+	need  room
 }
 
 // end is the latest that it ends, if its job has a Limit.
@@ -91,10 +94,10 @@ func (r run) end() time.Time { return r.start.Add(r.job.Limit) }
 
 func (r run) endsBy(t time.Time) bool { return r.job.Limit > 0 && !r.end().After(t) }
 
-// frees returns what its end adds to the node's free room.
-func (r run) frees() room {
-	freed := r.job.need()
-	if r.job.resting {
+// frees returns what a task's end adds to the free room. Shared slots are credited to one slice alone.
+func (n *node) frees(r run) room {
+	freed := r.need
+	if r.job.resting || r.job.Sliced && r.job.Slice != slices.Index(n.load[:], n.load.most()) {
 		freed.slots = 0
 	}
 	return freed
@@ -169,7 +172,7 @@ func (n *node) spare(at time.Time) room {
 	left := free.minus(n.reserved)
 	for _, r := range n.runs {
 		if r.endsBy(at) {
-			left = left.plus(r.frees())
+			left = left.plus(n.frees(r))
 		}
 	}
 	return room{min(free.slots, left.slots), min(free.memory, left.memory)}
@@ -207,4 +210,4 @@ func (x *index) sum(size func(*node) room) (total, most int) {
 }
 
 // Used returns the slots that tasks hold on a node.
-func (s *Scheduler) Used(id NodeID) int { return s.node(id).used.slots - s.node(id).lent }
+func (s *Scheduler) Used(id NodeID) int { return max(0, s.node(id).used.slots-s.node(id).lent) }

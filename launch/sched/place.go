@@ -26,7 +26,7 @@ func (p *planner) start(j *Job, v view) outcome {
 		return noRoom
 	}
 	wanted := shape{j.need(), j.ranks(), j.perNode(), v, j.Site}
-	if p.unmet[wanted] {
+	if p.unmet[wanted] && j.Subjobs == nil {
 		return noRoom
 	}
 	if j.gang != nil {
@@ -52,7 +52,7 @@ func (p *planner) start(j *Job, v view) outcome {
 
 // fail spares later jobs the same search, unless it failed for a reason of the job's own.
 func (p *planner) fail(j *Job, wanted shape) outcome {
-	if !j.resting && j.hosts() == nil {
+	if !j.resting && j.hosts() == nil && j.Subjobs == nil {
 		if p.unmet == nil {
 			p.unmet = map[shape]bool{}
 		}
@@ -62,7 +62,7 @@ func (p *planner) fail(j *Job, wanted shape) outcome {
 }
 
 func (p *planner) place(j *Job, index int, n *node) {
-	p.occupy(n, run{j, p.now})
+	p.occupy(n, j, p.now)
 	p.placements = append(p.placements, Placement{j, index, n.id, p.now})
 }
 

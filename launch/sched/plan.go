@@ -9,14 +9,14 @@ import "time"
 // queue priority, then the user's share, then the user's own order. The first wide job that does not fit has room
 // set aside, which later jobs use only if that cannot delay it.
 func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time) {
-	if s.index.slots[lentView] == 0 {
+	if s.index.slots[lentView] == 0 && len(s.sliced) == 0 {
 		return nil, time.Time{}
 	}
 	s.prepare()
 	s.dropEmptyLanes()
 	s.updateShares(now)
 	p := planner{Scheduler: s, now: now, overdue: now.Add(-overdueAfter)}
-	for p.review(); !p.pass(nestedJobs) || !p.pass(jumpingJobs) || !p.pass(allJobs); p.review() {
+	for p.review(); !p.pass(nestedJobs) || !p.pass(jumpingJobs) || !p.pass(allJobs) || p.share(); p.review() {
 		continue
 	}
 	return p.placements, p.again
@@ -150,11 +150,15 @@ func (p *planner) try(j *Job) bool {
 	}
 	switch p.start(j, p.viewOf(j, p.now)) {
 	case started:
-		p.unreserve(j, 0)
-		j.passedSince, j.ticket = time.Time{}, 0
+		p.served(j)
 		return true
 	case noRoom:
 		p.refuse(j, len(j.draws))
 	}
 	return false
+}
+
+func (p *planner) served(j *Job) {
+	p.unreserve(j, 0)
+	j.passedSince, j.ticket = time.Time{}, 0
 }

@@ -126,7 +126,7 @@ func (s *Scheduler) shortOf(j *Job, now time.Time) int {
 			continue
 		}
 		count, holder := d.count*j.ranks(), d.pool.holder
-		if d.freeFor(j) < count || holder != nil && !j.outranks(holder) && s.delaysHolder(d.pool, run{j, now}, count) {
+		if d.freeFor(j) < count || holder != nil && !j.outranks(holder) && s.delaysHolder(d.pool, run{job: j, start: now}, count) {
 			return i
 		}
 	}

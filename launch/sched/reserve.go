@@ -65,7 +65,7 @@ func (s *Scheduler) viewOf(j *Job, now time.Time) view {
 	switch {
 	case j.Nested:
 		return lentView
-	case s.overrides(j) || run{j, now}.endsBy(s.reservation.at):
+	case s.overrides(j) || run{job: j, start: now}.endsBy(s.reservation.at):
 		return freeView
 	default:
 		return spareView
@@ -144,7 +144,9 @@ func (p *planner) reserveNodes(j *Job) bool {
 		j.outlook.possible = false
 		return false
 	}
-	p.setReservation(r)
+	if p.setReservation(r); j.Subjobs != nil {
+		p.parley(r)
+	}
 	clear(p.unmet)
 	return true
 }
@@ -187,8 +189,10 @@ func (s *Scheduler) setReservation(r *reservation) {
 	}
 	if s.reservation = r; r != nil {
 		for _, part := range r.parts {
-			part.node.reserved = r.job.need().times(part.ranks)
-			s.refresh(part.node)
+			if n := part.node; !r.job.truce.yielded[n.site] {
+				n.reserved = r.job.needOn(n).times(part.ranks)
+				s.refresh(n)
+			}
 		}
 	}
 }
@@ -211,9 +215,15 @@ func (p *planner) review() {
 		r.foresee(p.now)
 		p.setReservation(r)
 	}
-	if p.now.Before(r.reconsider) {
-		return
+	if !p.now.Before(r.reconsider) {
+		p.reconsider(r)
 	}
+	if r.job.Subjobs != nil {
+		p.parley(p.reservation)
+	}
+}
+
+func (p *planner) reconsider(r *reservation) {
 	r.reconsider = p.now.Add(p.now.Sub(r.since))
 	r.foresee(p.now)
 	if other := p.choose(r.job, r.since); other != nil && other.beats(r.forecast) {

@@ -31,6 +31,8 @@ type Placement struct {
 type Scheduler struct {
 	// LocalityWait is how long a job leaves slots idle, in the hope of one near its data.
 	LocalityWait time.Duration
+	// Slices is how many sliced jobs may share a slot.
+	Slices int
 
 	nodes table[NodeID, node]
 	index index
@@ -61,6 +63,10 @@ type Scheduler struct {
 	holders     []*Job
 	reservation *reservation
 	tickets     int
+
+	// sliced jobs have tasks running. retime is set when their timetables may have changed.
+	sliced map[*Job]bool
+	retime bool
 }
 
 // table is a map that makes entries as they are asked for.
@@ -107,11 +113,12 @@ func (s *Scheduler) bind(j *Job) {
 // Occupy takes slots for a task that is running already, even past the node's limit.
 func (s *Scheduler) Occupy(p Placement) {
 	s.bind(p.Job)
-	s.occupy(s.node(p.Node), run{p.Job, p.Start})
+	s.occupy(s.node(p.Node), p.Job, p.Start)
 }
 
-func (s *Scheduler) occupy(n *node, r run) {
-	n.runs, r.job.started = append(n.runs, r), true
+func (s *Scheduler) occupy(n *node, j *Job, start time.Time) {
+	r := run{j, start, j.needOn(n)}
+	n.runs, j.started = append(n.runs, r), true
 	s.count(n, r, +1, r.start)
 }
 
@@ -128,8 +135,12 @@ func (s *Scheduler) Release(p Placement, now time.Time) {
 
 func (s *Scheduler) count(n *node, r run, tasks int, now time.Time) {
 	j := r.job
-	taken := j.need().times(tasks)
+	taken := r.need.times(tasks)
 	j.running, n.used = j.running+tasks, n.used.plus(taken)
+	if j.Sliced {
+		n.used.slots += s.countSliced(n, j, taken.slots) - taken.slots
+	}
+	s.retime = s.retime || j.Sliced || n.load.most() > 0
 	if j.held[n.id] += taken.slots; j.held[n.id] == 0 {
 		delete(j.held, n.id)
 	}

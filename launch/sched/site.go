@@ -1,8 +1,13 @@
 package sched
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
-func (j *Job) mayUse(n *node) bool { return j.Site == "" || j.Site == n.site }
+func (j *Job) mayUse(n *node) bool {
+	return (j.Site == "" || j.Site == n.site) && (j.Subjobs == nil || slices.ContainsFunc(j.Subjobs, func(sub Subjob) bool { return sub.mayUse(n) }))
+}
 
 func (j *Job) competesWith(other *Job) bool {
 	return j.Site == "" || other.Site == "" || j.Site == other.Site
@@ -74,4 +79,26 @@ func (s *Scheduler) closest(j *Job, v view, near []NodeID, emptiest *node) *node
 		}
 	}
 	return emptiest
+}
+
+// BestSite picks one for a job: of those that it fits, the one with the most of the holders, and then the most free slots.
+// If it fits none, that is the largest.
+func (s *Scheduler) BestSite(j *Job, holders []NodeID) string {
+	held := map[string]int{}
+	for _, id := range holders {
+		held[s.node(id).site]++
+	}
+	merit := map[string][]int{}
+	for site := range s.members {
+		there := Job{CPUs: j.CPUs, Memory: j.Memory, Subjobs: j.Subjobs, Site: site, gang: j.gang}
+		slots, _ := s.indexOf(site).sum((*node).size)
+		switch {
+		case site == "":
+		case s.fitsNodes(&there, (*node).size, "") == nil:
+			merit[site] = []int{1, held[site], s.indexOf(site).slots[freeView]}
+		default:
+			merit[site] = []int{0, slots}
+		}
+	}
+	return slices.MaxFunc(slices.Sorted(maps.Keys(merit)), func(a, b string) int { return slices.Compare(merit[a], merit[b]) })
 }

@@ -97,7 +97,10 @@ func (s *Scheduler) whyNodes(j *Job, now time.Time) string {
 		return fmt.Sprintf("the free slots are reserved for wide job %d %s", s.reservation.job.ID, s.reservedUntil(j))
 	}
 	lack := "no slot that suits it is free"
+	short := slices.IndexFunc(j.Subjobs, func(sub Subjob) bool { return !s.hasRoom(j.alone(sub), max(v, freeView)) })
 	switch slots := j.ranks() * j.need().slots; {
+	case short >= 0:
+		lack = fmt.Sprintf("too little is free for subjob %d%s", short, j.alone(j.Subjobs[short]).where())
 	case s.lacksOnlyMemory(j, max(v, freeView)):
 		lack = fmt.Sprintf("it needs %s of memory for each task, and too little is free", formatMemory(j.Memory))
 	case slots > 1:

@@ -57,7 +57,7 @@ func (a *Access) Admit(spec *wire.JobSpec) error {
 		return err
 	case !a.MayUse(queue):
 		return wire.Faultf(wire.Fault_DENIED, "user %s may not use queue %s; see: gf queue", a.user.Name, queue.Name)
-	case queue.TimeLimitNanos > 0 && spec.TimeLimitNanos > queue.TimeLimitNanos:
+	case queue.TimeLimitNanos > 0 && slices.ContainsFunc(spec.Subspecs(), func(s *wire.JobSpec) bool { return s.TimeLimitNanos > queue.TimeLimitNanos }):
 		return wire.Faultf(wire.Fault_LIMIT, "a task in queue %s can run for at most %v", queue.Name, time.Duration(queue.TimeLimitNanos))
 	}
 	spec.TimeLimitNanos = cmp.Or(spec.TimeLimitNanos, queue.TimeLimitNanos)

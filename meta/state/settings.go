@@ -17,6 +17,8 @@ import (
 type Settings struct {
 	Copies       int
 	Fanout       int
+	GangQuantum  time.Duration
+	GangSlices   int
 	LocalityWait time.Duration
 	LogsKeep     time.Duration
 	RetryKeep    time.Duration
@@ -34,6 +36,8 @@ var copiesSetting = setting{"copies", "2", func(s *Settings, v string) error { r
 
 var settings = []setting{
 	copiesSetting,
+	{"gang.quantum", "100ms", func(s *Settings, v string) error { return parseQuantum(&s.GangQuantum, v) }},
+	{"gang.slices", "4", func(s *Settings, v string) error { return parseCount(&s.GangSlices, v, 1, wire.MaxSlices) }},
 	{"locality.wait", "3s", func(s *Settings, v string) error { return parseDuration(&s.LocalityWait, v) }},
 	{"logs.keep", "720h", func(s *Settings, v string) error { return parseDuration(&s.LogsKeep, v) }},
 	{"repair.delay", "30s", func(s *Settings, v string) error { return parseDuration(&s.RepairDelay, v) }},
@@ -53,6 +57,13 @@ func parseCount(into *int, value string, least, most int) (err error) {
 func parseDuration(into *time.Duration, value string) (err error) {
 	if *into, err = time.ParseDuration(value); err != nil || *into < 0 {
 		return fmt.Errorf("a duration such as %v", 90*time.Second)
+	}
+	return nil
+}
+
+func parseQuantum(into *time.Duration, value string) error {
+	if parseDuration(into, value) != nil || *into < 5*time.Millisecond || *into > time.Hour {
+		return errors.New("a duration from 5ms to 1h")
 	}
 	return nil
 }

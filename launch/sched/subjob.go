@@ -1,0 +1,93 @@
+package sched
+
+import (
+	"slices"
+	"time"
+)
+
+// firstHold is how long a site's idle slots are at first kept for a job that waits for another site.
+const firstHold = 2 * time.Second
+
+// Subjob is a run of a gang's ranks that has a site and a need of memory of its own. With no site, any will do.
+type Subjob struct {
+	Site          string
+	Size, PerNode int
+	Memory        int64
+}
+
+func (sub Subjob) mayUse(n *node) bool { return sub.Site == "" || sub.Site == n.site }
+
+// needOn returns what a task takes on a node: the most of any subjob that may be there.
+func (j *Job) needOn(n *node) room {
+	need := j.need()
+	for _, sub := range j.Subjobs {
+		if sub.mayUse(n) {
+			need.memory = max(need.memory, sub.Memory)
+		}
+	}
+	return need
+}
+
+// dealSubjobs deals first to those that have no choice of site.
+func (d *dealer) dealSubjobs(subjobs []Subjob, nodes []*node) []*node {
+	dealt := make([][]*node, len(subjobs))
+	for _, anywhere := range []bool{false, true} {
+		for i, sub := range subjobs {
+			if anywhere != (sub.Site == "") {
+				continue
+			}
+			usable := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !sub.mayUse(n) })
+			if dealt[i] = d.round(usable, sub.Size, max(1, min(sub.PerNode, sub.Size))); dealt[i] == nil {
+				return nil
+			}
+		}
+	}
+	return slices.Concat(dealt...)
+}
+
+// alone returns a subjob as a job of its own.
+func (j *Job) alone(sub Subjob) *Job {
+	return &Job{CPUs: j.CPUs, Memory: sub.Memory, Site: sub.Site, gang: &Gang{Size: sub.Size, PerNode: sub.PerNode}}
+}
+
+// truce keeps a site that cannot supply its share from idling the others. A site whose share has been free
+// for longer than hold is given back. Once the awaited sites are free it is claimed again, for twice as long,
+// so that in the end the job outlasts the tasks in its way.
+type truce struct {
+	hold      time.Duration
+	freeSince map[string]time.Time
+	yielded   map[string]bool
+}
+
+// parley keeps the truce of the reservation's job.
+func (p *planner) parley(r *reservation) {
+	t := &r.job.truce
+	if t.hold == 0 {
+		*t = truce{hold: firstHold, freeSince: map[string]time.Time{}, yielded: map[string]bool{}}
+	}
+	busy := map[string]bool{}
+	for _, part := range r.parts {
+		n := part.node
+		busy[n.site] = busy[n.site] || n.free().holds(r.job.needOn(n)) < part.ranks
+	}
+	awaited := slices.ContainsFunc(r.parts, func(part part) bool { return busy[part.node.site] && !t.yielded[part.node.site] })
+	if len(t.yielded) > 0 && (!awaited || r.sure) {
+		t.hold *= 2
+		clear(t.yielded)
+		clear(t.freeSince)
+	}
+	for site, isBusy := range busy {
+		if isBusy || r.sure {
+			delete(t.freeSince, site)
+			continue
+		} else if t.freeSince[site].IsZero() {
+			t.freeSince[site] = p.now
+		}
+		if due := t.freeSince[site].Add(t.hold); due.After(p.now) {
+			p.planAgain(due)
+		} else {
+			t.yielded[site] = true
+		}
+	}
+	p.setReservation(r)
+}
