@@ -8,8 +8,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-func addSliced(s *Scheduler, id uint64, ranks int, memory int64) *Job {
-	j := &Job{ID: id, Sliced: true, Memory: memory}
+func addSliced(s *Scheduler, id uint64, ranks int) *Job {
+	j := &Job{ID: id, Sliced: true}
 	j.EnqueueGang(Gang{Size: ranks})
 	s.Add(j)
 	return j
@@ -25,12 +25,12 @@ func expectTurns(t *testing.T, s *Scheduler, want string) {
 func TestSlicedJobsTakeTurnsOrShareASlice(t *testing.T) {
 	s := cluster(2)
 	s.Slices = 2
-	first := addSliced(s, 1, 2, 0)
+	first := addSliced(s, 1, 2)
 	expect(t, s, start, "1.0@1 1.1@1")
 	expectTurns(t, s, "map[]")
-	addSliced(s, 2, 1, 0)
-	addSliced(s, 3, 1, 0)
-	addSliced(s, 4, 1, 0)
+	addSliced(s, 2, 1)
+	addSliced(s, 3, 1)
+	addSliced(s, 4, 1)
 	expect(t, s, start, "2.0@1 3.0@1")
 	expectTurns(t, s, "map[1:{2 map[1:1 2:2 3:2]}]")
 
@@ -44,10 +44,10 @@ func TestSlicedJobsTakeTurnsOrShareASlice(t *testing.T) {
 func TestSlicedJobsDoNotKeepAnOlderJobWaiting(t *testing.T) {
 	s := cluster(1)
 	s.Slices = 4
-	first := addSliced(s, 1, 1, 0)
+	first := addSliced(s, 1, 1)
 	expect(t, s, start, "1.0@1")
 	add(s, 2, nil)
-	addSliced(s, 3, 1, 0)
+	addSliced(s, 3, 1)
 	expect(t, s, start, "")
 	s.Release(Placement{Job: first, Node: 1}, start)
 	expect(t, s, start, "2.0@1")
