@@ -80,6 +80,8 @@ type Job struct {
 	ArrayStep int
 	// MPI starts the tasks of an input together, as the ranks of one MPI job.
 	MPI bool
+	// Gang starts the tasks together, and lets them share their slots in time slices with other such jobs.
+	Gang bool
 	// Site confines the tasks to the nodes of one site.
 	Site string
 	// Beside is a cluster path to run next to, which tasks find in GF_INPUT and not among their arguments. In an Array,
@@ -157,7 +159,7 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		Array: ranges(job.Array), Only: ranges(job.Only), Stdin: job.Stdin != nil, Stream: job.Stream,
 		OkExits:  convert(job.OKExits, func(code int) uint32 { return uint32(code) }),
 		FailFast: job.FailFast, Retries: uint32(job.Retries), Cpus: uint32(job.CPUs), TimeLimitNanos: int64(job.TimeLimit),
-		Mpi: job.MPI, Site: text(job.Site), LimitCpus: job.CPUs > 0, Memory: job.Memory, NoRerun: job.NoRerun, ArrayStep: uint32(job.ArrayStep), Terms: termsOf(job), Script: job.Script,
+		Mpi: job.MPI, Gang: job.Gang, Site: text(job.Site), LimitCpus: job.CPUs > 0, Memory: job.Memory, NoRerun: job.NoRerun, ArrayStep: uint32(job.ArrayStep), Terms: termsOf(job), Script: job.Script,
 		Warnings: convert(job.Warnings, func(w Warning) *wire.Warning {
 			return &wire.Warning{Signal: uint32(w.Signal), LeadNanos: int64(w.Lead)}
 		}),

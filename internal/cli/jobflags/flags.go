@@ -114,6 +114,7 @@ func (p *parser) defineEachTask(job *client.Job) {
 	list(p, "ok-exit", &job.OKExits, parseExitCodes)
 	p.count("retries", &job.Retries, 0)
 	p.BoolVar(&job.MPI, "mpi", false, "")
+	p.BoolVar(&job.Gang, "gang", false, "")
 	p.StringVar(&job.Site, "site", "", "")
 	p.BoolVar(&job.FailFast, "fail-fast", false, "")
 }

@@ -13,6 +13,7 @@ Which tasks run (by default, one per fragment of the only gf: argument, or else 
   -N, -n COUNT       this many ranks, started together
   --ppn COUNT        deal the ranks over the nodes this many at a time
   --mpi              start the input's tasks together, as one MPI job
+  --gang             share the slots with other such jobs, in time slices; all ranks run and stop together
   --site SITE        use only the nodes of this site
   -H FILE            one rank on the node named on each line of FILE
   --array LIST       independent tasks with these ranks; one range may have a step, as in 1-9:2
