@@ -101,7 +101,7 @@ type race struct {
 	target      target
 }
 
-func (r race) run(runs int) (string, error) {
+func (r race) time(runs int) error {
 	all := slices.DeleteFunc(append([]*contender{r.ours, r.floor}, r.peers...), func(c *contender) bool { return c == nil })
 	for range runs {
 		for _, c := range all {
@@ -116,10 +116,17 @@ func (r race) run(runs int) (string, error) {
 				took, err = c.run()
 			}
 			if err != nil {
-				return "", fmt.Errorf("%s: %w", c.name, err)
+				return fmt.Errorf("%s: %w", c.name, err)
 			}
 			c.times = append(c.times, took)
 		}
+	}
+	return nil
+}
+
+func (r race) run(runs int) (string, error) {
+	if err := r.time(runs); err != nil {
+		return "", err
 	}
 	slices.SortFunc(r.peers, func(a, b *contender) int { return int(a.median() - b.median()) })
 	var peers []string

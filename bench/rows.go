@@ -30,6 +30,8 @@ func rows() []row {
 		{"L4", "on 255 nodes", launch(255, 1, 5)},
 		{"L5", "1,008 ranks on 63 nodes", launch(63, 16, 2)},
 		{"L6", "MPI Init and Allreduce, 16 ranks on 4 nodes", allreduce},
+		{"G1", "two barrier-heavy MPI jobs on the same CPUs, in turns of 100 ms", gangs(100*time.Millisecond, 5)},
+		{"G2", "in turns of 20 ms", gangs(20*time.Millisecond, 10)},
 		{"J1", "`grep -c status=500` over 1 GiB in 16 fragments", scan("status=500")},
 		{"J1F", "`grep -c ERROR`, whose rare letters let grep skip at memory speed", scan("ERROR")},
 		{"J2", "1,000 trivial tasks on 16 slots, through `gfrun --array`", queue(viaGfrun, silentChore, gnuParallel, slurm, gridEngine)},

@@ -179,11 +179,15 @@ func (n *node) report(branch *tree.Branch) error {
 			n.keeper.Report(report)
 		}
 		used, aside, handshakes, revoked := n.store.Used(), n.keeper.AsideBytes(), n.server.Handshakes(), uint32(n.revoked.Count())
-		if told == nil || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
-			told = &wire.Usage{BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages(), BytesSetAside: aside}
+		offset := int64(n.agent.Clock.WallOffset())
+		if told == nil || told.ClockOffsetNanos != offset || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
+			told = &wire.Usage{
+				BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages(), BytesSetAside: aside,
+				ClockOffsetNanos: offset,
+			}
 			report.Usage = told
 		}
-		if proto.Size(report) > 0 || first {
+		if report.Probe = n.agent.Clock.Probe(first); proto.Size(report) > 0 || first {
 			if err := branch.Report(report); err != nil {
 				return err
 			}

@@ -364,6 +364,7 @@ type Orders struct {
 	Timetable *Timetable `protobuf:"bytes,9,opt,name=timetable,proto3" json:"timetable,omitempty"`
 	// Attempts that wait at their gate, and may now start.
 	Admitted      []*AttemptID `protobuf:"bytes,10,rep,name=admitted,proto3" json:"admitted,omitempty"`
+	Time          *LeaderTime  `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +469,75 @@ func (x *Orders) GetAdmitted() []*AttemptID {
 	return nil
 }
 
+func (x *Orders) GetTime() *LeaderTime {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// LeaderTime answers a report's probe.
+type LeaderTime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Probe int64                  `protobuf:"varint,1,opt,name=probe,proto3" json:"probe,omitempty"`
+	// The clock that timetables go by, which never jumps within a term, and the time of day.
+	ClockNanos    int64 `protobuf:"varint,2,opt,name=clock_nanos,json=clockNanos,proto3" json:"clock_nanos,omitempty"`
+	WallNanos     int64 `protobuf:"varint,3,opt,name=wall_nanos,json=wallNanos,proto3" json:"wall_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaderTime) Reset() {
+	*x = LeaderTime{}
+	mi := &file_tree_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaderTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaderTime) ProtoMessage() {}
+
+func (x *LeaderTime) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaderTime.ProtoReflect.Descriptor instead.
+func (*LeaderTime) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *LeaderTime) GetProbe() int64 {
+	if x != nil {
+		return x.Probe
+	}
+	return 0
+}
+
+func (x *LeaderTime) GetClockNanos() int64 {
+	if x != nil {
+		return x.ClockNanos
+	}
+	return 0
+}
+
+func (x *LeaderTime) GetWallNanos() int64 {
+	if x != nil {
+		return x.WallNanos
+	}
+	return 0
+}
+
 // Timetable says when the jobs that share a node's slots run. At time t of the leader's clock, in nanoseconds
 // since 1970, the slice is t / quantum % slices. A job that is not listed always runs.
 type Timetable struct {
@@ -482,7 +552,7 @@ type Timetable struct {
 
 func (x *Timetable) Reset() {
 	*x = Timetable{}
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +564,7 @@ func (x *Timetable) String() string {
 func (*Timetable) ProtoMessage() {}
 
 func (x *Timetable) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +577,7 @@ func (x *Timetable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timetable.ProtoReflect.Descriptor instead.
 func (*Timetable) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{6}
+	return file_tree_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Timetable) GetQuantumNanos() int64 {
@@ -541,7 +611,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +623,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +636,7 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{7}
+	return file_tree_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Revoked) GetIdentities() []string {
@@ -616,7 +686,7 @@ type Launch struct {
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +698,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +711,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{8}
+	return file_tree_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Launch) GetJob() uint64 {
@@ -822,7 +892,7 @@ type Word struct {
 
 func (x *Word) Reset() {
 	*x = Word{}
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +904,7 @@ func (x *Word) String() string {
 func (*Word) ProtoMessage() {}
 
 func (x *Word) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +917,7 @@ func (x *Word) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Word.ProtoReflect.Descriptor instead.
 func (*Word) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{9}
+	return file_tree_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Word) GetText() []byte {
@@ -947,7 +1017,7 @@ type StagedFile struct {
 
 func (x *StagedFile) Reset() {
 	*x = StagedFile{}
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1029,7 @@ func (x *StagedFile) String() string {
 func (*StagedFile) ProtoMessage() {}
 
 func (x *StagedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1042,7 @@ func (x *StagedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagedFile.ProtoReflect.Descriptor instead.
 func (*StagedFile) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{10}
+	return file_tree_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StagedFile) GetName() []byte {
@@ -1043,7 +1113,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1125,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1138,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{11}
+	return file_tree_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Output) GetPath() []byte {
@@ -1103,7 +1173,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1185,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1198,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{12}
+	return file_tree_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Input) GetSource() []byte {
@@ -1171,7 +1241,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1253,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1266,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{13}
+	return file_tree_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Start) GetId() *AttemptID {
@@ -1295,7 +1365,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1377,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1390,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{14}
+	return file_tree_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Seat) GetGroup() uint32 {
@@ -1353,14 +1423,16 @@ type Report struct {
 	Inventory *Inventory      `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
 	Errands   []*ErrandResult `protobuf:"bytes,5,rep,name=errands,proto3" json:"errands,omitempty"`
 	// By job.
-	Worlds        map[uint64]*World `protobuf:"bytes,6,rep,name=worlds,proto3" json:"worlds,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Worlds map[uint64]*World `protobuf:"bytes,6,rep,name=worlds,proto3" json:"worlds,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// If not 0, asks for the leader's time. It is the node's own.
+	Probe         int64 `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1444,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1457,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{15}
+	return file_tree_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Report) GetTasks() []*TaskReport {
@@ -1430,6 +1502,13 @@ func (x *Report) GetWorlds() map[uint64]*World {
 	return nil
 }
 
+func (x *Report) GetProbe() int64 {
+	if x != nil {
+		return x.Probe
+	}
+	return 0
+}
+
 // World is where a job's ranks on one node stand in PMI. Hearing it twice does no harm.
 type World struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1451,7 +1530,7 @@ type World struct {
 
 func (x *World) Reset() {
 	*x = World{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1542,7 @@ func (x *World) String() string {
 func (*World) ProtoMessage() {}
 
 func (x *World) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1555,7 @@ func (x *World) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use World.ProtoReflect.Descriptor instead.
 func (*World) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *World) GetSpoken() bool {
@@ -1533,7 +1612,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1624,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1637,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{17}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Barrier) GetNumber() uint32 {
@@ -1592,7 +1671,7 @@ type KeyValue struct {
 
 func (x *KeyValue) Reset() {
 	*x = KeyValue{}
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1604,7 +1683,7 @@ func (x *KeyValue) String() string {
 func (*KeyValue) ProtoMessage() {}
 
 func (x *KeyValue) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1696,7 @@ func (x *KeyValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyValue.ProtoReflect.Descriptor instead.
 func (*KeyValue) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{18}
+	return file_tree_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *KeyValue) GetKey() []byte {
@@ -1644,7 +1723,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1735,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1748,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{19}
+	return file_tree_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Departure) GetRank() uint32 {
@@ -1706,7 +1785,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1797,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1810,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{20}
+	return file_tree_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -1811,7 +1890,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +1902,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +1915,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{21}
+	return file_tree_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -1879,7 +1958,7 @@ type Stock struct {
 
 func (x *Stock) Reset() {
 	*x = Stock{}
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +1970,7 @@ func (x *Stock) String() string {
 func (*Stock) ProtoMessage() {}
 
 func (x *Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +1983,7 @@ func (x *Stock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stock.ProtoReflect.Descriptor instead.
 func (*Stock) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{22}
+	return file_tree_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Stock) GetReplicas() int64 {
@@ -1932,7 +2011,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2023,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2036,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{23}
+	return file_tree_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Mark) GetReign() []byte {
@@ -1992,7 +2071,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2083,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2096,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{24}
+	return file_tree_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Verdict) GetMark() *Mark {
@@ -2070,7 +2149,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2082,7 +2161,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2095,7 +2174,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{25}
+	return file_tree_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Errand) GetId() uint64 {
@@ -2137,7 +2216,7 @@ type ErrandResult struct {
 
 func (x *ErrandResult) Reset() {
 	*x = ErrandResult{}
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2228,7 @@ func (x *ErrandResult) String() string {
 func (*ErrandResult) ProtoMessage() {}
 
 func (x *ErrandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2241,7 @@ func (x *ErrandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
 func (*ErrandResult) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{26}
+	return file_tree_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ErrandResult) GetId() uint64 {
@@ -2207,7 +2286,7 @@ const file_tree_proto_rawDesc = "" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x16\n" +
-	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xc4\x04\n" +
+	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xf2\x04\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -2220,10 +2299,18 @@ const file_tree_proto_rawDesc = "" +
 	"\breleases\x18\b \x03(\v2\".gridfield.v1.Orders.ReleasesEntryR\breleases\x125\n" +
 	"\ttimetable\x18\t \x01(\v2\x17.gridfield.v1.TimetableR\ttimetable\x123\n" +
 	"\badmitted\x18\n" +
-	" \x03(\v2\x17.gridfield.v1.AttemptIDR\badmitted\x1aR\n" +
+	" \x03(\v2\x17.gridfield.v1.AttemptIDR\badmitted\x12,\n" +
+	"\x04time\x18\v \x01(\v2\x18.gridfield.v1.LeaderTimeR\x04time\x1aR\n" +
 	"\rReleasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\"\xb8\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\"b\n" +
+	"\n" +
+	"LeaderTime\x12\x14\n" +
+	"\x05probe\x18\x01 \x01(\x03R\x05probe\x12\x1f\n" +
+	"\vclock_nanos\x18\x02 \x01(\x03R\n" +
+	"clockNanos\x12\x1d\n" +
+	"\n" +
+	"wall_nanos\x18\x03 \x01(\x03R\twallNanos\"\xb8\x01\n" +
 	"\tTimetable\x12#\n" +
 	"\rquantum_nanos\x18\x01 \x01(\x03R\fquantumNanos\x12\x16\n" +
 	"\x06slices\x18\x02 \x01(\rR\x06slices\x125\n" +
@@ -2307,14 +2394,15 @@ const file_tree_proto_rawDesc = "" +
 	"\x04Seat\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\rR\x04size\"\xee\x02\n" +
+	"\x04size\x18\x03 \x01(\rR\x04size\"\x84\x03\n" +
 	"\x06Report\x12.\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x18.gridfield.v1.TaskReportR\x05tasks\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.gridfield.v1.UsageR\x05usage\x125\n" +
 	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\x124\n" +
 	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\x128\n" +
-	"\x06worlds\x18\x06 \x03(\v2 .gridfield.v1.Report.WorldsEntryR\x06worlds\x1aN\n" +
+	"\x06worlds\x18\x06 \x03(\v2 .gridfield.v1.Report.WorldsEntryR\x06worlds\x12\x14\n" +
+	"\x05probe\x18\a \x01(\x03R\x05probe\x1aN\n" +
 	"\vWorldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.WorldR\x05value:\x028\x01\"\xd6\x01\n" +
@@ -2390,7 +2478,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -2398,103 +2486,105 @@ var file_tree_proto_goTypes = []any{
 	(*Letter)(nil),        // 3: gridfield.v1.Letter
 	(*AttachmentKey)(nil), // 4: gridfield.v1.AttachmentKey
 	(*Orders)(nil),        // 5: gridfield.v1.Orders
-	(*Timetable)(nil),     // 6: gridfield.v1.Timetable
-	(*Revoked)(nil),       // 7: gridfield.v1.Revoked
-	(*Launch)(nil),        // 8: gridfield.v1.Launch
-	(*Word)(nil),          // 9: gridfield.v1.Word
-	(*StagedFile)(nil),    // 10: gridfield.v1.StagedFile
-	(*Output)(nil),        // 11: gridfield.v1.Output
-	(*Input)(nil),         // 12: gridfield.v1.Input
-	(*Start)(nil),         // 13: gridfield.v1.Start
-	(*Seat)(nil),          // 14: gridfield.v1.Seat
-	(*Report)(nil),        // 15: gridfield.v1.Report
-	(*World)(nil),         // 16: gridfield.v1.World
-	(*Barrier)(nil),       // 17: gridfield.v1.Barrier
-	(*KeyValue)(nil),      // 18: gridfield.v1.KeyValue
-	(*Departure)(nil),     // 19: gridfield.v1.Departure
-	(*TaskReport)(nil),    // 20: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 21: gridfield.v1.Inventory
-	(*Stock)(nil),         // 22: gridfield.v1.Stock
-	(*Mark)(nil),          // 23: gridfield.v1.Mark
-	(*Verdict)(nil),       // 24: gridfield.v1.Verdict
-	(*Errand)(nil),        // 25: gridfield.v1.Errand
-	(*ErrandResult)(nil),  // 26: gridfield.v1.ErrandResult
-	nil,                   // 27: gridfield.v1.Orders.ReleasesEntry
-	nil,                   // 28: gridfield.v1.Timetable.JobsEntry
-	nil,                   // 29: gridfield.v1.Report.WorldsEntry
-	nil,                   // 30: gridfield.v1.ErrandResult.FaultsEntry
-	(*Peer)(nil),          // 31: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 32: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 33: gridfield.v1.JobSpec
-	(*Page)(nil),          // 34: gridfield.v1.Page
-	(*Placement)(nil),     // 35: gridfield.v1.Placement
-	(*Usage)(nil),         // 36: gridfield.v1.Usage
-	(*Stream)(nil),        // 37: gridfield.v1.Stream
-	(*Outcome)(nil),       // 38: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 39: gridfield.v1.Fragment
-	(*Fault)(nil),         // 40: gridfield.v1.Fault
+	(*LeaderTime)(nil),    // 6: gridfield.v1.LeaderTime
+	(*Timetable)(nil),     // 7: gridfield.v1.Timetable
+	(*Revoked)(nil),       // 8: gridfield.v1.Revoked
+	(*Launch)(nil),        // 9: gridfield.v1.Launch
+	(*Word)(nil),          // 10: gridfield.v1.Word
+	(*StagedFile)(nil),    // 11: gridfield.v1.StagedFile
+	(*Output)(nil),        // 12: gridfield.v1.Output
+	(*Input)(nil),         // 13: gridfield.v1.Input
+	(*Start)(nil),         // 14: gridfield.v1.Start
+	(*Seat)(nil),          // 15: gridfield.v1.Seat
+	(*Report)(nil),        // 16: gridfield.v1.Report
+	(*World)(nil),         // 17: gridfield.v1.World
+	(*Barrier)(nil),       // 18: gridfield.v1.Barrier
+	(*KeyValue)(nil),      // 19: gridfield.v1.KeyValue
+	(*Departure)(nil),     // 20: gridfield.v1.Departure
+	(*TaskReport)(nil),    // 21: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 22: gridfield.v1.Inventory
+	(*Stock)(nil),         // 23: gridfield.v1.Stock
+	(*Mark)(nil),          // 24: gridfield.v1.Mark
+	(*Verdict)(nil),       // 25: gridfield.v1.Verdict
+	(*Errand)(nil),        // 26: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 27: gridfield.v1.ErrandResult
+	nil,                   // 28: gridfield.v1.Orders.ReleasesEntry
+	nil,                   // 29: gridfield.v1.Timetable.JobsEntry
+	nil,                   // 30: gridfield.v1.Report.WorldsEntry
+	nil,                   // 31: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 32: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 33: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 34: gridfield.v1.JobSpec
+	(*Page)(nil),          // 35: gridfield.v1.Page
+	(*Placement)(nil),     // 36: gridfield.v1.Placement
+	(*Usage)(nil),         // 37: gridfield.v1.Usage
+	(*Stream)(nil),        // 38: gridfield.v1.Stream
+	(*Outcome)(nil),       // 39: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 40: gridfield.v1.Fragment
+	(*Fault)(nil),         // 41: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	31, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	32, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
-	13, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	32, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	32, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	24, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
-	7,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	25, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
-	27, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
-	6,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
-	32, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
-	28, // 14: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
-	33, // 15: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	9,  // 16: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	10, // 17: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	10, // 18: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	10, // 19: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	34, // 20: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	11, // 21: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	35, // 22: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	35, // 23: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
-	8,  // 24: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
-	34, // 25: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	32, // 26: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	12, // 27: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	31, // 28: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	14, // 29: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
-	14, // 30: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
-	20, // 31: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	36, // 32: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	21, // 33: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	26, // 34: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	29, // 35: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
-	17, // 36: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
-	19, // 37: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
-	18, // 38: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
-	32, // 39: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	37, // 40: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	37, // 41: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	38, // 42: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	39, // 43: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	39, // 44: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	39, // 45: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	39, // 46: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	22, // 47: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	23, // 48: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	23, // 49: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	34, // 50: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	30, // 51: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	17, // 52: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
-	16, // 53: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
-	40, // 54: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	14, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
+	33, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	33, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	25, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	8,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
+	26, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	28, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
+	7,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
+	33, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
+	6,  // 14: gridfield.v1.Orders.time:type_name -> gridfield.v1.LeaderTime
+	29, // 15: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
+	34, // 16: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	10, // 17: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	11, // 18: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	11, // 19: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	11, // 20: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	35, // 21: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	12, // 22: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	36, // 23: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	36, // 24: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	9,  // 25: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
+	35, // 26: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	33, // 27: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	13, // 28: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	32, // 29: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	15, // 30: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
+	15, // 31: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
+	21, // 32: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	37, // 33: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	22, // 34: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	27, // 35: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	30, // 36: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
+	18, // 37: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	20, // 38: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	19, // 39: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	33, // 40: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	38, // 41: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	38, // 42: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	39, // 43: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	40, // 44: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	40, // 45: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	40, // 46: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	40, // 47: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	23, // 48: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	24, // 49: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	24, // 50: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	35, // 51: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	31, // 52: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	18, // 53: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	17, // 54: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	41, // 55: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -2504,8 +2594,8 @@ func file_tree_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
-	file_tree_proto_msgTypes[8].OneofWrappers = []any{}
-	file_tree_proto_msgTypes[9].OneofWrappers = []any{
+	file_tree_proto_msgTypes[9].OneofWrappers = []any{}
+	file_tree_proto_msgTypes[10].OneofWrappers = []any{
 		(*Word_Input)(nil),
 		(*Word_Staged)(nil),
 		(*Word_Output)(nil),
@@ -2517,7 +2607,7 @@ func file_tree_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -17,6 +17,7 @@ import (
 	"gridfield/launch/limit"
 	"gridfield/launch/proc"
 	"gridfield/launch/spool"
+	"gridfield/launch/turns"
 )
 
 // progressDelay gathers a running task's output, and lets a short task's ride with its result.
@@ -42,14 +43,17 @@ type Config struct {
 // Agent holds a node's tasks from their start until the leader says to forget them.
 type Agent struct {
 	Config
-	limits  *limit.Enforcer
-	slots   *slots
-	spools  *spool.Area
-	cache   *cache
-	guard   *guard
-	board   *switchboard
-	null    *os.File
-	running sync.WaitGroup
+	// Clock follows the leader's.
+	Clock    *turns.Clock
+	switcher *turns.Switcher
+	limits   *limit.Enforcer
+	slots    *slots
+	spools   *spool.Area
+	cache    *cache
+	guard    *guard
+	board    *switchboard
+	null     *os.File
+	running  sync.WaitGroup
 	// alive ends when the agent closes. It bounds the work that outlasts a stopped task.
 	alive context.Context
 	die   context.CancelFunc
@@ -112,6 +116,10 @@ func New(config Config) (*Agent, error) {
 	if a.board, err = newSwitchboard(config.News); err != nil {
 		return nil, err
 	}
+	a.Clock = turns.NewClock(config.News)
+	if a.switcher, err = turns.NewSwitcher(a.Clock); err != nil {
+		return nil, err
+	}
 	a.null, err = os.Open(os.DevNull)
 	return a, err
 }
@@ -126,6 +134,7 @@ func (a *Agent) Close() error {
 	a.mu.Unlock()
 	a.die()
 	a.running.Wait()
+	a.switcher.Close()
 	a.limits.Close()
 	a.board.close()
 	return Sweep(a.Dir)
@@ -133,6 +142,7 @@ func (a *Agent) Close() error {
 
 // Obey carries out the leader's orders. It does not block.
 func (a *Agent) Obey(orders *wire.Orders, launches []*wire.Launch) {
+	a.switcher.Obey(orders)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed {

@@ -81,7 +81,7 @@ func (r *run) execute() (err error) {
 	if err != nil {
 		return err
 	}
-	process, err := r.agent.limits.Start(command, limit.Of(r.launch.Spec))
+	process, err := r.start(command)
 	if err != nil {
 		return err
 	}
@@ -93,6 +93,17 @@ func (r *run) execute() (err error) {
 		return err
 	}
 	return r.storeOutputs()
+}
+
+func (r *run) start(command proc.Command) (*limit.Task, error) {
+	limits := limit.Of(r.launch.Spec)
+	limits.TakesTurns = r.job.launch.Load().Spec.GetGang()
+	process, err := r.agent.limits.Start(command, limits)
+	if err == nil && limits.TakesTurns {
+		r.agent.switcher.Add(r.Id.Job, process)
+		r.later(func() { r.agent.switcher.Remove(process) })
+	}
+	return process, err
 }
 
 // supervise checks the input alongside the process, and waits for both.

@@ -26,6 +26,8 @@ type Limits struct {
 	Warnings []*wire.Warning
 	Memory   int64
 	CPUs     int
+	// TakesTurns lets the task be paused.
+	TakesTurns bool
 }
 
 // Of returns the limits of a job's tasks.
@@ -71,6 +73,7 @@ type Task struct {
 	watching *time.Timer
 	watched  chan struct{}
 	throttle *throttle
+	brake    *brake
 	// peak is the watcher's.
 	peak int64
 
@@ -87,8 +90,11 @@ func (e *Enforcer) Start(command proc.Command, limits Limits) (*Task, error) {
 		t.Release()
 		return nil, err
 	}
+	if limits.TakesTurns {
+		t.brake = &brake{freezer: t.NewFreezer()}
+	}
 	if limits.CPUs > 0 && !t.cgroup.holdsCPUs() {
-		t.throttle = newThrottle(limits.CPUs)
+		t.throttle = newThrottle(limits.CPUs, t.brake)
 	}
 	if limits.Time > 0 {
 		go t.keepTime()
@@ -142,6 +148,7 @@ func (t *Task) Stop() { t.stop(wire.Outcome_NONE) }
 func (t *Task) stop(limit wire.Outcome_Limit) {
 	t.blame(limit)
 	t.throttle.lift()
+	t.brake.lift()
 	t.Process.Stop(stopGrace)
 }
 
@@ -157,6 +164,7 @@ func (t *Task) Wait() Result {
 	if <-t.Done(); !t.watching.Stop() {
 		<-t.watched
 	}
+	t.brake.lift()
 	if t.cgroup.ranOutOfMemory() {
 		t.blame(wire.Outcome_MEMORY)
 	}

@@ -197,7 +197,7 @@ func countStopped(t *Task) (stopped int) {
 
 func TestThrottleKeepsATaskToItsShare(t *testing.T) {
 	task := newRig(t, false).start(Limits{}, "read x")
-	throttle := newThrottle(2)
+	throttle := newThrottle(2, nil)
 	var used time.Duration
 	const looks, wanted = 1000, 8
 	for look := range looks {

@@ -16,6 +16,8 @@ const burst = 250 * time.Millisecond
 // crowds two tasks onto one CPU, and leaves alone a task that keeps to its share. A nil throttle does nothing.
 type throttle struct {
 	cpus time.Duration
+	// brake, if the task takes turns, does the stopping, so that neither continues what the other has stopped.
+	brake *brake
 
 	mu sync.Mutex
 	// credit is the CPU time that the task had left at the last look, when it had used that much in all.
@@ -26,8 +28,8 @@ type throttle struct {
 	lifted  bool
 }
 
-func newThrottle(cpus int) *throttle {
-	return &throttle{cpus: time.Duration(cpus), credit: time.Duration(cpus) * burst, looked: time.Now()}
+func newThrottle(cpus int, brake *brake) *throttle {
+	return &throttle{cpus: time.Duration(cpus), brake: brake, credit: time.Duration(cpus) * burst, looked: time.Now()}
 }
 
 // adjust stops or continues a task, given its members and the CPU time of those that the daemon has reaped.
@@ -45,6 +47,10 @@ func (t *throttle) adjust(now time.Time, reaped time.Duration, members []proc.Me
 		t.resume()
 		return
 	}
+	if t.brake != nil {
+		t.brake.set(aheadOfCPUs, true)
+		return
+	}
 	for _, m := range members {
 		if !m.Stopped && syscall.Kill(m.PID, syscall.SIGSTOP) == nil {
 			t.stopped = append(t.stopped, m.PID)
@@ -58,6 +64,7 @@ func (t *throttle) resume() {
 		_ = syscall.Kill(pid, syscall.SIGCONT)
 	}
 	t.stopped = nil
+	t.brake.set(aheadOfCPUs, false)
 }
 
 // forgive lets the task run now, so that it can answer a signal.

@@ -21,7 +21,7 @@ const (
 	maxRest    = time.Second
 )
 
-func (t *Task) isHeld() bool { return t.limits.Memory > 0 || t.throttle != nil }
+func (t *Task) isHeld() bool { return t.limits.Memory > 0 || t.throttle != nil || t.brake != nil }
 
 func (t *Task) firstLook() time.Duration {
 	if t.isHeld() {
@@ -53,6 +53,7 @@ func (t *Task) look() {
 		// What has been reaped is read first, so that a process which ends in between is not counted twice.
 		t.throttle.adjust(time.Now(), t.Usage().CPU, t.Members())
 	}
+	t.brake.survey()
 	over := func(used int64) bool { return t.limits.Memory > 0 && used > t.limits.Memory }
 	used := t.memory()
 	if over(used) {

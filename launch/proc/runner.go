@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -60,6 +61,8 @@ type Process struct {
 	status syscall.WaitStatus
 	usage  Usage
 	done   chan struct{}
+	// reaped is set before its number can be another's.
+	reaped atomic.Bool
 }
 
 func (r *Runner) spawn(path string, args []string, attr *syscall.ProcAttr) (*Process, error) {
@@ -111,6 +114,8 @@ func (r *Runner) collect(pid int) {
 	owner := r.byPID[pid]
 	if owner == nil {
 		owner = r.ownerOf(markOf(pid))
+	} else {
+		owner.reaped.Store(true)
 	}
 	var status syscall.WaitStatus
 	var used syscall.Rusage

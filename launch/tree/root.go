@@ -25,6 +25,7 @@ type Listener interface {
 // Root is the leader's end of the tree.
 type Root struct {
 	listener Listener
+	born     time.Time
 	mu       sync.Mutex
 	fanout   int
 	root     member
@@ -38,7 +39,7 @@ type Root struct {
 // NewRoot returns a tree with no nodes.
 func NewRoot(fanout int, listener Listener) *Root {
 	return &Root{
-		listener: listener, fanout: fanout,
+		listener: listener, born: time.Now(), fanout: fanout,
 		sessions: map[uint64]*member{}, byName: map[string]*member{}, changed: make(chan struct{}),
 	}
 }
@@ -165,17 +166,29 @@ func (r *Root) receive(top *member, items []item) error {
 		if err := m.up.open(next.envelope.Sealed, &report); err != nil {
 			return err
 		}
-		if m.attached {
+		first := !m.attached
+		m.attached = true
+		// The node waits for a first letter, which tells it that its ticket held.
+		if first || report.Probe != 0 {
+			r.post(Delivery{Session: m.session, Orders: r.tellTime(report.Probe)})
+		}
+		if !first {
 			r.listener.Reported(m.node, m.session, &report)
 			continue
 		}
-		m.attached = true
-		// The node waits for a first letter, which tells it that its ticket held.
-		r.post(Delivery{Session: m.session})
 		r.listener.Attached(m.node, m.session, m.parent.node.GetName(), &report)
 		r.announce()
 	}
 	return nil
+}
+
+// tellTime answers a probe. The clock starts at the time of day, and does not jump when that is set.
+func (r *Root) tellTime(probe int64) *wire.Orders {
+	if probe == 0 {
+		return nil
+	}
+	now := time.Now()
+	return &wire.Orders{Time: &wire.LeaderTime{Probe: probe, ClockNanos: r.born.UnixNano() + int64(now.Sub(r.born)), WallNanos: now.UnixNano()}}
 }
 
 // Delivery is orders for one session, with the launches that they need.
