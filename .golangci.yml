@@ -15,7 +15,7 @@ linters:
           deny:
             - {pkg: gridfield/, desc: the foundation imports nothing above it}
         planners:
-          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/meta/state/**", "**/client/record/**", "!$test"]
+          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/launch/rsl/**", "**/meta/state/**", "**/client/record/**", "!$test"]
           list-mode: lax
           allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record]
           deny:
@@ -24,7 +24,9 @@ linters:
             - {pkg: sync, desc: a planner has no goroutine}
             - {pkg: math/rand, desc: a planner is deterministic}
         clients:
-          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/cmd/gfrun/**", "!$test"]
+          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/internal/cli/jobflags/**", "**/cmd/gfrun/**", "!$test"]
+          list-mode: lax
+          allow: [gridfield/launch/rsl]
           deny:
             - {pkg: gridfield/meta, desc: clients link no server code}
             - {pkg: gridfield/launch, desc: clients link no server code}
