@@ -40,6 +40,19 @@ func (c *Coordinator) checkSite(spec *wire.JobSpec) error {
 	return nil
 }
 
+// spellSite gives a name the letter case of the cluster's site. A request names a site as it would a host, in any case.
+func (c *Coordinator) spellSite(name string) string {
+	spelled := name
+	for _, n := range c.roster.Nodes() {
+		if n.Node.Site == name {
+			return name
+		} else if strings.EqualFold(n.Node.Site, name) {
+			spelled = n.Node.Site
+		}
+	}
+	return spelled
+}
+
 // withinSite returns those of the nodes that the job may use.
 func (c *Coordinator) withinSite(j *job, ids []uint32) (within []uint32) {
 	if j.queue.Site == "" {

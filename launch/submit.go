@@ -99,6 +99,9 @@ func (c *Coordinator) canTake(j *job) error {
 // prepare returns a job that has no ID yet. It has no layout if its inputs are yet to be made.
 func (c *Coordinator) prepare(r *Request) (*job, error) {
 	spec := r.Spec
+	for _, sub := range spec.GetSubjobs() {
+		sub.Site = c.spellSite(sub.Site)
+	}
 	if err := cmp.Or(layout.Check(spec), c.checkSite(spec)); err != nil {
 		return nil, err
 	}

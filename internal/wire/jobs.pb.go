@@ -906,7 +906,9 @@ type JobSpec struct {
 	// The ranks start together, and share their slots in time slices with other such jobs.
 	Gang bool `protobuf:"varint,41,opt,name=gang,proto3" json:"gang,omitempty"`
 	// If there are any, ranks is the sum of theirs, args is empty, and none starts until all are ready.
-	Subjobs       []*Subjob `protobuf:"bytes,42,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
+	Subjobs []*Subjob `protobuf:"bytes,42,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
+	// A task fails on a node that lacks dir, where it would have had a private one.
+	NeedsDir      bool `protobuf:"varint,43,opt,name=needs_dir,json=needsDir,proto3" json:"needs_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1242,14 +1244,22 @@ func (x *JobSpec) GetSubjobs() []*Subjob {
 	return nil
 }
 
+func (x *JobSpec) GetNeedsDir() bool {
+	if x != nil {
+		return x.NeedsDir
+	}
+	return false
+}
+
 // Subjob is a run of a job's ranks with a program of its own. What it leaves unset is the job's.
 type Subjob struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Label        string                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
-	Site         string                 `protobuf:"bytes,2,opt,name=site,proto3" json:"site,omitempty"`
-	Ranks        uint32                 `protobuf:"varint,3,opt,name=ranks,proto3" json:"ranks,omitempty"`
-	RanksPerNode uint32                 `protobuf:"varint,4,opt,name=ranks_per_node,json=ranksPerNode,proto3" json:"ranks_per_node,omitempty"`
-	Args         []*Arg                 `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Label string                 `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
+	Site  string                 `protobuf:"bytes,2,opt,name=site,proto3" json:"site,omitempty"`
+	Ranks uint32                 `protobuf:"varint,3,opt,name=ranks,proto3" json:"ranks,omitempty"`
+	// No node gets more of them.
+	RanksPerNode uint32 `protobuf:"varint,4,opt,name=ranks_per_node,json=ranksPerNode,proto3" json:"ranks_per_node,omitempty"`
+	Args         []*Arg `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
 	// Added to the job's.
 	Env            [][]byte `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty"`
 	Dir            []byte   `protobuf:"bytes,7,opt,name=dir,proto3" json:"dir,omitempty"`
@@ -1878,7 +1888,7 @@ type Needs struct {
 	Host string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
 	Site string `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
 	Gang bool   `protobuf:"varint,10,opt,name=gang,proto3" json:"gang,omitempty"`
-	// With only their labels, sites, ranks, ranks per node and memory.
+	// With only their labels, sites, ranks, ranks per node and limits.
 	Subjobs       []*Subjob `protobuf:"bytes,11,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2653,7 +2663,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xbd\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xda\n" +
 	"\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
@@ -2709,7 +2719,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x03mpi\x18' \x01(\bR\x03mpi\x12\x12\n" +
 	"\x04site\x18( \x01(\tR\x04site\x12\x12\n" +
 	"\x04gang\x18) \x01(\bR\x04gang\x12.\n" +
-	"\asubjobs\x18* \x03(\v2\x14.gridfield.v1.SubjobR\asubjobsB\r\n" +
+	"\asubjobs\x18* \x03(\v2\x14.gridfield.v1.SubjobR\asubjobs\x12\x1b\n" +
+	"\tneeds_dir\x18+ \x01(\bR\bneedsDirB\r\n" +
 	"\v_out_header\"\x9b\x03\n" +
 	"\x06Subjob\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x12\n" +

@@ -25,6 +25,7 @@ func (s *JobSpec) Subspecs() []*JobSpec {
 		proto.Merge(spec, &JobSpec{Dir: sub.Dir, StdinFile: sub.StdinFile, StdoutFile: sub.StdoutFile, StderrFile: sub.StderrFile})
 		spec.Site, spec.Memory = cmp.Or(sub.Site, s.Site), cmp.Or(sub.Memory, s.Memory)
 		spec.TimeLimitNanos = cmp.Or(sub.TimeLimitNanos, s.TimeLimitNanos)
+		spec.NeedsDir = s.NeedsDir || len(sub.Dir) > 0
 		specs[i] = spec
 	}
 	return specs

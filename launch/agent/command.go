@@ -53,7 +53,7 @@ func (r *run) workingDir() (string, error) {
 		switch err := unix.Access(dir+"/.", unix.X_OK); {
 		case err == nil && r.launch.Shipped == nil:
 			return dir, nil
-		case err != nil && isRedirected(r.launch.Spec):
+		case err != nil && (r.launch.Spec.NeedsDir || isRedirected(r.launch.Spec)):
 			return "", &proc.StartError{ExitCode: 1, Program: dir, Cause: "the job's directory cannot be entered on this node: " + err.Error()}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/wire"
 )
 
@@ -13,6 +15,9 @@ const MaxSubjobs = 256
 func checkSubjobs(spec *wire.JobSpec) error {
 	if len(spec.Subjobs) > MaxSubjobs {
 		return wire.Faultf(wire.Fault_LIMIT, "a job can have at most %d subjobs", MaxSubjobs)
+	}
+	if sizeOfSubspecs(spec) > wire.MaxCallSize {
+		return wire.Faultf(wire.Fault_LIMIT, "the subjobs' arguments and environments can have at most %d MiB in all", wire.MaxCallSize>>20)
 	}
 	ranks := 0
 	for i, sub := range spec.Subspecs() {
@@ -41,6 +46,12 @@ func checkSubjobs(spec *wire.JobSpec) error {
 	}
 }
 
+// sizeOfSubspecs counts what the subjobs share once for each, as the nodes are sent it.
+func sizeOfSubspecs(spec *wire.JobSpec) int {
+	own := proto.Size(&wire.JobSpec{Subjobs: spec.Subjobs})
+	return own + (proto.Size(spec)-own)*len(spec.Subjobs)
+}
+
 // laySubjobs binds the arguments of each subjob apart.
 func (l *Layout) laySubjobs(sources map[string]source) error {
 	first := 0
@@ -60,7 +71,8 @@ func addSubjobNeeds(needs *wire.Needs, spec *wire.JobSpec) {
 	for i, sub := range spec.Subspecs() {
 		memories, limits = append(memories, sub.Memory), append(limits, sub.TimeLimitNanos)
 		needs.Subjobs = append(needs.Subjobs, &wire.Subjob{
-			Label: spec.Subjobs[i].Label, Site: sub.Site, Ranks: sub.Ranks, RanksPerNode: sub.RanksPerNode, Memory: sub.Memory,
+			Label: spec.Subjobs[i].Label, Site: sub.Site, Ranks: sub.Ranks, RanksPerNode: sub.RanksPerNode,
+			Memory: sub.Memory, TimeLimitNanos: sub.TimeLimitNanos,
 		})
 	}
 	if needs.Memory, needs.TimeLimitNanos = slices.Min(memories), slices.Max(limits); slices.Contains(limits, 0) {

@@ -99,10 +99,8 @@ func (q Queue) fits(j *Job) error {
 }
 
 func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error {
-	for _, sub := range j.Subjobs {
-		if err := s.fitsNodes(j.alone(sub), size, which+j.alone(sub).where()); err != nil {
-			return err
-		}
+	if err := s.fitsSubjobs(j, size, which); err != nil {
+		return err
 	}
 	x, where := s.indexOf(j.Site), j.where()
 	total, most := x.sum(size)

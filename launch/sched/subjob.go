@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -9,6 +11,7 @@ import (
 const firstHold = 2 * time.Second
 
 // Subjob is a run of a gang's ranks that has a site and a need of memory of its own. With no site, any will do.
+// No node gets more than PerNode of them, if that is set.
 type Subjob struct {
 	Site          string
 	Size, PerNode int
@@ -28,21 +31,53 @@ func (j *Job) needOn(n *node) room {
 	return need
 }
 
-// dealSubjobs deals first to those that have no choice of site.
+// dealSubjobs deals first to those that have the least choice: of site, and then of how their ranks are grouped.
 func (d *dealer) dealSubjobs(subjobs []Subjob, nodes []*node) []*node {
-	dealt := make([][]*node, len(subjobs))
-	for _, anywhere := range []bool{false, true} {
-		for i, sub := range subjobs {
-			if anywhere != (sub.Site == "") {
-				continue
-			}
-			usable := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !sub.mayUse(n) })
-			if dealt[i] = d.round(usable, sub.Size, max(1, min(sub.PerNode, sub.Size))); dealt[i] == nil {
-				return nil
-			}
+	dealt, order := make([][]*node, len(subjobs)), make([]int, len(subjobs))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(subjobs[b].Site, subjobs[a].Site), subjobs[b].PerNode-subjobs[a].PerNode)
+	})
+	for _, i := range order {
+		if dealt[i] = d.dealSubjob(subjobs[i], nodes); dealt[i] == nil {
+			return nil
 		}
 	}
 	return slices.Concat(dealt...)
+}
+
+func (d *dealer) dealSubjob(sub Subjob, nodes []*node) []*node {
+	usable := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !sub.mayUse(n) })
+	if sub.PerNode == 0 {
+		return d.round(usable, sub.Size, 1)
+	}
+	d.dealt = nil
+	for _, n := range usable {
+		if d.give(n, min(sub.PerNode, sub.Size-len(d.dealt))); len(d.dealt) == sub.Size {
+			return d.dealt
+		}
+	}
+	return nil
+}
+
+// fitsSubjobs refuses a job with a subjob that could not start even by itself.
+func (s *Scheduler) fitsSubjobs(j *Job, size func(*node) room, which string) error {
+	for i, sub := range j.Subjobs {
+		alone := j.alone(sub)
+		d := dealer{job: alone, holds: func(n *node) int { return size(n).holds(alone.need()) }, taken: map[*node]int{}}
+		alone.gang.PerNode = 0
+		err := s.fitsNodes(alone, size, which+alone.where())
+		if err == nil && d.dealSubjob(sub, s.indexOf(sub.Site).nodes) == nil {
+			err = overLimit("it needs %d node(s)%s with room for %d rank(s) each; see: gf nodes",
+				(sub.Size-1)/max(1, sub.PerNode)+1, alone.where(), sub.PerNode)
+		}
+		if err != nil {
+			return fmt.Errorf("subjob %d: %w", i, err)
+		}
+	}
+	return nil
 }
 
 // alone returns a subjob as a job of its own.

@@ -25,6 +25,16 @@ func TestSubjobsGoToTheirSitesInRankOrder(t *testing.T) {
 	}
 }
 
+func TestSubjobHasAsManyNodesAsItAsksFor(t *testing.T) {
+	s := sited("aa")
+	// Dealt in rank order, the first would leave no node whole for the second.
+	addSubjobs(s, 1, Subjob{Site: "a", Size: 2}, Subjob{Site: "a", Size: 2, PerNode: 2})
+	expect(t, s, start, "1.0@2 1.1@2 1.2@1 1.3@1")
+	if err := s.Fits(addSubjobs(s, 2, Subjob{Site: "a", Size: 3, PerNode: 1})); err == nil || !strings.Contains(err.Error(), "subjob 0: it needs 3 node(s) in site a") {
+		t.Errorf("3 hosts of 2: %v", err)
+	}
+}
+
 func TestSubjobNeedsItsMemoryOnlyInItsSite(t *testing.T) {
 	s := cluster()
 	s.SetNode(Node{ID: 1, Site: "small", Slots: 2, Memory: 2, State: Ready})
