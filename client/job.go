@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -48,7 +49,7 @@ type Warning struct {
 	Lead   time.Duration
 }
 
-// Job is a program to run on the cluster. Only Args is needed.
+// Job is a program to run on the cluster. Only Args, or else Subjobs, is needed.
 type Job struct {
 	// Args are the program and its arguments. One that is gf:PATH, gfparts:PATH or gfout:PATH,
 	// whole or after its first "=", reaches the task as a local path.
@@ -68,7 +69,7 @@ type Job struct {
 	// Ship lists local files and trees that each task finds in a private directory.
 	Ship []string
 
-	// At most one of Inputs, Ranks, Hosts and Array says which tasks there are.
+	// At most one of Inputs, Ranks, Hosts, Array and Subjobs says which tasks there are.
 	// With none, the only gf: argument is the input, and without that there is one task.
 	// Fragment i of each input goes to task i, so their records must line up.
 	Inputs       []string
@@ -76,6 +77,9 @@ type Job struct {
 	RanksPerNode int
 	Hosts        []string
 	Array        []Range
+	// Subjobs are one MPI job, in rank order. They get their slots all or none, and no program starts until all can.
+	// Each has its own program, so the job has no Args or Script.
+	Subjobs []Subjob
 	// ArrayStep lies between the ranks of an Array of one range.
 	ArrayStep int
 	// MPI starts the tasks of an input together, as the ranks of one MPI job.
@@ -150,6 +154,9 @@ func ranges(list []Range) []*wire.Range {
 func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 	counts := append(convert(job.Resources, func(r Resource) int { return r.Count }),
 		job.Ranks, job.RanksPerNode, job.Retries, job.CPUs, job.ArrayStep, job.MaxRunning, max(job.Priority, -job.Priority))
+	for _, sub := range job.Subjobs {
+		counts = append(counts, sub.Ranks, sub.RanksPerNode)
+	}
 	if slices.Min(counts) < 0 || slices.Max(counts) > 1<<30 {
 		return nil, wire.Faultf(wire.Fault_INVALID, "a count or a priority is out of range")
 	}
@@ -199,7 +206,7 @@ func (c *Client) specOf(job *Job) (*wire.JobSpec, error) {
 		}
 		*field = []byte(p)
 	}
-	return spec, c.addArgs(spec, job)
+	return spec, cmp.Or(c.addArgs(spec, job), c.addSubjobs(spec, job))
 }
 
 func (c *Client) addArgs(spec *wire.JobSpec, job *Job) (err error) {

@@ -64,6 +64,8 @@ type JobInfo struct {
 	TasksFinished int `json:"tasks_finished"`
 	TasksRunning  int `json:"tasks_running"`
 	TasksFailed   int `json:"tasks_failed"`
+	// SubjobCount says how many Client.Subjobs returns. With any, Memory is the least of theirs and TimeLimit the longest.
+	SubjobCount int `json:"subjob_count,omitempty"`
 	// FirstOpen is an index before which every task has finished. Cancelled has those that were cancelled by themselves.
 	FirstOpen int     `json:"-"`
 	Cancelled []Range `json:"-"`
@@ -124,7 +126,7 @@ func jobInfoOf(j *wire.Job) JobInfo {
 		Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
 		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),
 		Resources: convert(terms.GetResources(), resourceOf), Begin: timeOf(terms.GetBeginNanos()), Deadline: timeOf(terms.GetDeadlineNanos()),
-		Submitted: timeOf(j.SubmittedNanos), Started: timeOf(j.StartedNanos), Ended: timeOf(j.EndedNanos),
+		Submitted: timeOf(j.SubmittedNanos), Started: timeOf(j.StartedNanos), Ended: timeOf(j.EndedNanos), SubjobCount: len(needs.GetSubjobs()),
 	}
 	if needs.GetArray() != nil {
 		info.Array, info.ArrayStep = new(rangeOf(needs.Array)), max(1, int(needs.ArrayStep))
@@ -175,12 +177,14 @@ type Task struct {
 	// Source and Fragment name its input, if it has one. Only Run and DryRun know them.
 	Source   string `json:"-"`
 	Fragment int    `json:"-"`
+
+	gate wire.Task_Gate
 }
 
 func taskOf(t *wire.Task) Task {
 	task := Task{
 		Index: int(t.Index), Rank: int(t.Rank), Node: t.NodeName, Attempts: int(t.Attempts), Running: t.Running,
-		Started: timeOf(t.StartedNanos), Ended: timeOf(t.EndedNanos),
+		Started: timeOf(t.StartedNanos), Ended: timeOf(t.EndedNanos), gate: t.Gate,
 	}
 	if o := t.Outcome; o != nil {
 		task.Local, task.ExitCode, task.Reason, task.Stopped = o.Local, new(int(o.ExitCode)), o.Reason, o.Stopped

@@ -1,12 +1,16 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"gridfield/internal/wire"
 )
 
 // architectures are named as in the list of nodes.
@@ -53,4 +57,47 @@ func (job *Job) localProgram() (files []producer, archs []string) {
 		add(program + "." + arch)
 	}
 	return files, archs
+}
+
+// shippedProgram is one local program, however many subjobs run it.
+type shippedProgram struct {
+	path   string
+	builds []producer
+	// site is that of all who run it, if they have but one.
+	site string
+	// contents are the fields of the spec that are to name it.
+	contents []*[]byte
+}
+
+// listPrograms returns the programs to ship, and notes their architectures in the spec.
+func listPrograms(job *Job, spec *wire.JobSpec) (programs []*shippedProgram) {
+	add := func(job *Job, args []*wire.Arg, content *[]byte) []string {
+		builds, archs := job.localProgram()
+		if builds == nil || args[0].Kind != wire.Arg_TEXT {
+			return nil
+		}
+		i := slices.IndexFunc(programs, func(p *shippedProgram) bool { return p.path == job.relativeProgram() })
+		if i < 0 {
+			i, programs = len(programs), append(programs, &shippedProgram{path: job.relativeProgram(), builds: builds, site: job.Site})
+		}
+		p := programs[i]
+		if p.contents = append(p.contents, content); p.site != job.Site {
+			p.site = ""
+		}
+		return archs
+	}
+	spec.ProgramArchs = add(job, spec.Args, &spec.Program)
+	for i, sub := range spec.Subjobs {
+		sub.ProgramArchs = add(job.Subjob(i), sub.Args, &sub.Program)
+	}
+	return programs
+}
+
+func (p *shippedProgram) stage(ctx context.Context, w *writer) error {
+	w.keepToOneSite(p.site)
+	content, err := w.stage(ctx, p.builds...)
+	for _, field := range p.contents {
+		*field = content
+	}
+	return err
 }

@@ -18,25 +18,20 @@ import (
 
 // ship stores the job's local files under a new lease, which the caller closes. It is nil if there are none.
 func (c *Client) ship(ctx context.Context, job *Job, spec *wire.JobSpec) (l *lease, err error) {
-	var program []producer
-	if len(spec.Args) > 0 && spec.Args[0].Kind == wire.Arg_TEXT {
-		program, spec.ProgramArchs = job.localProgram()
-	}
+	programs := listPrograms(job, spec)
 	files, err := listShipped(job)
-	if err != nil || program == nil && job.Ship == nil {
+	if err != nil || programs == nil && job.Ship == nil {
 		return nil, err
 	}
 	if l, err = c.newLease(ctx); err != nil {
 		return nil, err
 	}
 	w, err := c.newWriter(ctx, &wire.PlaceRequest{Lease: l.id, Copies: 1})
-	if err == nil {
-		w.keepToOneSite(job.Site)
-	}
-	if err == nil && program != nil {
-		spec.Program, err = w.stage(ctx, program...)
+	for i := 0; err == nil && i < len(programs); i++ {
+		err = programs[i].stage(ctx, w)
 	}
 	if err == nil && job.Ship != nil {
+		w.keepToOneSite(job.Site)
 		spec.Shipped, err = w.stage(ctx, files.archive)
 	}
 	if err != nil {

@@ -23,8 +23,11 @@ const (
 
 type jobRow struct {
 	client.JobInfo
-	Tasks []client.Task `json:"tasks"`
+	Subjobs []client.SubjobInfo `json:"subjobs,omitempty"`
+	Tasks   []client.Task       `json:"tasks"`
 }
+
+func newJobRow(info client.JobInfo) jobRow { return jobRow{JobInfo: info, Tasks: []client.Task{}} }
 
 func jobs(c *call) error {
 	header := []string{"ID", "QUEUE", "USER", "STATE", "EXIT", "TASKS", "RUNNING", "FAILED", "CPU", "MEMORY", "SUBMITTED", "TIME", "NAME", "COMMAND"}
@@ -40,9 +43,9 @@ func jobs(c *call) error {
 		recent = math.MaxInt32
 	}
 	for info, err := range c.Cluster.Jobs(c.Ctx, recent) {
-		row := jobRow{info, []client.Task{}}
+		row := newJobRow(info)
 		if err == nil && c.Bool("json") && info.User == c.Cluster.User() && info.TaskCount <= maxListedTasks {
-			err = c.addTasks(&row)
+			err = cmp.Or(c.addSubjobs(&row), c.addTasks(&row))
 		}
 		if err == nil {
 			err = list.add(row)
@@ -70,11 +73,12 @@ func job(c *call) error {
 		return err
 	}
 	info, err := c.Cluster.Job(c.Ctx, id)
-	if err != nil {
+	row := newJobRow(info)
+	if err = cmp.Or(err, c.addSubjobs(&row)); err != nil {
 		return err
 	} else if c.Bool("json") {
-		return c.printJobJSON(info)
-	} else if err := printFields(os.Stdout, jobFields(info)...); err != nil {
+		return c.printJobJSON(row)
+	} else if err := cmp.Or(printFields(os.Stdout, jobFields(info)...), c.printSubjobs(row.Subjobs)); err != nil {
 		return err
 	}
 	list := newListing(c, []string{"\nRANK", "NODE", "LOCAL", "ATTEMPTS", "TIME", "CPU", "MEMORY", "EXIT"}, taskCells)
@@ -82,16 +86,16 @@ func job(c *call) error {
 }
 
 // printJobJSON prints a jobRow, one task at a time.
-func (c *call) printJobJSON(info client.JobInfo) error {
+func (c *call) printJobJSON(row jobRow) error {
 	const indent, end = "\n    ", "]\n}"
-	head, err := marshal(jobRow{info, []client.Task{}}, "  ")
+	head, err := marshal(row, "  ")
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(os.Stdout)
 	_, _ = out.WriteString(strings.TrimSuffix(head, end))
 	before, after := "", ""
-	for task, err := range c.Cluster.Tasks(c.Ctx, info.ID) {
+	for task, err := range c.Cluster.Tasks(c.Ctx, row.ID) {
 		text, marshalErr := marshal(task, "  ")
 		if err = cmp.Or(err, marshalErr); err == nil {
 			_, err = out.WriteString(before + indent + strings.ReplaceAll(text, "\n", indent))
@@ -124,13 +128,13 @@ func jobFields(j client.JobInfo) []string {
 
 func formatNeeds(j client.JobInfo) string {
 	needs := []string{cli.Count(max(1, j.CPUs), "slot")}
-	if j.Memory > 0 {
+	if j.Memory > 0 && j.SubjobCount == 0 {
 		needs = append(needs, cli.FormatSize(j.Memory))
 	}
 	for _, r := range j.Resources {
 		needs = append(needs, fmt.Sprintf("%s=%d", r.Name, r.Count))
 	}
-	if j.TimeLimit > 0 {
+	if j.TimeLimit > 0 && j.SubjobCount == 0 {
 		needs = append(needs, "at most "+formatSeconds(j.TimeLimit))
 	}
 	return strings.Join(needs, ", ")

@@ -8,12 +8,12 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/jobflags"
 )
 
 const submitUsage = `Usage: gf submit [flags] PROGRAM [ARG...]
+       gf submit [flags] --rsl FILE
 
 Queues the job that gfrun would run, and prints its ID. Its output is kept for gf logs.
 
@@ -44,7 +44,7 @@ func submit(line *urfave.Context) error {
 		if err != nil {
 			return err
 		} else if options.JSON {
-			return printJSON(jobRow{info, []client.Task{}})
+			return printJSON(newJobRow(info))
 		}
 		_, err = fmt.Println(info.ID)
 		return err

@@ -17,6 +17,7 @@ import (
 const name = "gfrun"
 
 const usage = `Usage: gfrun [flags] PROGRAM [ARG...]
+       gfrun [flags] --rsl FILE
 
 Runs PROGRAM once per fragment of its input, on the nodes that hold them, and prints the output in order.
 

@@ -43,6 +43,7 @@ func newParser(o *Options) *parser {
 	p := &parser{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 	p.SetOutput(io.Discard)
 	p.BoolVar(&o.DryRun, "dry-run", false, "")
+	single(p, "rsl", &p.request, readRequest)
 	p.defineTasks(&o.Job)
 	p.defineOutput(&o.Job)
 	p.defineEachTask(&o.Job)
@@ -59,6 +60,8 @@ func (o *Options) parse(p *parser, args []string) error {
 		return cmp.Or(p.failure, err)
 	}
 	switch job.Args = p.Args(); {
+	case p.request != nil:
+		return o.takeRequest(p)
 	case len(job.Args) == 0:
 		return errors.New("name a program to run")
 	case job.ArrayStep > 0 && len(job.Array) > 1:

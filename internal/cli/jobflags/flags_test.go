@@ -100,8 +100,8 @@ func FuzzParseSubmit(f *testing.F) {
 	f.Add("-N4 --array 1-9:2 --res a=1 --after 1-3,last --begin 18:00 --warn 1s --time 1d head -n1")
 	f.Add("- -n0")
 	f.Fuzz(func(t *testing.T, line string) {
-		// That flag reads a file.
-		if strings.Contains(line, "-H") {
+		// Those flags read a file.
+		if strings.Contains(line, "-H") || strings.Contains(line, "-rsl") {
 			return
 		}
 		words := strings.Split(line, " ")

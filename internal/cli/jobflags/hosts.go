@@ -23,9 +23,14 @@ func readHosts(name string) ([]string, error) {
 	return parseHosts(file)
 }
 
+// readText decodes a file by its byte order mark, if it has one. It stops one byte past the limit.
+func readText(file io.Reader, limit int64) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit+1))
+}
+
 // parseHosts reads one node's name per line. It skips empty lines, and comments from "#" on.
 func parseHosts(file io.Reader) (hosts []string, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxHostFile+1))
+	text, err := readText(file, maxHostFile)
 	switch {
 	case err != nil:
 		return nil, err

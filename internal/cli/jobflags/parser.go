@@ -11,23 +11,27 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
+	"gridfield/launch/rsl"
 )
 
 // parser keeps a flag's own error, which the flag package would reword.
 type parser struct {
 	*flag.FlagSet
 	failure error
+	request *rsl.Request
 }
 
 func (p *parser) value(name string, set func(string) error) {
 	p.Func(name, "", func(text string) error {
 		err := set(text)
-		if dashes := "--"[:min(2, len(name))]; err != nil {
-			p.failure = fmt.Errorf("%s%s %s: %w", dashes, name, names.Quote(text), err)
+		if err != nil {
+			p.failure = fmt.Errorf("%s %s: %w", dashed(name), names.Quote(text), err)
 		}
 		return err
 	})
 }
+
+func dashed(name string) string { return "--"[:min(2, len(name))] + name }
 
 // single defines a flag whose last value counts.
 func single[T any](p *parser, name string, into *T, parse func(string) (T, error)) {

@@ -26,13 +26,23 @@ var (
 
 // CheckProgram refuses now a local program that could only fail later, when nobody is watching.
 func CheckProgram(job *client.Job) error {
+	for i := range job.Subjobs {
+		sub := job.Subjob(i)
+		// A directory of its own may be one that only its site has.
+		if err := CheckProgram(sub); err != nil && (job.Subjobs[i].Dir == "" || !errors.Is(err, fs.ErrNotExist)) {
+			return fmt.Errorf("subjob %d: %w", i, err)
+		}
+	}
+	if job.Subjobs != nil {
+		return nil
+	}
 	program := job.Args[0]
 	var err error
 	switch {
 	case names.HasScheme(program) || job.Builds() != nil:
 	case isShell(program) && len(job.Args) > 1 && !strings.HasPrefix(job.Args[1], "-"):
 		program = job.Args[1]
-		err = checkScript(sample(program), true)
+		err = checkScript(sample(inDir(job.Dir, program)), true)
 	case filepath.IsAbs(program):
 		err = checkScript(sample(program), false)
 	case strings.Contains(program, "/"):
@@ -40,7 +50,7 @@ func CheckProgram(job *client.Job) error {
 	default:
 		if found, missing := exec.LookPath(program); missing == nil || errors.Is(missing, exec.ErrDot) {
 			err = checkScript(sample(found), false)
-		} else if sample(program) != nil {
+		} else if sample(inDir(job.Dir, program)) != nil {
 			err = fmt.Errorf("it is not in PATH; for the file in this directory, write %s", names.Quote("./"+program))
 		}
 	}
@@ -58,7 +68,15 @@ func shippedFrom(job *client.Job, program string) string {
 			return filepath.Join(shipped, rest)
 		}
 	}
-	return program
+	return inDir(job.Dir, program)
+}
+
+// inDir is not Join, which would take ".." for the parent of a symbolic link.
+func inDir(dir, name string) string {
+	if filepath.IsAbs(name) || dir == "" {
+		return name
+	}
+	return dir + "/" + name
 }
 
 func checkRelative(program string) error {
