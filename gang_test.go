@@ -103,6 +103,7 @@ func TestGangsTakeTurns(t *testing.T) {
 	c.awaitGone(wide.pids)
 	c.await("the others running", func() bool { return left.runs() && right.runs() })
 	c.same(c.run("sh", "-c", "gfrun --gang -N 4 sh -c 'sleep 0.2; echo $GF_RANK' | sort"), "0\n1\n2\n3\n")
+	c.same(c.run("gfrun", "--gang", "-N", "4", "--retries", "1", "sh", "-c", `[ $GF_RANK.$GF_ATTEMPT != 1.1 ]`), "")
 	c.await("the others running again", func() bool { return left.runs() && right.runs() })
 }
 

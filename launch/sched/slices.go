@@ -41,7 +41,7 @@ func (p *planner) share() (started bool) {
 	for _, l := range p.busy {
 		waiting = append(waiting, l.jobs...)
 	}
-	if !slices.ContainsFunc(waiting, func(j *Job) bool { return j.Sliced && j.gang != nil }) {
+	if !slices.ContainsFunc(waiting, func(j *Job) bool { return j.Sliced && j.waits() }) {
 		return false
 	}
 	slices.SortFunc(waiting, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) })
@@ -49,7 +49,7 @@ func (p *planner) share() (started bool) {
 	for _, j := range waiting {
 		switch {
 		case !p.eligible(j) || p.shortOf(j, p.now) < len(j.draws) || !p.possible(j):
-		case j.Sliced && j.gang != nil && p.stack(j, older):
+		case j.Sliced && p.stack(j, older):
 			p.served(j)
 			started = true
 		default:
@@ -60,12 +60,16 @@ func (p *planner) share() (started bool) {
 }
 
 // stack starts a gang in the first slice that has room, unless that would keep the slots from an older job for longer.
+// A task that runs again by itself is started likewise, in the slice where its job still runs.
 func (p *planner) stack(j *Job, older []*Job) bool {
 	v := p.viewOf(j, p.now)
 	for slice := range max(1, p.Slices) {
+		if j.running > 0 && slice != j.Slice {
+			continue
+		}
 		holds := func(n *node) int {
 			wanted := func(other *Job) bool { return other.mayUse(n) && other.accepts(n) }
-			if n.state != Ready || !j.mayUse(n) || slices.ContainsFunc(older, wanted) {
+			if n.state != Ready || !j.mayUse(n) || !j.accepts(n) || slices.ContainsFunc(older, wanted) {
 				return 0
 			}
 			free := room{n.rooms[v].slots, n.free().memory}
@@ -76,6 +80,11 @@ func (p *planner) stack(j *Job, older []*Job) bool {
 		}
 		nodes := slices.DeleteFunc(slices.Clone(p.indexOf(j.Site).nodes), func(n *node) bool { return holds(n) == 0 })
 		slices.SortStableFunc(nodes, func(a, b *node) int { return holds(b) - holds(a) })
+		if j.gang == nil && len(nodes) > 0 {
+			j.Slice = slice
+			p.place(j, j.take(cmp.Or(j.nextFor(nodes[0].id, len(p.nodes)), j.movable.peek())), nodes[0])
+			return true
+		}
 		if dealt := p.deal(j, nodes, holds); dealt != nil {
 			j.Slice = slice
 			p.seat(j, dealt, holds)

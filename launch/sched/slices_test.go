@@ -53,6 +53,18 @@ func TestSlicedJobsDoNotKeepAnOlderJobWaiting(t *testing.T) {
 	expect(t, s, start, "2.0@1")
 }
 
+func TestTaskThatRunsAgainReturnsToItsSlice(t *testing.T) {
+	s := cluster(2)
+	s.Slices = 3
+	addSliced(s, 1, 2)
+	second := addSliced(s, 2, 2)
+	expect(t, s, start, "1.0@1 1.1@1 2.0@1 2.1@1")
+	s.Release(Placement{Job: second, Node: 1}, start)
+	second.Enqueue(Task{Index: 1})
+	expect(t, s, start, "2.1@1")
+	expectTurns(t, s, "map[1:{2 map[1:1 2:2]}]")
+}
+
 // sliceWorld checks placements and timetables against its own account of a cluster.
 type sliceWorld struct {
 	*Scheduler
