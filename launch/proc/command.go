@@ -34,6 +34,8 @@ type Command struct {
 	Extra []int
 	// Cgroup, if set, is the directory of the version 2 cgroup in which it starts.
 	Cgroup *os.File
+	// Session starts it in a session of its own, and not only a process group.
+	Session bool
 }
 
 // StartError is a fault of the program, not of the node. ExitCode is what a shell would give.
@@ -54,7 +56,7 @@ func (r *Runner) Start(c Command) (*Process, error) {
 	attr := &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{uintptr(c.Files[0]), uintptr(c.Files[1]), uintptr(c.Files[2])},
 		// The signal comes when the starting thread ends. Go ends a thread only under a goroutine that is locked to it.
-		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+		Sys: &syscall.SysProcAttr{Setsid: c.Session, Setpgid: !c.Session, Pdeathsig: syscall.SIGKILL},
 	}
 	for _, fd := range c.Extra {
 		attr.Files = append(attr.Files, uintptr(fd))
