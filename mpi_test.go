@@ -1,10 +1,12 @@
 package gridfield_test
 
 import (
+	"io"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"gridfield/client"
@@ -106,6 +108,85 @@ func TestMPIOutlivesItsLeader(t *testing.T) {
 	c.kill(c.leadingMeta().Name)
 	c.openGate()
 	c.same(run.finish(0), "6\n")
+}
+
+// speakPMI starts a shell script that asks and hears for itself.
+const speakPMI = `ask() { echo "cmd=$*" >&3; read reply <&3; }; ask init pmi_version=1; `
+
+func TestBarrierOutlivesTheLeaderAndAFinishedNode(t *testing.T) {
+	const lateRank = `echo cmd=barrier_in >&3; echo $$ >pid.late; read reply <&3; ask get key=k; echo "${reply##*=}"; ask finalize`
+	for name, test := range map[string]struct {
+		earlyRank string
+		// ends has what gf wait and gf logs may say, by exit code. A slow test lets the late rank rejoin before the leader is lost.
+		ends map[int]string
+	}{
+		"nothing is put": {`ask barrier_in; ask finalize`, map[int]string{0: "unknown\n"}},
+		"puts are lost":  {`ask put key=k value=v; ask barrier_in; ask finalize`, map[int]string{0: "v\n", 125: "what it put into PMI"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 3, "--set", "tree.fanout=2")
+			nodes := query[[]client.Node](c, "nodes")
+			late := nodes[slices.IndexFunc(nodes, func(n client.Node) bool { return n.Parent != "" })]
+			early := nodes[slices.IndexFunc(nodes, func(n client.Node) bool { return n.Parent == "" && n.Name != late.Parent })]
+			c.write("hosts", early.Name+"\n"+late.Name+"\n")
+			script := speakPMI + `if [ $PMI_RANK = 0 ]; then ` + atGate + test.earlyRank + `; else ` + lateRank + `; fi`
+			id := strings.TrimSpace(c.run("gf", "submit", "-H", "hosts", "sh", "-c", script))
+			c.awaitPIDs(2)
+			// The late rank's share goes up ahead of this result. Its release then stays in the relay.
+			c.run("gf", "rsh", "-n", late.Name, "true")
+			c.signal(late.Parent, syscall.SIGSTOP)
+			c.openGate()
+			c.await("the early rank done", func() bool { return query[job](c, "job", id).Tasks[0].ExitCode != nil })
+			c.kill("m1", early.Name, late.Parent)
+			c.restart()
+			wait := c.start("gf", "wait", id)
+			code := exitCode(wait.Wait())
+			if want, known := test.ends[code]; !known || !strings.Contains(wait.stderr.String()+c.run("gf", "logs", id), want) {
+				t.Fatalf("exit code %d: %s", code, &wait.stderr)
+			}
+		})
+	}
+}
+
+func TestNewLeaderKnowsOfARankThatNeverJoined(t *testing.T) {
+	c := newCluster(t, 2)
+	c.write("hosts", "n1\nn2\n")
+	id := strings.TrimSpace(c.run("gf", "submit", "-H", "hosts", "sh", "-c", `[ $PMI_RANK = 0 ] && exit; `+atGate+speakPMI+`ask barrier_in`))
+	c.awaitPIDs(1)
+	c.await("rank 0 done", func() bool { return query[job](c, "job", id).Tasks[0].ExitCode != nil })
+	c.kill("m1", "n1")
+	c.restart()
+	c.openGate()
+	c.fails(125, []string{"rank 0 exited while the others wait"}, "gf", "wait", id)
+}
+
+func TestMPIKeepsToItsSite(t *testing.T) {
+	c := newMPICluster(t, []string{"examples/mpi/sum.c"}, 4, "--sites", "a=2,b=2")
+	c.run("sh", "-c", "seq 10000 >numbers && gf put -n 3 --on n1,n2,n4 numbers /numbers && gf put -n 5 numbers /more")
+	c.same(c.run("gfrun", "--mpi", "--site", "b", "./sum", "gf:/numbers"), "50005000\n")
+	holders := c.where("/numbers")
+	for i, task := range c.lastJob().Tasks {
+		if task.Node != "n3" && task.Node != "n4" || task.Local != slices.Contains(holders[i].Nodes, "n4") {
+			t.Errorf("rank %d ran as %+v, with its fragment on %v", i, task, holders[i].Nodes)
+		}
+	}
+	c.fails(125, []string{"5 ranks can never start together"}, "gfrun", "--mpi", "--site", "b", "./sum", "gf:/more")
+}
+
+func TestOpenMPIIsRefusedWithACommandThatWorks(t *testing.T) {
+	skipWithout(t, "mpicc.openmpi")
+	c := newCluster(t, 2)
+	source, err := filepath.Abs("examples/mpi/allreduce.c")
+	c.check(err)
+	c.run("mpicc.openmpi", "-o", "allreduce", source)
+	refused := c.start("gfrun", "-N", "2", "./allreduce")
+	if out, _ := io.ReadAll(refused.stdout); refused.Wait() == nil || len(out) > 0 {
+		t.Fatalf("it ran, and printed %q", out)
+	}
+	refused.mentioned(`mpirun --mca plm_rsh_agent "gf rsh" -H`)
+	out := c.run("env", "OMPI_MCA_oob_tcp_if_include=lo", "PRTE_MCA_prte_if_include=lo",
+		"mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none", "--mca", "plm_rsh_agent", "gf rsh", "-H", "n2:2", c.path("allreduce"))
+	c.same(out, "2 ranks on 1 nodes: sum 1\n")
 }
 
 func TestOnlyRanksAreOfferedPMI(t *testing.T) {

@@ -55,10 +55,12 @@ func (c *Coordinator) hear(event roster.Event) {
 		n.record, n.session, n.down = event.Node, event.Session, false
 		c.offer(n)
 		c.reconcile(n, event.Report)
+		c.checkWorlds()
 	case event.Change == roster.Lost:
 		n.session, n.down = 0, true
 		c.offer(n)
 		c.lose(n)
+		c.checkWorlds()
 	case event.Change == roster.Drained:
 		c.offer(n)
 		c.abortUnfit(n, "it is being drained")

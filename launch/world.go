@@ -4,9 +4,10 @@ import (
 	"gridfield/internal/wire"
 	"gridfield/launch/pmi"
 	"gridfield/launch/tree"
+	"gridfield/meta/state"
 )
 
-// world is what the leader knows of a job's use of PMI. None of it is committed: the nodes tell a new leader again.
+// world is what the leader knows of a job's use of PMI. A new leader learns it from the nodes, and from the records of finished ranks.
 type world struct {
 	spoken   bool
 	barriers pmi.Barriers
@@ -14,7 +15,10 @@ type world struct {
 	release *tree.Attachment
 }
 
-var errRankRestarted = wire.Faultf(wire.Fault_UNAVAILABLE, "it failed as the job began, and a rank of an MPI job cannot start again alone")
+var (
+	errRankRestarted = wire.Faultf(wire.Fault_UNAVAILABLE, "it failed as the job began, and a rank of an MPI job cannot start again alone")
+	errPutsLost      = wire.Faultf(wire.Fault_UNAVAILABLE, "it was lost along with the leader, and other ranks wait for what it put into PMI")
+)
 
 // coupled reports whether the ranks depend on each other, so that none can fail or run again by itself.
 func (j *job) coupled() bool {
@@ -34,6 +38,7 @@ func (c *Coordinator) hearWorld(n *node, j *job, news *wire.World) {
 	if news.GetSpoken() && !w.spoken {
 		w.spoken = true
 		c.reviewEarlyFailures(j)
+		c.recallRanks(j)
 	}
 	complete := w.barriers.Hear(n.record.Id, news, j.layout.Tasks())
 	switch rank, deserted := w.barriers.Deserter(); {
@@ -45,6 +50,34 @@ func (c *Coordinator) hearWorld(n *node, j *job, news *wire.World) {
 		c.release(j, complete)
 	case w.barriers.Missed(news):
 		c.roster.Tree.Send(w.releaseTo(n))
+	}
+	c.checkOwedPuts(j)
+}
+
+func (c *Coordinator) recallRanks(j *job) {
+	if !j.resumed {
+		return
+	}
+	c.view(j, func(tx *state.Tx) {
+		for rank := range tx.Tasks(j.record, 0) {
+			j.world.barriers.Recall(rank)
+		}
+	})
+}
+
+// checkWorlds is for when a node may have lost what it knew.
+func (c *Coordinator) checkWorlds() {
+	for j := range c.loaded {
+		c.checkOwedPuts(j)
+	}
+}
+
+// checkOwedPuts ends a job that waits for puts of which no copy is left.
+func (c *Coordinator) checkOwedPuts(j *job) {
+	for _, rank := range j.world.barriers.Owed() {
+		if n := c.nodes[rank.Node]; n == nil || n.down || n.record.Incarnation != rank.Incarnation {
+			c.abort(j, wire.Blame(rank.NodeName, errPutsLost))
+		}
 	}
 }
 

@@ -334,7 +334,7 @@ func (x Task_Placed) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Placed.Descriptor instead.
 func (Task_Placed) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16, 0}
+	return file_jobs_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // Where a rank of a job with subjobs stands before its program starts.
@@ -384,7 +384,7 @@ func (x Task_Gate) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Gate.Descriptor instead.
 func (Task_Gate) EnumDescriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16, 1}
+	return file_jobs_proto_rawDescGZIP(), []int{17, 1}
 }
 
 // Arg is one argument of the program: text, then a cluster path that becomes a local one.
@@ -2163,8 +2163,10 @@ type Outcome struct {
 	// The signal that ended the program, if one did.
 	Signal uint32 `protobuf:"varint,12,opt,name=signal,proto3" json:"signal,omitempty"`
 	// Of the program and its descendants.
-	CpuNanos      int64 `protobuf:"varint,13,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
-	PeakMemory    int64 `protobuf:"varint,14,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
+	CpuNanos   int64 `protobuf:"varint,13,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
+	PeakMemory int64 `protobuf:"varint,14,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
+	// Lets a later leader finish the last barrier without the node of a rank that has ended.
+	Passage       *Passage `protobuf:"bytes,15,opt,name=passage,proto3" json:"passage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2297,6 +2299,67 @@ func (x *Outcome) GetPeakMemory() int64 {
 	return 0
 }
 
+func (x *Outcome) GetPassage() *Passage {
+	if x != nil {
+		return x.Passage
+	}
+	return nil
+}
+
+// Passage is how far a rank came in PMI.
+type Passage struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Barriers uint32                 `protobuf:"varint,1,opt,name=barriers,proto3" json:"barriers,omitempty"`
+	// Its node put something into the last of them.
+	Puts          bool `protobuf:"varint,2,opt,name=puts,proto3" json:"puts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Passage) Reset() {
+	*x = Passage{}
+	mi := &file_jobs_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Passage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Passage) ProtoMessage() {}
+
+func (x *Passage) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Passage.ProtoReflect.Descriptor instead.
+func (*Passage) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Passage) GetBarriers() uint32 {
+	if x != nil {
+		return x.Barriers
+	}
+	return 0
+}
+
+func (x *Passage) GetPuts() bool {
+	if x != nil {
+		return x.Puts
+	}
+	return false
+}
+
 // Task is the ledger's record of a task's latest attempt.
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2328,7 +2391,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2403,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2416,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16}
+	return file_jobs_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Task) GetIndex() uint32 {
@@ -2494,7 +2557,7 @@ type Stream struct {
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2569,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2582,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{17}
+	return file_jobs_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stream) GetSize() int64 {
@@ -2556,7 +2619,7 @@ type StdioRequest struct {
 
 func (x *StdioRequest) Reset() {
 	*x = StdioRequest{}
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2631,7 @@ func (x *StdioRequest) String() string {
 func (*StdioRequest) ProtoMessage() {}
 
 func (x *StdioRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2644,7 @@ func (x *StdioRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioRequest.ProtoReflect.Descriptor instead.
 func (*StdioRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{18}
+	return file_jobs_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StdioRequest) GetGrant() *SignedGrant {
@@ -2830,7 +2893,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\tAttemptID\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xf9\x03\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xaa\x04\n" +
 	"\aOutcome\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -2848,12 +2911,16 @@ const file_jobs_proto_rawDesc = "" +
 	"\x06signal\x18\f \x01(\rR\x06signal\x12\x1b\n" +
 	"\tcpu_nanos\x18\r \x01(\x03R\bcpuNanos\x12\x1f\n" +
 	"\vpeak_memory\x18\x0e \x01(\x03R\n" +
-	"peakMemory\"'\n" +
+	"peakMemory\x12/\n" +
+	"\apassage\x18\x0f \x01(\v2\x15.gridfield.v1.PassageR\apassage\"'\n" +
 	"\x05Limit\x12\b\n" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04TIME\x10\x01\x12\n" +
 	"\n" +
-	"\x06MEMORY\x10\x02\"\x9e\x05\n" +
+	"\x06MEMORY\x10\x02\"9\n" +
+	"\aPassage\x12\x1a\n" +
+	"\bbarriers\x18\x01 \x01(\rR\bbarriers\x12\x12\n" +
+	"\x04puts\x18\x02 \x01(\bR\x04puts\"\x9e\x05\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -2908,7 +2975,7 @@ func file_jobs_proto_rawDescGZIP() []byte {
 }
 
 var file_jobs_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_jobs_proto_goTypes = []any{
 	(Arg_Kind)(0),        // 0: gridfield.v1.Arg.Kind
 	(Style_Label)(0),     // 1: gridfield.v1.Style.Label
@@ -2933,12 +3000,13 @@ var file_jobs_proto_goTypes = []any{
 	(*Use)(nil),          // 20: gridfield.v1.Use
 	(*AttemptID)(nil),    // 21: gridfield.v1.AttemptID
 	(*Outcome)(nil),      // 22: gridfield.v1.Outcome
-	(*Task)(nil),         // 23: gridfield.v1.Task
-	(*Stream)(nil),       // 24: gridfield.v1.Stream
-	(*StdioRequest)(nil), // 25: gridfield.v1.StdioRequest
-	(*Rule)(nil),         // 26: gridfield.v1.Rule
-	(*Fault)(nil),        // 27: gridfield.v1.Fault
-	(*SignedGrant)(nil),  // 28: gridfield.v1.SignedGrant
+	(*Passage)(nil),      // 23: gridfield.v1.Passage
+	(*Task)(nil),         // 24: gridfield.v1.Task
+	(*Stream)(nil),       // 25: gridfield.v1.Stream
+	(*StdioRequest)(nil), // 26: gridfield.v1.StdioRequest
+	(*Rule)(nil),         // 27: gridfield.v1.Rule
+	(*Fault)(nil),        // 28: gridfield.v1.Fault
+	(*SignedGrant)(nil),  // 29: gridfield.v1.SignedGrant
 }
 var file_jobs_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Arg.kind:type_name -> gridfield.v1.Arg.Kind
@@ -2956,30 +3024,31 @@ var file_jobs_proto_depIdxs = []int32{
 	2,  // 12: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
 	14, // 13: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
 	16, // 14: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
-	26, // 15: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
+	27, // 15: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
 	21, // 16: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
 	3,  // 17: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
-	27, // 18: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
+	28, // 18: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
 	20, // 19: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
-	23, // 20: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
+	24, // 20: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
 	10, // 21: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
 	19, // 22: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
 	11, // 23: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
 	8,  // 24: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
 	8,  // 25: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
 	15, // 26: gridfield.v1.Needs.subjobs:type_name -> gridfield.v1.Subjob
-	27, // 27: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
+	28, // 27: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
 	4,  // 28: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
-	22, // 29: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
-	5,  // 30: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
-	6,  // 31: gridfield.v1.Task.gate:type_name -> gridfield.v1.Task.Gate
-	28, // 32: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
-	21, // 33: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	23, // 29: gridfield.v1.Outcome.passage:type_name -> gridfield.v1.Passage
+	22, // 30: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
+	5,  // 31: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
+	6,  // 32: gridfield.v1.Task.gate:type_name -> gridfield.v1.Task.Gate
+	29, // 33: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
+	21, // 34: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -2995,7 +3064,7 @@ func file_jobs_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -11,8 +11,9 @@ import (
 
 // openMPIGuard stops Open MPI, which does not speak PMI-1 and would run each rank as a job of its own. It names
 // a component that does not exist, so MPI_Init fails and prints the name, even under a script or an interpreter.
+// A comma would end that name.
 var openMPIGuard = []string{
-	`OMPI_MCA_pml=gfrun cannot start Open MPI ranks; use: mpirun --mca plm_rsh_agent "gf rsh" -H NODES PROGRAM`,
+	`OMPI_MCA_pml=gfrun cannot start Open MPI ranks; use: mpirun --mca plm_rsh_agent "gf rsh" -H NODES PROGRAM (one node per host)`,
 	// Otherwise version 4 starts a daemon to print that, which often loses it.
 	"OMPI_MCA_ess_singleton_isolated=1",
 }
@@ -51,6 +52,8 @@ func (r *run) connectPMI(command *proc.Command) error {
 		return err
 	}
 	command.Extra, r.handed = []int{theirs}, append(r.handed, theirs)
+	// Linux shares out CPUs by session. Ranks spin as they wait, so in the daemon's they would hold up its replies to them.
+	command.Session = r.launch.Size > 1
 	r.later(func() { r.agent.board.hangUp(r.member) })
 	return nil
 }
@@ -60,7 +63,8 @@ func (r *run) leaveWorld(err error) error {
 	if r.member == nil {
 		return err
 	}
-	failure := r.agent.board.leave(r.member, err == nil && r.outcome.ExitCode == 0)
+	passage, failure := r.agent.board.leave(r.member, err == nil && r.outcome.ExitCode == 0)
+	r.outcome.Passage = passage
 	if failure == nil || err != nil && !errors.Is(err, errStopped) {
 		return err
 	}

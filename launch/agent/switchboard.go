@@ -154,13 +154,13 @@ func (b *switchboard) hangUp(m *member) {
 }
 
 // leave hears the last words of a process that has ended.
-func (b *switchboard) leave(m *member, succeeded bool) *pmi.Failure {
+func (b *switchboard) leave(m *member, succeeded bool) (*wire.Passage, *pmi.Failure) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for m.line != noSocket && b.listen(m) {
 		continue
 	}
-	return m.rank.Leave(succeeded)
+	return m.rank.Passage(), m.rank.Leave(succeeded)
 }
 
 func (b *switchboard) release(job uint64, barrier *wire.Barrier) {

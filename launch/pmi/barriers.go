@@ -13,7 +13,11 @@ type Barriers struct {
 	open map[uint32]*gathering
 	// released is the last barrier that was complete, and furthest the last that any rank has entered.
 	released, furthest uint32
-	departure          *wire.Departure
+	// awaited is the last in which a node is known to have waited.
+	awaited   uint32
+	departure *wire.Departure
+	// owed has a finished rank for each node whose last share has puts, and has yet to be heard.
+	owed map[uint32]*wire.Task
 }
 
 type gathering struct {
@@ -23,10 +27,12 @@ type gathering struct {
 
 // Hear takes a node's report on a job of size ranks. It returns the barrier that this completes, or nil.
 func (b *Barriers) Hear(node uint32, world *wire.World, size int) (complete *wire.Barrier) {
-	if d := world.GetDeparture(); d != nil && (b.departure == nil || d.Barriers < b.departure.Barriers) {
-		b.departure = d
-	}
+	b.depart(world.GetDeparture())
+	delete(b.owed, node)
 	for _, share := range world.GetBarriers() {
+		if share.Number > world.Passed {
+			b.awaited = max(b.awaited, share.Number)
+		}
 		if b.furthest = max(b.furthest, share.Number); share.Number <= b.released {
 			continue
 		}
@@ -36,6 +42,44 @@ func (b *Barriers) Hear(node uint32, world *wire.World, size int) (complete *wir
 		}
 	}
 	return complete
+}
+
+// Recall takes the ledger's record of a rank, since one that has ended well may have lost its node as well as its leader.
+// It must come before any share is heard.
+func (b *Barriers) Recall(rank *wire.Task) {
+	if rank.Outcome == nil || rank.Outcome.ExitCode != 0 {
+		return
+	}
+	passage := rank.Outcome.Passage
+	b.depart(&wire.Departure{Rank: rank.Index, Barriers: passage.GetBarriers()})
+	switch {
+	case passage == nil:
+	case passage.Puts:
+		if b.owed == nil {
+			b.owed = map[uint32]*wire.Task{}
+		}
+		b.owed[rank.Node] = rank
+	default:
+		share := &wire.Barrier{Number: passage.Barriers, Ranks: 1}
+		if g := b.open[share.Number]; g != nil {
+			share.Ranks += g.shares[rank.Node].GetRanks()
+		}
+		b.add(rank.Node, share)
+	}
+}
+
+// Owed returns finished ranks for whose nodes' puts others wait.
+func (b *Barriers) Owed() []*wire.Task {
+	if b.awaited <= b.released {
+		return nil
+	}
+	return slices.Collect(maps.Values(b.owed))
+}
+
+func (b *Barriers) depart(d *wire.Departure) {
+	if d != nil && (b.departure == nil || d.Barriers < b.departure.Barriers) {
+		b.departure = d
+	}
 }
 
 func (b *Barriers) add(node uint32, share *wire.Barrier) *gathering {

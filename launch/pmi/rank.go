@@ -9,6 +9,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"gridfield/internal/wire"
 )
 
 // Limits. The first three are those that Hydra announces, and count a C string's final NUL.
@@ -69,6 +71,14 @@ func (r *Rank) Leave(succeeded bool) *Failure {
 		r.node.depart(r)
 		return nil
 	}
+}
+
+// Passage says how far the rank came, or is nil if it passed no barrier.
+func (r *Rank) Passage() *wire.Passage {
+	if r.entered == 0 {
+		return nil
+	}
+	return &wire.Passage{Barriers: r.entered, Puts: len(r.node.last.GetPuts()) > 0}
 }
 
 // request is the key=value words of a line.
