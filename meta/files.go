@@ -49,7 +49,13 @@ func (s *Server) sendEntries(stream entryStream, produce func(*state.Access, sta
 
 // Stat implements wire.MetaServer.
 func (s *Server) Stat(ctx context.Context, request *wire.PathRequest) (*wire.Entry, error) {
-	return readAs(ctx, s, func(a *state.Access) (*wire.Entry, error) { return a.Stat(string(request.Path), !request.NoFollow) })
+	return readAs(ctx, s, func(a *state.Access) (*wire.Entry, error) {
+		entry, err := a.Stat(string(request.Path), !request.NoFollow)
+		if err == nil {
+			entry.Origin = a.Origin(entry.Inode.Content)
+		}
+		return entry, err
+	})
 }
 
 // GetXattrs implements wire.MetaServer.

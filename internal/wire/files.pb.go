@@ -374,10 +374,11 @@ type Fragment struct {
 	Refs    uint32   `protobuf:"varint,9,opt,name=refs,proto3" json:"refs,omitempty"`
 	// The bytes at its start that repeat the file's header, and are left out when fragments are joined.
 	Skip int64 `protobuf:"varint,10,opt,name=skip,proto3" json:"skip,omitempty"`
-	// Of those bytes. A task's output has it until it is staged, so that headers which differ are refused.
+	// Of those bytes, in a task's output, so that headers which differ are refused.
 	HeaderSha256 []byte `protobuf:"bytes,11,opt,name=header_sha256,json=headerSha256,proto3" json:"header_sha256,omitempty"`
 	// The fragment beside which it was put. Their copies stay on the same nodes.
-	Bond          []byte `protobuf:"bytes,12,opt,name=bond,proto3" json:"bond,omitempty"`
+	Bond          []byte  `protobuf:"bytes,12,opt,name=bond,proto3" json:"bond,omitempty"`
+	Making        *Making `protobuf:"bytes,13,opt,name=making,proto3" json:"making,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +497,13 @@ func (x *Fragment) GetBond() []byte {
 	return nil
 }
 
+func (x *Fragment) GetMaking() *Making {
+	if x != nil {
+		return x.Making
+	}
+	return nil
+}
+
 // Content is one version of a file's bytes: an ordered list of fragments.
 type Content struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -510,6 +518,7 @@ type Content struct {
 	// The rule that its fragments have or are being given. It meets the rules of all the files that share the content.
 	Rule          *Rule      `protobuf:"bytes,7,opt,name=rule,proto3" json:"rule,omitempty"`
 	Uses          []*RuleUse `protobuf:"bytes,8,rep,name=uses,proto3" json:"uses,omitempty"`
+	HasOrigin     bool       `protobuf:"varint,9,opt,name=has_origin,json=hasOrigin,proto3" json:"has_origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +607,13 @@ func (x *Content) GetUses() []*RuleUse {
 		return x.Uses
 	}
 	return nil
+}
+
+func (x *Content) GetHasOrigin() bool {
+	if x != nil {
+		return x.HasOrigin
+	}
+	return false
 }
 
 type RuleUse struct {
@@ -987,7 +1003,9 @@ type Entry struct {
 	Inode  *Inode                 `protobuf:"bytes,2,opt,name=inode,proto3" json:"inode,omitempty"`
 	Number uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	// Set in place of the rest where one entry's failure does not end a call.
-	Fault         *Fault `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault *Fault `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	// Only in the answer to Stat, for a file that a workflow made.
+	Origin        *Origin `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1046,6 +1064,13 @@ func (x *Entry) GetNumber() uint64 {
 func (x *Entry) GetFault() *Fault {
 	if x != nil {
 		return x.Fault
+	}
+	return nil
+}
+
+func (x *Entry) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
 	}
 	return nil
 }
@@ -2033,7 +2058,8 @@ var File_files_proto protoreflect.FileDescriptor
 
 const file_files_proto_rawDesc = "" +
 	"\n" +
-	"\vfiles.proto\x12\fgridfield.v1\"\xbd\x02\n" +
+	"\vfiles.proto\x12\fgridfield.v1\x1a\n" +
+	"flow.proto\"\xbd\x02\n" +
 	"\x05Fault\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.gridfield.v1.Fault.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -2072,7 +2098,7 @@ const file_files_proto_rawDesc = "" +
 	"\n" +
 	"SiteCopies\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x16\n" +
-	"\x06copies\x18\x02 \x01(\rR\x06copies\"\xb5\x02\n" +
+	"\x06copies\x18\x02 \x01(\rR\x06copies\"\xe3\x02\n" +
 	"\bFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -2086,7 +2112,8 @@ const file_files_proto_rawDesc = "" +
 	"\x04skip\x18\n" +
 	" \x01(\x03R\x04skip\x12#\n" +
 	"\rheader_sha256\x18\v \x01(\fR\fheaderSha256\x12\x12\n" +
-	"\x04bond\x18\f \x01(\fR\x04bond\"\xfb\x01\n" +
+	"\x04bond\x18\f \x01(\fR\x04bond\x12,\n" +
+	"\x06making\x18\r \x01(\v2\x14.gridfield.v1.MakingR\x06making\"\x9a\x02\n" +
 	"\aContent\x12\x12\n" +
 	"\x04refs\x18\x01 \x01(\rR\x04refs\x12\x1c\n" +
 	"\tfragments\x18\x02 \x01(\rR\tfragments\x12\x12\n" +
@@ -2095,7 +2122,9 @@ const file_files_proto_rawDesc = "" +
 	"\tpublished\x18\x05 \x01(\bR\tpublished\x12#\n" +
 	"\rheader_sha256\x18\x06 \x01(\fR\fheaderSha256\x12&\n" +
 	"\x04rule\x18\a \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12)\n" +
-	"\x04uses\x18\b \x03(\v2\x15.gridfield.v1.RuleUseR\x04uses\"G\n" +
+	"\x04uses\x18\b \x03(\v2\x15.gridfield.v1.RuleUseR\x04uses\x12\x1d\n" +
+	"\n" +
+	"has_origin\x18\t \x01(\bR\thasOrigin\"G\n" +
 	"\aRuleUse\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12\x14\n" +
 	"\x05files\x18\x02 \x01(\rR\x05files\"\xd6\x03\n" +
@@ -2126,12 +2155,13 @@ const file_files_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"5\n" +
 	"\x06Xattrs\x12+\n" +
-	"\x06xattrs\x18\x01 \x03(\v2\x13.gridfield.v1.XattrR\x06xattrs\"\x89\x01\n" +
+	"\x06xattrs\x18\x01 \x03(\v2\x13.gridfield.v1.XattrR\x06xattrs\"\xb7\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
 	"\x05inode\x18\x02 \x01(\v2\x13.gridfield.v1.InodeR\x05inode\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12)\n" +
-	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\"\xc3\x01\n" +
+	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12,\n" +
+	"\x06origin\x18\x05 \x01(\v2\x14.gridfield.v1.OriginR\x06origin\"\xc3\x01\n" +
 	"\x04Page\x124\n" +
 	"\tfragments\x18\x01 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\x12(\n" +
 	"\x05peers\x18\x02 \x03(\v2\x12.gridfield.v1.PeerR\x05peers\x12/\n" +
@@ -2259,37 +2289,41 @@ var file_files_proto_goTypes = []any{
 	(*User)(nil),            // 22: gridfield.v1.User
 	(*Group)(nil),           // 23: gridfield.v1.Group
 	(*Quota)(nil),           // 24: gridfield.v1.Quota
+	(*Making)(nil),          // 25: gridfield.v1.Making
+	(*Origin)(nil),          // 26: gridfield.v1.Origin
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
 	4,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
 	3,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
-	3,  // 3: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
-	7,  // 4: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
-	3,  // 5: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
-	9,  // 6: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
-	3,  // 7: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
-	10, // 8: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
-	8,  // 9: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
-	1,  // 10: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	5,  // 11: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
-	2,  // 12: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
-	16, // 13: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	2,  // 14: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
-	2,  // 15: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	3,  // 16: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
-	16, // 17: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	16, // 18: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	5,  // 19: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	2,  // 20: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	5,  // 21: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
-	2,  // 22: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
-	1,  // 23: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	25, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
+	3,  // 4: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
+	7,  // 5: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
+	3,  // 6: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
+	9,  // 7: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
+	3,  // 8: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
+	10, // 9: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
+	8,  // 10: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
+	1,  // 11: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
+	26, // 12: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
+	5,  // 13: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
+	2,  // 14: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
+	16, // 15: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
+	2,  // 16: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
+	2,  // 17: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	3,  // 18: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
+	16, // 19: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	16, // 20: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	5,  // 21: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	2,  // 22: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	5,  // 23: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	2,  // 24: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
+	1,  // 25: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -2297,6 +2331,7 @@ func file_files_proto_init() {
 	if File_files_proto != nil {
 		return
 	}
+	file_flow_proto_init()
 	file_files_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

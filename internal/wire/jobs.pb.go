@@ -908,7 +908,9 @@ type JobSpec struct {
 	// If there are any, ranks is the sum of theirs, args is empty, and none starts until all are ready.
 	Subjobs []*Subjob `protobuf:"bytes,42,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
 	// A task fails on a node that lacks dir, where it would have had a private one.
-	NeedsDir      bool `protobuf:"varint,43,opt,name=needs_dir,json=needsDir,proto3" json:"needs_dir,omitempty"`
+	NeedsDir bool `protobuf:"varint,43,opt,name=needs_dir,json=needsDir,proto3" json:"needs_dir,omitempty"`
+	// If it is set, args only name the job in listings.
+	Flow          *Flow `protobuf:"bytes,50,opt,name=flow,proto3" json:"flow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1251,6 +1253,13 @@ func (x *JobSpec) GetNeedsDir() bool {
 	return false
 }
 
+func (x *JobSpec) GetFlow() *Flow {
+	if x != nil {
+		return x.Flow
+	}
+	return nil
+}
+
 // Subjob is a run of a job's ranks with a program of its own. What it leaves unset is the job's.
 type Subjob struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1485,8 +1494,11 @@ type JobPlan struct {
 	// The sources have yet to be looked up, since the jobs before this one may make them.
 	Unbound bool `protobuf:"varint,6,opt,name=unbound,proto3" json:"unbound,omitempty"`
 	// Stands for the versions of the files that were pinned, so that a retry can tell if they have changed.
-	Pinned        []byte `protobuf:"bytes,7,opt,name=pinned,proto3" json:"pinned,omitempty"`
-	Detached      bool   `protobuf:"varint,8,opt,name=detached,proto3" json:"detached,omitempty"`
+	Pinned   []byte `protobuf:"bytes,7,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	Detached bool   `protobuf:"varint,8,opt,name=detached,proto3" json:"detached,omitempty"`
+	// A workflow's pins: one for each file in the cluster, in order, and then what unfinished runs have kept.
+	FirstFlowPin  uint32 `protobuf:"varint,9,opt,name=first_flow_pin,json=firstFlowPin,proto3" json:"first_flow_pin,omitempty"`
+	FlowPins      uint32 `protobuf:"varint,10,opt,name=flow_pins,json=flowPins,proto3" json:"flow_pins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1577,6 +1589,20 @@ func (x *JobPlan) GetDetached() bool {
 	return false
 }
 
+func (x *JobPlan) GetFirstFlowPin() uint32 {
+	if x != nil {
+		return x.FirstFlowPin
+	}
+	return 0
+}
+
+func (x *JobPlan) GetFlowPins() uint32 {
+	if x != nil {
+		return x.FlowPins
+	}
+	return 0
+}
+
 type Job struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1617,9 +1643,11 @@ type Job struct {
 	// Only in answers: the jobs before it that are not over.
 	Awaited []uint64 `protobuf:"varint,29,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
 	// Counts its retries.
-	Round         uint32 `protobuf:"varint,30,opt,name=round,proto3" json:"round,omitempty"`
-	TasksStopped  uint32 `protobuf:"varint,31,opt,name=tasks_stopped,json=tasksStopped,proto3" json:"tasks_stopped,omitempty"`
-	LogsExpired   bool   `protobuf:"varint,32,opt,name=logs_expired,json=logsExpired,proto3" json:"logs_expired,omitempty"`
+	Round        uint32 `protobuf:"varint,30,opt,name=round,proto3" json:"round,omitempty"`
+	TasksStopped uint32 `protobuf:"varint,31,opt,name=tasks_stopped,json=tasksStopped,proto3" json:"tasks_stopped,omitempty"`
+	LogsExpired  bool   `protobuf:"varint,32,opt,name=logs_expired,json=logsExpired,proto3" json:"logs_expired,omitempty"`
+	// A workflow's tasks that did not need to run. They have no records, and count as finished.
+	TasksFresh    uint32 `protobuf:"varint,33,opt,name=tasks_fresh,json=tasksFresh,proto3" json:"tasks_fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1871,6 +1899,13 @@ func (x *Job) GetLogsExpired() bool {
 	return false
 }
 
+func (x *Job) GetTasksFresh() uint32 {
+	if x != nil {
+		return x.TasksFresh
+	}
+	return 0
+}
+
 // Needs is what each of a job's tasks takes, and how they are numbered.
 type Needs struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -1890,6 +1925,7 @@ type Needs struct {
 	Gang bool   `protobuf:"varint,10,opt,name=gang,proto3" json:"gang,omitempty"`
 	// With only their labels, sites, ranks, ranks per node and limits.
 	Subjobs       []*Subjob `protobuf:"bytes,11,rep,name=subjobs,proto3" json:"subjobs,omitempty"`
+	Flow          bool      `protobuf:"varint,12,opt,name=flow,proto3" json:"flow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1999,6 +2035,13 @@ func (x *Needs) GetSubjobs() []*Subjob {
 		return x.Subjobs
 	}
 	return nil
+}
+
+func (x *Needs) GetFlow() bool {
+	if x != nil {
+		return x.Flow
+	}
+	return false
 }
 
 // Use sums up attempts, those that did not count too.
@@ -2384,7 +2427,10 @@ type Task struct {
 	HasStderrLog bool      `protobuf:"varint,16,opt,name=has_stderr_log,json=hasStderrLog,proto3" json:"has_stderr_log,omitempty"`
 	Gate         Task_Gate `protobuf:"varint,17,opt,name=gate,proto3,enum=gridfield.v1.Task_Gate" json:"gate,omitempty"`
 	// The time slice in which its slots are counted, if it shares them.
-	Slice         uint32 `protobuf:"varint,18,opt,name=slice,proto3" json:"slice,omitempty"`
+	Slice uint32 `protobuf:"varint,18,opt,name=slice,proto3" json:"slice,omitempty"`
+	// In a workflow: which step it belongs to, and which of the step's tasks it is. Its source is the step's first output.
+	Step          uint32  `protobuf:"varint,19,opt,name=step,proto3" json:"step,omitempty"`
+	Fragment      *uint32 `protobuf:"varint,20,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2545,6 +2591,20 @@ func (x *Task) GetSlice() uint32 {
 	return 0
 }
 
+func (x *Task) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Task) GetFragment() uint32 {
+	if x != nil && x.Fragment != nil {
+		return *x.Fragment
+	}
+	return 0
+}
+
 // Stream is the state of a task's stdout or stderr. Its first bytes may ride along.
 type Stream struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2680,7 +2740,8 @@ var File_jobs_proto protoreflect.FileDescriptor
 const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"jobs.proto\x12\fgridfield.v1\x1a\vfiles.proto\"\x95\x01\n" +
+	"jobs.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
+	"flow.proto\"\x95\x01\n" +
 	"\x03Arg\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.gridfield.v1.Arg.KindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x12\n" +
@@ -2726,8 +2787,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\rR\x06signal\x12\x1d\n" +
 	"\n" +
-	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\xda\n" +
-	"\n" +
+	"lead_nanos\x18\x02 \x01(\x03R\tleadNanos\"\x82\v\n" +
 	"\aJobSpec\x12%\n" +
 	"\x04args\x18\x01 \x03(\v2\x11.gridfield.v1.ArgR\x04args\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\fR\x03env\x12\x10\n" +
@@ -2783,7 +2843,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04site\x18( \x01(\tR\x04site\x12\x12\n" +
 	"\x04gang\x18) \x01(\bR\x04gang\x12.\n" +
 	"\asubjobs\x18* \x03(\v2\x14.gridfield.v1.SubjobR\asubjobs\x12\x1b\n" +
-	"\tneeds_dir\x18+ \x01(\bR\bneedsDirB\r\n" +
+	"\tneeds_dir\x18+ \x01(\bR\bneedsDir\x12&\n" +
+	"\x04flow\x182 \x01(\v2\x12.gridfield.v1.FlowR\x04flowB\r\n" +
 	"\v_out_header\"\x9b\x03\n" +
 	"\x06Subjob\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x12\n" +
@@ -2812,7 +2873,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05Shape\x12\t\n" +
 	"\x05EXACT\x10\x00\x12\b\n" +
 	"\x04GLOB\x10\x01\x12\t\n" +
-	"\x05INDEX\x10\x02\"\xa5\x02\n" +
+	"\x05INDEX\x10\x02\"\xe8\x02\n" +
 	"\aJobPlan\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.gridfield.v1.SourceR\asources\x12&\n" +
@@ -2821,7 +2882,10 @@ const file_jobs_proto_rawDesc = "" +
 	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x18\n" +
 	"\aunbound\x18\x06 \x01(\bR\aunbound\x12\x16\n" +
 	"\x06pinned\x18\a \x01(\fR\x06pinned\x12\x1a\n" +
-	"\bdetached\x18\b \x01(\bR\bdetached\"\xc1\b\n" +
+	"\bdetached\x18\b \x01(\bR\bdetached\x12$\n" +
+	"\x0efirst_flow_pin\x18\t \x01(\rR\ffirstFlowPin\x12\x1b\n" +
+	"\tflow_pins\x18\n" +
+	" \x01(\rR\bflowPins\"\xe2\b\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12-\n" +
@@ -2858,7 +2922,9 @@ const file_jobs_proto_rawDesc = "" +
 	"\aawaited\x18\x1d \x03(\x04R\aawaited\x12\x14\n" +
 	"\x05round\x18\x1e \x01(\rR\x05round\x12#\n" +
 	"\rtasks_stopped\x18\x1f \x01(\rR\ftasksStopped\x12!\n" +
-	"\flogs_expired\x18  \x01(\bR\vlogsExpired\"E\n" +
+	"\flogs_expired\x18  \x01(\bR\vlogsExpired\x12\x1f\n" +
+	"\vtasks_fresh\x18! \x01(\rR\n" +
+	"tasksFresh\"E\n" +
 	"\x05State\x12\n" +
 	"\n" +
 	"\x06QUEUED\x10\x00\x12\v\n" +
@@ -2866,7 +2932,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"\xc9\x02\n" +
+	"\tCANCELLED\x10\x04\"\xdd\x02\n" +
 	"\x05Needs\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12(\n" +
@@ -2880,7 +2946,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04site\x18\t \x01(\tR\x04site\x12\x12\n" +
 	"\x04gang\x18\n" +
 	" \x01(\bR\x04gang\x12.\n" +
-	"\asubjobs\x18\v \x03(\v2\x14.gridfield.v1.SubjobR\asubjobs\"\xa8\x01\n" +
+	"\asubjobs\x18\v \x03(\v2\x14.gridfield.v1.SubjobR\asubjobs\x12\x12\n" +
+	"\x04flow\x18\f \x01(\bR\x04flow\"\xa8\x01\n" +
 	"\x03Use\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x1f\n" +
 	"\vslot_millis\x18\x02 \x01(\x03R\n" +
@@ -2920,7 +2987,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x06MEMORY\x10\x02\"9\n" +
 	"\aPassage\x12\x1a\n" +
 	"\bbarriers\x18\x01 \x01(\rR\bbarriers\x12\x12\n" +
-	"\x04puts\x18\x02 \x01(\bR\x04puts\"\x9e\x05\n" +
+	"\x04puts\x18\x02 \x01(\bR\x04puts\"\xe0\x05\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -2941,7 +3008,9 @@ const file_jobs_proto_rawDesc = "" +
 	"\x0ehas_stdout_log\x18\x0f \x01(\bR\fhasStdoutLog\x12$\n" +
 	"\x0ehas_stderr_log\x18\x10 \x01(\bR\fhasStderrLog\x12+\n" +
 	"\x04gate\x18\x11 \x01(\x0e2\x17.gridfield.v1.Task.GateR\x04gate\x12\x14\n" +
-	"\x05slice\x18\x12 \x01(\rR\x05slice\"4\n" +
+	"\x05slice\x18\x12 \x01(\rR\x05slice\x12\x12\n" +
+	"\x04step\x18\x13 \x01(\rR\x04step\x12\x1f\n" +
+	"\bfragment\x18\x14 \x01(\rH\x00R\bfragment\x88\x01\x01\"4\n" +
 	"\x06Placed\x12\f\n" +
 	"\bANYWHERE\x10\x00\x12\b\n" +
 	"\x04NEAR\x10\x01\x12\a\n" +
@@ -2950,7 +3019,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04Gate\x12\b\n" +
 	"\x04OPEN\x10\x00\x12\r\n" +
 	"\tPREPARING\x10\x01\x12\t\n" +
-	"\x05READY\x10\x02\"Q\n" +
+	"\x05READY\x10\x02B\v\n" +
+	"\t_fragment\"Q\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
@@ -3004,9 +3074,10 @@ var file_jobs_proto_goTypes = []any{
 	(*Task)(nil),         // 24: gridfield.v1.Task
 	(*Stream)(nil),       // 25: gridfield.v1.Stream
 	(*StdioRequest)(nil), // 26: gridfield.v1.StdioRequest
-	(*Rule)(nil),         // 27: gridfield.v1.Rule
-	(*Fault)(nil),        // 28: gridfield.v1.Fault
-	(*SignedGrant)(nil),  // 29: gridfield.v1.SignedGrant
+	(*Flow)(nil),         // 27: gridfield.v1.Flow
+	(*Rule)(nil),         // 28: gridfield.v1.Rule
+	(*Fault)(nil),        // 29: gridfield.v1.Fault
+	(*SignedGrant)(nil),  // 30: gridfield.v1.SignedGrant
 }
 var file_jobs_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Arg.kind:type_name -> gridfield.v1.Arg.Kind
@@ -3020,35 +3091,36 @@ var file_jobs_proto_depIdxs = []int32{
 	11, // 8: gridfield.v1.JobSpec.style:type_name -> gridfield.v1.Style
 	12, // 9: gridfield.v1.JobSpec.derived:type_name -> gridfield.v1.Derived
 	15, // 10: gridfield.v1.JobSpec.subjobs:type_name -> gridfield.v1.Subjob
-	7,  // 11: gridfield.v1.Subjob.args:type_name -> gridfield.v1.Arg
-	2,  // 12: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
-	14, // 13: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
-	16, // 14: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
-	27, // 15: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
-	21, // 16: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
-	3,  // 17: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
-	28, // 18: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
-	20, // 19: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
-	24, // 20: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
-	10, // 21: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
-	19, // 22: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
-	11, // 23: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
-	8,  // 24: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
-	8,  // 25: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
-	15, // 26: gridfield.v1.Needs.subjobs:type_name -> gridfield.v1.Subjob
-	28, // 27: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
-	4,  // 28: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
-	23, // 29: gridfield.v1.Outcome.passage:type_name -> gridfield.v1.Passage
-	22, // 30: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
-	5,  // 31: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
-	6,  // 32: gridfield.v1.Task.gate:type_name -> gridfield.v1.Task.Gate
-	29, // 33: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
-	21, // 34: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	27, // 11: gridfield.v1.JobSpec.flow:type_name -> gridfield.v1.Flow
+	7,  // 12: gridfield.v1.Subjob.args:type_name -> gridfield.v1.Arg
+	2,  // 13: gridfield.v1.Source.shape:type_name -> gridfield.v1.Source.Shape
+	14, // 14: gridfield.v1.JobPlan.spec:type_name -> gridfield.v1.JobSpec
+	16, // 15: gridfield.v1.JobPlan.sources:type_name -> gridfield.v1.Source
+	28, // 16: gridfield.v1.JobPlan.rule:type_name -> gridfield.v1.Rule
+	21, // 17: gridfield.v1.JobPlan.parent:type_name -> gridfield.v1.AttemptID
+	3,  // 18: gridfield.v1.Job.state:type_name -> gridfield.v1.Job.State
+	29, // 19: gridfield.v1.Job.fault:type_name -> gridfield.v1.Fault
+	20, // 20: gridfield.v1.Job.use:type_name -> gridfield.v1.Use
+	24, // 21: gridfield.v1.Job.failure:type_name -> gridfield.v1.Task
+	10, // 22: gridfield.v1.Job.terms:type_name -> gridfield.v1.Terms
+	19, // 23: gridfield.v1.Job.needs:type_name -> gridfield.v1.Needs
+	11, // 24: gridfield.v1.Job.style:type_name -> gridfield.v1.Style
+	8,  // 25: gridfield.v1.Job.cancelled:type_name -> gridfield.v1.Range
+	8,  // 26: gridfield.v1.Needs.array:type_name -> gridfield.v1.Range
+	15, // 27: gridfield.v1.Needs.subjobs:type_name -> gridfield.v1.Subjob
+	29, // 28: gridfield.v1.Outcome.setback:type_name -> gridfield.v1.Fault
+	4,  // 29: gridfield.v1.Outcome.killed:type_name -> gridfield.v1.Outcome.Limit
+	23, // 30: gridfield.v1.Outcome.passage:type_name -> gridfield.v1.Passage
+	22, // 31: gridfield.v1.Task.outcome:type_name -> gridfield.v1.Outcome
+	5,  // 32: gridfield.v1.Task.placed:type_name -> gridfield.v1.Task.Placed
+	6,  // 33: gridfield.v1.Task.gate:type_name -> gridfield.v1.Task.Gate
+	30, // 34: gridfield.v1.StdioRequest.grant:type_name -> gridfield.v1.SignedGrant
+	21, // 35: gridfield.v1.StdioRequest.id:type_name -> gridfield.v1.AttemptID
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -3057,7 +3129,9 @@ func file_jobs_proto_init() {
 		return
 	}
 	file_files_proto_init()
+	file_flow_proto_init()
 	file_jobs_proto_msgTypes[7].OneofWrappers = []any{}
+	file_jobs_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -294,6 +294,9 @@ type Op struct {
 	//	*Op_AbandonJob
 	//	*Op_Expire
 	//	*Op_Policy
+	//	*Op_AddFlowPage
+	//	*Op_Reuse
+	//	*Op_FinishStep
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -615,6 +618,33 @@ func (x *Op) GetPolicy() *Policy {
 	return nil
 }
 
+func (x *Op) GetAddFlowPage() *FlowPage {
+	if x != nil {
+		if x, ok := x.Op.(*Op_AddFlowPage); ok {
+			return x.AddFlowPage
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetReuse() *Reuse {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Reuse); ok {
+			return x.Reuse
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetFinishStep() *FinishStep {
+	if x != nil {
+		if x, ok := x.Op.(*Op_FinishStep); ok {
+			return x.FinishStep
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -746,6 +776,18 @@ type Op_Policy struct {
 	Policy *Policy `protobuf:"bytes,31,opt,name=policy,proto3,oneof"`
 }
 
+type Op_AddFlowPage struct {
+	AddFlowPage *FlowPage `protobuf:"bytes,32,opt,name=add_flow_page,json=addFlowPage,proto3,oneof"`
+}
+
+type Op_Reuse struct {
+	Reuse *Reuse `protobuf:"bytes,33,opt,name=reuse,proto3,oneof"`
+}
+
+type Op_FinishStep struct {
+	FinishStep *FinishStep `protobuf:"bytes,34,opt,name=finish_step,json=finishStep,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -807,6 +849,12 @@ func (*Op_AbandonJob) isOp_Op() {}
 func (*Op_Expire) isOp_Op() {}
 
 func (*Op_Policy) isOp_Op() {}
+
+func (*Op_AddFlowPage) isOp_Op() {}
+
+func (*Op_Reuse) isOp_Op() {}
+
+func (*Op_FinishStep) isOp_Op() {}
 
 type Mkdir struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1278,8 +1326,10 @@ type Pin struct {
 	Lease []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	Paths [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
 	// A path that cannot be read gets a fault in its entry, and the others are still pinned.
-	Lenient       bool `protobuf:"varint,3,opt,name=lenient,proto3" json:"lenient,omitempty"`
-	NoFollow      bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	Lenient  bool `protobuf:"varint,3,opt,name=lenient,proto3" json:"lenient,omitempty"`
+	NoFollow bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	// After the paths, the unfinished outputs that these workflows of the user's have kept.
+	KeptBy        []uint64 `protobuf:"varint,5,rep,packed,name=kept_by,json=keptBy,proto3" json:"kept_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1340,6 +1390,13 @@ func (x *Pin) GetNoFollow() bool {
 		return x.NoFollow
 	}
 	return false
+}
+
+func (x *Pin) GetKeptBy() []uint64 {
+	if x != nil {
+		return x.KeptBy
+	}
+	return nil
 }
 
 // Stage sets fragments of a content that has no name yet. Its ID starts with its lease.
@@ -1521,6 +1578,129 @@ func (x *Publish) GetCopies() uint32 {
 	return 0
 }
 
+// Reuse stages fragments that a content which the lease has pinned has at the same places.
+type Reuse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Content       []byte                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	From          []byte                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Indexes       []uint32               `protobuf:"varint,3,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reuse) Reset() {
+	*x = Reuse{}
+	mi := &file_ledger_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reuse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reuse) ProtoMessage() {}
+
+func (x *Reuse) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reuse.ProtoReflect.Descriptor instead.
+func (*Reuse) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Reuse) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *Reuse) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Reuse) GetIndexes() []uint32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+// FinishStep publishes a step's outputs, unless that has been done.
+type FinishStep struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Outputs []*Publish             `protobuf:"bytes,1,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	Origin  *Origin                `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Set if some of its tasks ran.
+	Observed      *Estimate `protobuf:"bytes,3,opt,name=observed,proto3" json:"observed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishStep) Reset() {
+	*x = FinishStep{}
+	mi := &file_ledger_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishStep) ProtoMessage() {}
+
+func (x *FinishStep) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishStep.ProtoReflect.Descriptor instead.
+func (*FinishStep) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FinishStep) GetOutputs() []*Publish {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *FinishStep) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *FinishStep) GetObserved() *Estimate {
+	if x != nil {
+		return x.Observed
+	}
+	return nil
+}
+
 type Submit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1531,7 +1711,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1723,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1736,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -1586,7 +1766,7 @@ type Bind struct {
 
 func (x *Bind) Reset() {
 	*x = Bind{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1778,7 @@ func (x *Bind) String() string {
 func (*Bind) ProtoMessage() {}
 
 func (x *Bind) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1791,7 @@ func (x *Bind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bind.ProtoReflect.Descriptor instead.
 func (*Bind) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Bind) GetJob() uint64 {
@@ -1649,14 +1829,16 @@ type SaveTasks struct {
 	Tasks     []*Task                `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	FirstOpen uint32                 `protobuf:"varint,4,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
 	// Since the last time, and without the bytes, which count only for the attempts that do.
-	Used          *Use `protobuf:"bytes,5,opt,name=used,proto3" json:"used,omitempty"`
+	Used *Use `protobuf:"bytes,5,opt,name=used,proto3" json:"used,omitempty"`
+	// So far.
+	TasksFresh    uint32 `protobuf:"varint,6,opt,name=tasks_fresh,json=tasksFresh,proto3" json:"tasks_fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SaveTasks) Reset() {
 	*x = SaveTasks{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1850,7 @@ func (x *SaveTasks) String() string {
 func (*SaveTasks) ProtoMessage() {}
 
 func (x *SaveTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1863,7 @@ func (x *SaveTasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTasks.ProtoReflect.Descriptor instead.
 func (*SaveTasks) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SaveTasks) GetJob() uint64 {
@@ -1719,6 +1901,13 @@ func (x *SaveTasks) GetUsed() *Use {
 	return nil
 }
 
+func (x *SaveTasks) GetTasksFresh() uint32 {
+	if x != nil {
+		return x.TasksFresh
+	}
+	return 0
+}
+
 // Expire gives up some of what jobs have kept, if they ended before these times.
 type Expire struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
@@ -1730,7 +1919,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1931,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1944,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Expire) GetRetriesBeforeNanos() int64 {
@@ -1774,19 +1963,21 @@ func (x *Expire) GetLogsBeforeNanos() int64 {
 
 // EndJob records the end, and publishes all outputs or, if one cannot be, fails the job.
 type EndJob struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	State         Job_State              `protobuf:"varint,2,opt,name=state,proto3,enum=gridfield.v1.Job_State" json:"state,omitempty"`
-	ExitCode      int32                  `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	Fault         *Fault                 `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
-	Outputs       []*Publish             `protobuf:"bytes,5,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Job      uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	State    Job_State              `protobuf:"varint,2,opt,name=state,proto3,enum=gridfield.v1.Job_State" json:"state,omitempty"`
+	ExitCode int32                  `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	Fault    *Fault                 `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	Outputs  []*Publish             `protobuf:"bytes,5,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// A workflow's unfinished outputs, which are kept for its next run.
+	Unfinished    [][]byte `protobuf:"bytes,6,rep,name=unfinished,proto3" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1989,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +2002,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -1849,6 +2040,13 @@ func (x *EndJob) GetOutputs() []*Publish {
 	return nil
 }
 
+func (x *EndJob) GetUnfinished() [][]byte {
+	if x != nil {
+		return x.Unfinished
+	}
+	return nil
+}
+
 type Counters struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
@@ -1868,7 +2066,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +2078,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2091,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -1985,7 +2183,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2195,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2208,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Receipt) GetRefusals() map[uint32]*Fault {
@@ -2045,7 +2243,7 @@ type ReceiptBundle struct {
 
 func (x *ReceiptBundle) Reset() {
 	*x = ReceiptBundle{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2255,7 @@ func (x *ReceiptBundle) String() string {
 func (*ReceiptBundle) ProtoMessage() {}
 
 func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2268,7 @@ func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
 func (*ReceiptBundle) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReceiptBundle) GetTimeNanos() int64 {
@@ -2094,14 +2292,15 @@ type Lease struct {
 	Pins  uint32                 `protobuf:"varint,3,opt,name=pins,proto3" json:"pins,omitempty"`
 	Job   uint64                 `protobuf:"varint,4,opt,name=job,proto3" json:"job,omitempty"`
 	// Its job holds it, and no client need.
-	Detached      bool `protobuf:"varint,5,opt,name=detached,proto3" json:"detached,omitempty"`
+	Detached      bool   `protobuf:"varint,5,opt,name=detached,proto3" json:"detached,omitempty"`
+	FlowPages     uint32 `protobuf:"varint,6,opt,name=flow_pages,json=flowPages,proto3" json:"flow_pages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2312,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2325,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
+	return file_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Lease) GetId() []byte {
@@ -2164,6 +2363,13 @@ func (x *Lease) GetDetached() bool {
 	return false
 }
 
+func (x *Lease) GetFlowPages() uint32 {
+	if x != nil {
+		return x.FlowPages
+	}
+	return 0
+}
+
 // Garbage is something unreachable that is freed in bounded steps, or a content whose fragments have an old rule.
 type Garbage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2174,6 +2380,7 @@ type Garbage struct {
 	//	*Garbage_Directory
 	//	*Garbage_Job
 	//	*Garbage_OldRule
+	//	*Garbage_Flow
 	What          isGarbage_What `protobuf_oneof:"what"`
 	Remaining     uint32         `protobuf:"varint,5,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	After         []byte         `protobuf:"bytes,6,opt,name=after,proto3" json:"after,omitempty"`
@@ -2183,7 +2390,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2402,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2415,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{21}
+	return file_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -2263,6 +2470,15 @@ func (x *Garbage) GetOldRule() []byte {
 	return nil
 }
 
+func (x *Garbage) GetFlow() []byte {
+	if x != nil {
+		if x, ok := x.What.(*Garbage_Flow); ok {
+			return x.Flow
+		}
+	}
+	return nil
+}
+
 func (x *Garbage) GetRemaining() uint32 {
 	if x != nil {
 		return x.Remaining
@@ -2301,6 +2517,11 @@ type Garbage_OldRule struct {
 	OldRule []byte `protobuf:"bytes,7,opt,name=old_rule,json=oldRule,proto3,oneof"`
 }
 
+type Garbage_Flow struct {
+	// The pages of this lease.
+	Flow []byte `protobuf:"bytes,8,opt,name=flow,proto3,oneof"`
+}
+
 func (*Garbage_Content) isGarbage_What() {}
 
 func (*Garbage_Lease) isGarbage_What() {}
@@ -2310,6 +2531,8 @@ func (*Garbage_Directory) isGarbage_What() {}
 func (*Garbage_Job) isGarbage_What() {}
 
 func (*Garbage_OldRule) isGarbage_What() {}
+
+func (*Garbage_Flow) isGarbage_What() {}
 
 // Record is one key of a snapshot.
 type Record struct {
@@ -2322,7 +2545,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2557,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2570,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{22}
+	return file_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Record) GetKey() []byte {
@@ -2369,6 +2592,7 @@ var File_ledger_proto protoreflect.FileDescriptor
 const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
+	"flow.proto\x1a\n" +
 	"jobs.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\"\xb8\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
@@ -2377,7 +2601,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\x8b\v\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\xb3\f\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2417,7 +2641,11 @@ const file_ledger_proto_rawDesc = "" +
 	"\vabandon_job\x18\x1d \x01(\x04H\x00R\n" +
 	"abandonJob\x12.\n" +
 	"\x06expire\x18\x1e \x01(\v2\x14.gridfield.v1.ExpireH\x00R\x06expire\x12.\n" +
-	"\x06policy\x18\x1f \x01(\v2\x14.gridfield.v1.PolicyH\x00R\x06policyB\x04\n" +
+	"\x06policy\x18\x1f \x01(\v2\x14.gridfield.v1.PolicyH\x00R\x06policy\x12<\n" +
+	"\radd_flow_page\x18  \x01(\v2\x16.gridfield.v1.FlowPageH\x00R\vaddFlowPage\x12+\n" +
+	"\x05reuse\x18! \x01(\v2\x13.gridfield.v1.ReuseH\x00R\x05reuse\x12;\n" +
+	"\vfinish_step\x18\" \x01(\v2\x18.gridfield.v1.FinishStepH\x00R\n" +
+	"finishStepB\x04\n" +
 	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
@@ -2466,12 +2694,13 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03ADD\x10\x00\x12\x12\n" +
 	"\x0eREMOVE_MEMBERS\x10\x01\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x02\"h\n" +
+	"\x06REMOVE\x10\x02\"\x81\x01\n" +
 	"\x03Pin\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x18\n" +
 	"\alenient\x18\x03 \x01(\bR\alenient\x12\x1b\n" +
-	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\"m\n" +
+	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\x12\x17\n" +
+	"\akept_by\x18\x05 \x03(\x04R\x06keptBy\"m\n" +
 	"\x05Stage\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x124\n" +
@@ -2488,7 +2717,16 @@ const file_ledger_proto_rawDesc = "" +
 	"\freplace_link\x18\t \x01(\bR\vreplaceLink\x12\x16\n" +
 	"\x06copies\x18\n" +
 	" \x01(\rR\x06copiesB\x11\n" +
-	"\x0f_modified_nanos\"X\n" +
+	"\x0f_modified_nanos\"O\n" +
+	"\x05Reuse\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x18\n" +
+	"\aindexes\x18\x03 \x03(\rR\aindexes\"\x9f\x01\n" +
+	"\n" +
+	"FinishStep\x12/\n" +
+	"\aoutputs\x18\x01 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\x12,\n" +
+	"\x06origin\x18\x02 \x01(\v2\x14.gridfield.v1.OriginR\x06origin\x122\n" +
+	"\bobserved\x18\x03 \x01(\v2\x16.gridfield.v1.EstimateR\bobserved\"X\n" +
 	"\x06Submit\x12#\n" +
 	"\x03job\x18\x01 \x01(\v2\x11.gridfield.v1.JobR\x03job\x12)\n" +
 	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\"\x84\x01\n" +
@@ -2496,23 +2734,28 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\x12\x14\n" +
 	"\x05tasks\x18\x03 \x01(\rR\x05tasks\x12)\n" +
-	"\x05needs\x18\x04 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\"\xa3\x01\n" +
+	"\x05needs\x18\x04 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\"\xc4\x01\n" +
 	"\tSaveTasks\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12(\n" +
 	"\x05tasks\x18\x03 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks\x12\x1d\n" +
 	"\n" +
 	"first_open\x18\x04 \x01(\rR\tfirstOpen\x12%\n" +
-	"\x04used\x18\x05 \x01(\v2\x11.gridfield.v1.UseR\x04used\"f\n" +
+	"\x04used\x18\x05 \x01(\v2\x11.gridfield.v1.UseR\x04used\x12\x1f\n" +
+	"\vtasks_fresh\x18\x06 \x01(\rR\n" +
+	"tasksFresh\"f\n" +
 	"\x06Expire\x120\n" +
 	"\x14retries_before_nanos\x18\x01 \x01(\x03R\x12retriesBeforeNanos\x12*\n" +
-	"\x11logs_before_nanos\x18\x02 \x01(\x03R\x0flogsBeforeNanos\"\xc2\x01\n" +
+	"\x11logs_before_nanos\x18\x02 \x01(\x03R\x0flogsBeforeNanos\"\xe2\x01\n" +
 	"\x06EndJob\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.gridfield.v1.Job.StateR\x05state\x12\x1b\n" +
 	"\texit_code\x18\x03 \x01(\x05R\bexitCode\x12)\n" +
 	"\x05fault\x18\x04 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12/\n" +
-	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\"\xcd\x02\n" +
+	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x06 \x03(\fR\n" +
+	"unfinished\"\xcd\x02\n" +
 	"\bCounters\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x1f\n" +
@@ -2538,19 +2781,22 @@ const file_ledger_proto_rawDesc = "" +
 	"\rReceiptBundle\x12\x1d\n" +
 	"\n" +
 	"time_nanos\x18\x01 \x01(\x03R\ttimeNanos\x12\x1a\n" +
-	"\brequests\x18\x02 \x03(\fR\brequests\"m\n" +
+	"\brequests\x18\x02 \x03(\fR\brequests\"\x8c\x01\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04pins\x18\x03 \x01(\rR\x04pins\x12\x10\n" +
 	"\x03job\x18\x04 \x01(\x04R\x03job\x12\x1a\n" +
-	"\bdetached\x18\x05 \x01(\bR\bdetached\"\xca\x01\n" +
+	"\bdetached\x18\x05 \x01(\bR\bdetached\x12\x1d\n" +
+	"\n" +
+	"flow_pages\x18\x06 \x01(\rR\tflowPages\"\xe0\x01\n" +
 	"\aGarbage\x12\x1a\n" +
 	"\acontent\x18\x01 \x01(\fH\x00R\acontent\x12\x16\n" +
 	"\x05lease\x18\x02 \x01(\fH\x00R\x05lease\x12\x1e\n" +
 	"\tdirectory\x18\x03 \x01(\x04H\x00R\tdirectory\x12\x12\n" +
 	"\x03job\x18\x04 \x01(\x04H\x00R\x03job\x12\x1b\n" +
-	"\bold_rule\x18\a \x01(\fH\x00R\aoldRule\x12\x1c\n" +
+	"\bold_rule\x18\a \x01(\fH\x00R\aoldRule\x12\x14\n" +
+	"\x04flow\x18\b \x01(\fH\x00R\x04flow\x12\x1c\n" +
 	"\tremaining\x18\x05 \x01(\rR\tremaining\x12\x14\n" +
 	"\x05after\x18\x06 \x01(\fR\x05afterB\x06\n" +
 	"\x04what\"0\n" +
@@ -2571,7 +2817,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -2588,37 +2834,42 @@ var file_ledger_proto_goTypes = []any{
 	(*Pin)(nil),           // 12: gridfield.v1.Pin
 	(*Stage)(nil),         // 13: gridfield.v1.Stage
 	(*Publish)(nil),       // 14: gridfield.v1.Publish
-	(*Submit)(nil),        // 15: gridfield.v1.Submit
-	(*Bind)(nil),          // 16: gridfield.v1.Bind
-	(*SaveTasks)(nil),     // 17: gridfield.v1.SaveTasks
-	(*Expire)(nil),        // 18: gridfield.v1.Expire
-	(*EndJob)(nil),        // 19: gridfield.v1.EndJob
-	(*Counters)(nil),      // 20: gridfield.v1.Counters
-	(*Receipt)(nil),       // 21: gridfield.v1.Receipt
-	(*ReceiptBundle)(nil), // 22: gridfield.v1.ReceiptBundle
-	(*Lease)(nil),         // 23: gridfield.v1.Lease
-	(*Garbage)(nil),       // 24: gridfield.v1.Garbage
-	(*Record)(nil),        // 25: gridfield.v1.Record
-	nil,                   // 26: gridfield.v1.Receipt.RefusalsEntry
-	(*Setting)(nil),       // 27: gridfield.v1.Setting
-	(*Node)(nil),          // 28: gridfield.v1.Node
-	(*Upkeep)(nil),        // 29: gridfield.v1.Upkeep
-	(*User)(nil),          // 30: gridfield.v1.User
-	(*Quota)(nil),         // 31: gridfield.v1.Quota
-	(*SetRule)(nil),       // 32: gridfield.v1.SetRule
-	(*Control)(nil),       // 33: gridfield.v1.Control
-	(*Policy)(nil),        // 34: gridfield.v1.Policy
-	(*Xattr)(nil),         // 35: gridfield.v1.Xattr
-	(*Group)(nil),         // 36: gridfield.v1.Group
-	(*Fragment)(nil),      // 37: gridfield.v1.Fragment
-	(*Records)(nil),       // 38: gridfield.v1.Records
-	(*Job)(nil),           // 39: gridfield.v1.Job
-	(*JobPlan)(nil),       // 40: gridfield.v1.JobPlan
-	(*Needs)(nil),         // 41: gridfield.v1.Needs
-	(*Task)(nil),          // 42: gridfield.v1.Task
-	(*Use)(nil),           // 43: gridfield.v1.Use
-	(Job_State)(0),        // 44: gridfield.v1.Job.State
-	(*Fault)(nil),         // 45: gridfield.v1.Fault
+	(*Reuse)(nil),         // 15: gridfield.v1.Reuse
+	(*FinishStep)(nil),    // 16: gridfield.v1.FinishStep
+	(*Submit)(nil),        // 17: gridfield.v1.Submit
+	(*Bind)(nil),          // 18: gridfield.v1.Bind
+	(*SaveTasks)(nil),     // 19: gridfield.v1.SaveTasks
+	(*Expire)(nil),        // 20: gridfield.v1.Expire
+	(*EndJob)(nil),        // 21: gridfield.v1.EndJob
+	(*Counters)(nil),      // 22: gridfield.v1.Counters
+	(*Receipt)(nil),       // 23: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 24: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 25: gridfield.v1.Lease
+	(*Garbage)(nil),       // 26: gridfield.v1.Garbage
+	(*Record)(nil),        // 27: gridfield.v1.Record
+	nil,                   // 28: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 29: gridfield.v1.Setting
+	(*Node)(nil),          // 30: gridfield.v1.Node
+	(*Upkeep)(nil),        // 31: gridfield.v1.Upkeep
+	(*User)(nil),          // 32: gridfield.v1.User
+	(*Quota)(nil),         // 33: gridfield.v1.Quota
+	(*SetRule)(nil),       // 34: gridfield.v1.SetRule
+	(*Control)(nil),       // 35: gridfield.v1.Control
+	(*Policy)(nil),        // 36: gridfield.v1.Policy
+	(*FlowPage)(nil),      // 37: gridfield.v1.FlowPage
+	(*Xattr)(nil),         // 38: gridfield.v1.Xattr
+	(*Group)(nil),         // 39: gridfield.v1.Group
+	(*Fragment)(nil),      // 40: gridfield.v1.Fragment
+	(*Records)(nil),       // 41: gridfield.v1.Records
+	(*Origin)(nil),        // 42: gridfield.v1.Origin
+	(*Estimate)(nil),      // 43: gridfield.v1.Estimate
+	(*Job)(nil),           // 44: gridfield.v1.Job
+	(*JobPlan)(nil),       // 45: gridfield.v1.JobPlan
+	(*Needs)(nil),         // 46: gridfield.v1.Needs
+	(*Task)(nil),          // 47: gridfield.v1.Task
+	(*Use)(nil),           // 48: gridfield.v1.Use
+	(Job_State)(0),        // 49: gridfield.v1.Job.State
+	(*Fault)(nil),         // 50: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
@@ -2627,49 +2878,55 @@ var file_ledger_proto_depIdxs = []int32{
 	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
 	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
 	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	27, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	28, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	29, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
-	15, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	17, // 10: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
-	19, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	29, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	30, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	31, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	17, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	19, // 10: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	21, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
 	7,  // 12: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
 	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
 	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
 	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	30, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	32, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
 	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	31, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	32, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	16, // 20: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
-	33, // 21: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
-	18, // 22: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
-	34, // 23: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
-	0,  // 24: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 25: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	35, // 26: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 27: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	36, // 28: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	37, // 29: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	37, // 30: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	38, // 31: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	39, // 32: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	40, // 33: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	40, // 34: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	41, // 35: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	42, // 36: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	43, // 37: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	44, // 38: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	45, // 39: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 40: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	26, // 41: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	30, // 42: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	45, // 43: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	33, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	34, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	18, // 20: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	35, // 21: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	20, // 22: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	36, // 23: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	37, // 24: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
+	15, // 25: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
+	16, // 26: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
+	0,  // 27: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 28: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	38, // 29: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 30: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	39, // 31: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	40, // 32: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	40, // 33: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	41, // 34: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	14, // 35: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
+	42, // 36: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
+	43, // 37: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
+	44, // 38: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	45, // 39: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	45, // 40: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	46, // 41: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	47, // 42: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	48, // 43: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	49, // 44: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	50, // 45: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 46: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	28, // 47: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	32, // 48: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	50, // 49: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -2678,6 +2935,7 @@ func file_ledger_proto_init() {
 		return
 	}
 	file_files_proto_init()
+	file_flow_proto_init()
 	file_jobs_proto_init()
 	file_queue_proto_init()
 	file_replicas_proto_init()
@@ -2713,15 +2971,19 @@ func file_ledger_proto_init() {
 		(*Op_AbandonJob)(nil),
 		(*Op_Expire)(nil),
 		(*Op_Policy)(nil),
+		(*Op_AddFlowPage)(nil),
+		(*Op_Reuse)(nil),
+		(*Op_FinishStep)(nil),
 	}
 	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[21].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[23].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
 		(*Garbage_Job)(nil),
 		(*Garbage_OldRule)(nil),
+		(*Garbage_Flow)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2729,7 +2991,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1613,6 +1613,7 @@ const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"meta.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
+	"flow.proto\x1a\n" +
 	"jobs.proto\x1a\fledger.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\x1a\n" +
 	"tree.proto\"\a\n" +
 	"\x05Empty\"\x8f\x01\n" +
@@ -1726,7 +1727,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xd5\x11\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\x9b\x12\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1754,7 +1755,8 @@ const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"RemoveNode\x12\x19.gridfield.v1.NodeRemoval\x1a\x13.gridfield.v1.Empty\x12;\n" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
-	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12:\n" +
+	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12D\n" +
+	"\vPreviewFlow\x12\x18.gridfield.v1.RunRequest\x1a\x19.gridfield.v1.FlowPreview0\x01\x12:\n" +
 	"\x04Jobs\x12\x19.gridfield.v1.JobsRequest\x1a\x15.gridfield.v1.JobList0\x01\x120\n" +
 	"\x06GetJob\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x12=\n" +
 	"\x05Tasks\x12\x1a.gridfield.v1.TasksRequest\x1a\x16.gridfield.v1.TaskList0\x01\x120\n" +
@@ -1843,10 +1845,11 @@ var file_meta_proto_goTypes = []any{
 	(*Xattrs)(nil),            // 54: gridfield.v1.Xattrs
 	(*Placement)(nil),         // 55: gridfield.v1.Placement
 	(*Progress)(nil),          // 56: gridfield.v1.Progress
-	(*LogPage)(nil),           // 57: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 58: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 59: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 60: gridfield.v1.QueueList
+	(*FlowPreview)(nil),       // 57: gridfield.v1.FlowPreview
+	(*LogPage)(nil),           // 58: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 59: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 60: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 61: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
 	28, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -1905,61 +1908,63 @@ var file_meta_proto_depIdxs = []int32{
 	49, // 53: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
 	17, // 54: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
 	17, // 55: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	23, // 56: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	24, // 57: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	50, // 58: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	24, // 59: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	17, // 60: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	24, // 61: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	51, // 62: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	24, // 63: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	24, // 64: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	50, // 65: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	24, // 66: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	52, // 67: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 68: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	53, // 69: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 70: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 71: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 72: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	5,  // 73: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 74: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	33, // 75: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 76: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 77: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 78: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	54, // 79: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 80: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 81: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	16, // 82: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 83: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	8,  // 84: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 85: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	34, // 86: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	55, // 87: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	56, // 88: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	56, // 89: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	56, // 90: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	56, // 91: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 92: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	20, // 93: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	20, // 94: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	25, // 95: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	42, // 96: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	26, // 97: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	42, // 98: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	42, // 99: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	42, // 100: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	42, // 101: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	42, // 102: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	39, // 103: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	57, // 104: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	58, // 105: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	59, // 106: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	60, // 107: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 108: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	70, // [70:109] is the sub-list for method output_type
-	31, // [31:70] is the sub-list for method input_type
+	17, // 56: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	23, // 57: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	24, // 58: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	50, // 59: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	24, // 60: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	17, // 61: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	24, // 62: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	51, // 63: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	24, // 64: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	24, // 65: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	50, // 66: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	24, // 67: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	52, // 68: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 69: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	53, // 70: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 71: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 72: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 73: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	5,  // 74: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 75: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	33, // 76: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 77: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 78: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 79: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	54, // 80: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 81: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 82: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	16, // 83: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 84: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	8,  // 85: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 86: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	34, // 87: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	55, // 88: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	56, // 89: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	56, // 90: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	56, // 91: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	56, // 92: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 93: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	20, // 94: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	20, // 95: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	57, // 96: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	25, // 97: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	42, // 98: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	26, // 99: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	42, // 100: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	42, // 101: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	42, // 102: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	42, // 103: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	42, // 104: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	39, // 105: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	58, // 106: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	59, // 107: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	60, // 108: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	61, // 109: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 110: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	71, // [71:111] is the sub-list for method output_type
+	31, // [31:71] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -1971,6 +1976,7 @@ func file_meta_proto_init() {
 		return
 	}
 	file_files_proto_init()
+	file_flow_proto_init()
 	file_jobs_proto_init()
 	file_ledger_proto_init()
 	file_queue_proto_init()

@@ -21,45 +21,46 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Meta_Join_FullMethodName       = "/gridfield.v1.Meta/Join"
-	Meta_Status_FullMethodName     = "/gridfield.v1.Meta/Status"
-	Meta_Nodes_FullMethodName      = "/gridfield.v1.Meta/Nodes"
-	Meta_Settings_FullMethodName   = "/gridfield.v1.Meta/Settings"
-	Meta_Set_FullMethodName        = "/gridfield.v1.Meta/Set"
-	Meta_Stat_FullMethodName       = "/gridfield.v1.Meta/Stat"
-	Meta_Glob_FullMethodName       = "/gridfield.v1.Meta/Glob"
-	Meta_List_FullMethodName       = "/gridfield.v1.Meta/List"
-	Meta_Walk_FullMethodName       = "/gridfield.v1.Meta/Walk"
-	Meta_GetXattrs_FullMethodName  = "/gridfield.v1.Meta/GetXattrs"
-	Meta_Change_FullMethodName     = "/gridfield.v1.Meta/Change"
-	Meta_Accounts_FullMethodName   = "/gridfield.v1.Meta/Accounts"
-	Meta_AddUser_FullMethodName    = "/gridfield.v1.Meta/AddUser"
-	Meta_RemoveUser_FullMethodName = "/gridfield.v1.Meta/RemoveUser"
-	Meta_Hold_FullMethodName       = "/gridfield.v1.Meta/Hold"
-	Meta_Open_FullMethodName       = "/gridfield.v1.Meta/Open"
-	Meta_Locate_FullMethodName     = "/gridfield.v1.Meta/Locate"
-	Meta_Place_FullMethodName      = "/gridfield.v1.Meta/Place"
-	Meta_Check_FullMethodName      = "/gridfield.v1.Meta/Check"
-	Meta_Mend_FullMethodName       = "/gridfield.v1.Meta/Mend"
-	Meta_Rebalance_FullMethodName  = "/gridfield.v1.Meta/Rebalance"
-	Meta_DrainNode_FullMethodName  = "/gridfield.v1.Meta/DrainNode"
-	Meta_RemoveNode_FullMethodName = "/gridfield.v1.Meta/RemoveNode"
-	Meta_Run_FullMethodName        = "/gridfield.v1.Meta/Run"
-	Meta_DryRun_FullMethodName     = "/gridfield.v1.Meta/DryRun"
-	Meta_Jobs_FullMethodName       = "/gridfield.v1.Meta/Jobs"
-	Meta_GetJob_FullMethodName     = "/gridfield.v1.Meta/GetJob"
-	Meta_Tasks_FullMethodName      = "/gridfield.v1.Meta/Tasks"
-	Meta_Cancel_FullMethodName     = "/gridfield.v1.Meta/Cancel"
-	Meta_SubmitJob_FullMethodName  = "/gridfield.v1.Meta/SubmitJob"
-	Meta_Wait_FullMethodName       = "/gridfield.v1.Meta/Wait"
-	Meta_ControlJob_FullMethodName = "/gridfield.v1.Meta/ControlJob"
-	Meta_Retry_FullMethodName      = "/gridfield.v1.Meta/Retry"
-	Meta_GetSpec_FullMethodName    = "/gridfield.v1.Meta/GetSpec"
-	Meta_Logs_FullMethodName       = "/gridfield.v1.Meta/Logs"
-	Meta_Why_FullMethodName        = "/gridfield.v1.Meta/Why"
-	Meta_Accounting_FullMethodName = "/gridfield.v1.Meta/Accounting"
-	Meta_Queues_FullMethodName     = "/gridfield.v1.Meta/Queues"
-	Meta_SetPolicy_FullMethodName  = "/gridfield.v1.Meta/SetPolicy"
+	Meta_Join_FullMethodName        = "/gridfield.v1.Meta/Join"
+	Meta_Status_FullMethodName      = "/gridfield.v1.Meta/Status"
+	Meta_Nodes_FullMethodName       = "/gridfield.v1.Meta/Nodes"
+	Meta_Settings_FullMethodName    = "/gridfield.v1.Meta/Settings"
+	Meta_Set_FullMethodName         = "/gridfield.v1.Meta/Set"
+	Meta_Stat_FullMethodName        = "/gridfield.v1.Meta/Stat"
+	Meta_Glob_FullMethodName        = "/gridfield.v1.Meta/Glob"
+	Meta_List_FullMethodName        = "/gridfield.v1.Meta/List"
+	Meta_Walk_FullMethodName        = "/gridfield.v1.Meta/Walk"
+	Meta_GetXattrs_FullMethodName   = "/gridfield.v1.Meta/GetXattrs"
+	Meta_Change_FullMethodName      = "/gridfield.v1.Meta/Change"
+	Meta_Accounts_FullMethodName    = "/gridfield.v1.Meta/Accounts"
+	Meta_AddUser_FullMethodName     = "/gridfield.v1.Meta/AddUser"
+	Meta_RemoveUser_FullMethodName  = "/gridfield.v1.Meta/RemoveUser"
+	Meta_Hold_FullMethodName        = "/gridfield.v1.Meta/Hold"
+	Meta_Open_FullMethodName        = "/gridfield.v1.Meta/Open"
+	Meta_Locate_FullMethodName      = "/gridfield.v1.Meta/Locate"
+	Meta_Place_FullMethodName       = "/gridfield.v1.Meta/Place"
+	Meta_Check_FullMethodName       = "/gridfield.v1.Meta/Check"
+	Meta_Mend_FullMethodName        = "/gridfield.v1.Meta/Mend"
+	Meta_Rebalance_FullMethodName   = "/gridfield.v1.Meta/Rebalance"
+	Meta_DrainNode_FullMethodName   = "/gridfield.v1.Meta/DrainNode"
+	Meta_RemoveNode_FullMethodName  = "/gridfield.v1.Meta/RemoveNode"
+	Meta_Run_FullMethodName         = "/gridfield.v1.Meta/Run"
+	Meta_DryRun_FullMethodName      = "/gridfield.v1.Meta/DryRun"
+	Meta_PreviewFlow_FullMethodName = "/gridfield.v1.Meta/PreviewFlow"
+	Meta_Jobs_FullMethodName        = "/gridfield.v1.Meta/Jobs"
+	Meta_GetJob_FullMethodName      = "/gridfield.v1.Meta/GetJob"
+	Meta_Tasks_FullMethodName       = "/gridfield.v1.Meta/Tasks"
+	Meta_Cancel_FullMethodName      = "/gridfield.v1.Meta/Cancel"
+	Meta_SubmitJob_FullMethodName   = "/gridfield.v1.Meta/SubmitJob"
+	Meta_Wait_FullMethodName        = "/gridfield.v1.Meta/Wait"
+	Meta_ControlJob_FullMethodName  = "/gridfield.v1.Meta/ControlJob"
+	Meta_Retry_FullMethodName       = "/gridfield.v1.Meta/Retry"
+	Meta_GetSpec_FullMethodName     = "/gridfield.v1.Meta/GetSpec"
+	Meta_Logs_FullMethodName        = "/gridfield.v1.Meta/Logs"
+	Meta_Why_FullMethodName         = "/gridfield.v1.Meta/Why"
+	Meta_Accounting_FullMethodName  = "/gridfield.v1.Meta/Accounting"
+	Meta_Queues_FullMethodName      = "/gridfield.v1.Meta/Queues"
+	Meta_SetPolicy_FullMethodName   = "/gridfield.v1.Meta/SetPolicy"
 )
 
 // MetaClient is the client API for Meta service.
@@ -97,6 +98,7 @@ type MetaClient interface {
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error)
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
+	PreviewFlow(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowPreview], error)
 	Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error)
 	GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
 	Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error)
@@ -450,9 +452,28 @@ func (c *metaClient) DryRun(ctx context.Context, in *RunRequest, opts ...grpc.Ca
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_DryRunClient = grpc.ServerStreamingClient[RunEvent]
 
+func (c *metaClient) PreviewFlow(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowPreview], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[10], Meta_PreviewFlow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RunRequest, FlowPreview]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_PreviewFlowClient = grpc.ServerStreamingClient[FlowPreview]
+
 func (c *metaClient) Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[10], Meta_Jobs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_Jobs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -481,7 +502,7 @@ func (c *metaClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 
 func (c *metaClient) Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_Tasks_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[12], Meta_Tasks_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -580,7 +601,7 @@ func (c *metaClient) Why(ctx context.Context, in *JobID, opts ...grpc.CallOption
 
 func (c *metaClient) Accounting(ctx context.Context, in *AccountingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AccountRows], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[12], Meta_Accounting_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[13], Meta_Accounting_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -652,6 +673,7 @@ type MetaServer interface {
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
+	PreviewFlow(*RunRequest, grpc.ServerStreamingServer[FlowPreview]) error
 	Jobs(*JobsRequest, grpc.ServerStreamingServer[JobList]) error
 	GetJob(context.Context, *JobID) (*Job, error)
 	Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskList]) error
@@ -751,6 +773,9 @@ func (UnimplementedMetaServer) Run(grpc.BidiStreamingServer[RunRequest, RunEvent
 }
 func (UnimplementedMetaServer) DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error {
 	return status.Error(codes.Unimplemented, "method DryRun not implemented")
+}
+func (UnimplementedMetaServer) PreviewFlow(*RunRequest, grpc.ServerStreamingServer[FlowPreview]) error {
+	return status.Error(codes.Unimplemented, "method PreviewFlow not implemented")
 }
 func (UnimplementedMetaServer) Jobs(*JobsRequest, grpc.ServerStreamingServer[JobList]) error {
 	return status.Error(codes.Unimplemented, "method Jobs not implemented")
@@ -1187,6 +1212,17 @@ func _Meta_DryRun_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_DryRunServer = grpc.ServerStreamingServer[RunEvent]
 
+func _Meta_PreviewFlow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RunRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).PreviewFlow(m, &grpc.GenericServerStream[RunRequest, FlowPreview]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_PreviewFlowServer = grpc.ServerStreamingServer[FlowPreview]
+
 func _Meta_Jobs_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(JobsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -1581,6 +1617,11 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "DryRun",
 			Handler:       _Meta_DryRun_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "PreviewFlow",
+			Handler:       _Meta_PreviewFlow_Handler,
 			ServerStreams: true,
 		},
 		{

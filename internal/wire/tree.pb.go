@@ -1105,8 +1105,11 @@ type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// 1 or 2 for a stream; 0 for a file that the task leaves.
-	Fd            uint32 `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
-	HeaderLines   uint32 `protobuf:"varint,3,opt,name=header_lines,json=headerLines,proto3" json:"header_lines,omitempty"`
+	Fd          uint32 `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
+	HeaderLines uint32 `protobuf:"varint,3,opt,name=header_lines,json=headerLines,proto3" json:"header_lines,omitempty"`
+	// In a workflow: where the task leaves it within its working directory, and the nodes that would best get its further copies.
+	Name          []byte   `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	WantedOn      []uint32 `protobuf:"varint,5,rep,packed,name=wanted_on,json=wantedOn,proto3" json:"wanted_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1160,6 +1163,20 @@ func (x *Output) GetHeaderLines() uint32 {
 		return x.HeaderLines
 	}
 	return 0
+}
+
+func (x *Output) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Output) GetWantedOn() []uint32 {
+	if x != nil {
+		return x.WantedOn
+	}
+	return nil
 }
 
 type Input struct {
@@ -1234,7 +1251,8 @@ type Start struct {
 	InSite *Seat `protobuf:"bytes,12,opt,name=in_site,json=inSite,proto3" json:"in_site,omitempty"`
 	OnNode *Seat `protobuf:"bytes,13,opt,name=on_node,json=onNode,proto3" json:"on_node,omitempty"`
 	// Report when all is ready, and start the program only once admitted.
-	Gated         bool `protobuf:"varint,14,opt,name=gated,proto3" json:"gated,omitempty"`
+	Gated         bool        `protobuf:"varint,14,opt,name=gated,proto3" json:"gated,omitempty"`
+	Step          *StepLaunch `protobuf:"bytes,15,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1353,6 +1371,133 @@ func (x *Start) GetGated() bool {
 	return false
 }
 
+func (x *Start) GetStep() *StepLaunch {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+// StepLaunch is what a task of a workflow has of its own. It takes the rest from the job's launch.
+type StepLaunch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For /bin/sh, in a private directory that holds the files and nothing else.
+	Command []byte        `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Env     [][]byte      `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
+	Files   []*StagedFile `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	Pages   []*Page       `protobuf:"bytes,4,rep,name=pages,proto3" json:"pages,omitempty"`
+	Outputs []*Output     `protobuf:"bytes,5,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// In place of the job's.
+	Cpus           uint32 `protobuf:"varint,6,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	LimitCpus      bool   `protobuf:"varint,7,opt,name=limit_cpus,json=limitCpus,proto3" json:"limit_cpus,omitempty"`
+	Memory         int64  `protobuf:"varint,8,opt,name=memory,proto3" json:"memory,omitempty"`
+	TimeLimitNanos int64  `protobuf:"varint,9,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
+	// Set in a step that runs once per fragment.
+	Fragment      *uint32 `protobuf:"varint,10,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepLaunch) Reset() {
+	*x = StepLaunch{}
+	mi := &file_tree_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepLaunch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepLaunch) ProtoMessage() {}
+
+func (x *StepLaunch) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepLaunch.ProtoReflect.Descriptor instead.
+func (*StepLaunch) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *StepLaunch) GetCommand() []byte {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *StepLaunch) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *StepLaunch) GetFiles() []*StagedFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *StepLaunch) GetPages() []*Page {
+	if x != nil {
+		return x.Pages
+	}
+	return nil
+}
+
+func (x *StepLaunch) GetOutputs() []*Output {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *StepLaunch) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *StepLaunch) GetLimitCpus() bool {
+	if x != nil {
+		return x.LimitCpus
+	}
+	return false
+}
+
+func (x *StepLaunch) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *StepLaunch) GetTimeLimitNanos() int64 {
+	if x != nil {
+		return x.TimeLimitNanos
+	}
+	return 0
+}
+
+func (x *StepLaunch) GetFragment() uint32 {
+	if x != nil && x.Fragment != nil {
+		return *x.Fragment
+	}
+	return 0
+}
+
 // Seat is a rank's place in one of the groups that the ranks fall into. Groups are numbered by their lowest ranks.
 type Seat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1365,7 +1510,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1377,7 +1522,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1390,7 +1535,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{15}
+	return file_tree_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Seat) GetGroup() uint32 {
@@ -1432,7 +1577,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1589,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1602,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Report) GetTasks() []*TaskReport {
@@ -1530,7 +1675,7 @@ type World struct {
 
 func (x *World) Reset() {
 	*x = World{}
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1687,7 @@ func (x *World) String() string {
 func (*World) ProtoMessage() {}
 
 func (x *World) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1700,7 @@ func (x *World) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use World.ProtoReflect.Descriptor instead.
 func (*World) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{17}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *World) GetSpoken() bool {
@@ -1612,7 +1757,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1769,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1782,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{18}
+	return file_tree_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Barrier) GetNumber() uint32 {
@@ -1671,7 +1816,7 @@ type KeyValue struct {
 
 func (x *KeyValue) Reset() {
 	*x = KeyValue{}
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1828,7 @@ func (x *KeyValue) String() string {
 func (*KeyValue) ProtoMessage() {}
 
 func (x *KeyValue) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1841,7 @@ func (x *KeyValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyValue.ProtoReflect.Descriptor instead.
 func (*KeyValue) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{19}
+	return file_tree_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *KeyValue) GetKey() []byte {
@@ -1723,7 +1868,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1880,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1893,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{20}
+	return file_tree_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Departure) GetRank() uint32 {
@@ -1785,7 +1930,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1942,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1955,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{21}
+	return file_tree_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -1890,7 +2035,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2047,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2060,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{22}
+	return file_tree_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -1958,7 +2103,7 @@ type Stock struct {
 
 func (x *Stock) Reset() {
 	*x = Stock{}
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2115,7 @@ func (x *Stock) String() string {
 func (*Stock) ProtoMessage() {}
 
 func (x *Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2128,7 @@ func (x *Stock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stock.ProtoReflect.Descriptor instead.
 func (*Stock) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{23}
+	return file_tree_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Stock) GetReplicas() int64 {
@@ -2011,7 +2156,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2023,7 +2168,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2036,7 +2181,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{24}
+	return file_tree_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Mark) GetReign() []byte {
@@ -2071,7 +2216,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2228,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2241,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{25}
+	return file_tree_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Verdict) GetMark() *Mark {
@@ -2149,7 +2294,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2306,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2319,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{26}
+	return file_tree_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Errand) GetId() uint64 {
@@ -2216,7 +2361,7 @@ type ErrandResult struct {
 
 func (x *ErrandResult) Reset() {
 	*x = ErrandResult{}
-	mi := &file_tree_proto_msgTypes[27]
+	mi := &file_tree_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2373,7 @@ func (x *ErrandResult) String() string {
 func (*ErrandResult) ProtoMessage() {}
 
 func (x *ErrandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[27]
+	mi := &file_tree_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2386,7 @@ func (x *ErrandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
 func (*ErrandResult) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{27}
+	return file_tree_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ErrandResult) GetId() uint64 {
@@ -2367,14 +2512,16 @@ const file_tree_proto_rawDesc = "" +
 	"\tfragments\x18\x05 \x01(\rR\tfragments\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\fR\x06source\x12'\n" +
 	"\x0fsource_fragment\x18\a \x01(\rR\x0esourceFragment\x12\x12\n" +
-	"\x04part\x18\b \x01(\bR\x04part\"O\n" +
+	"\x04part\x18\b \x01(\bR\x04part\"\x80\x01\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x0e\n" +
 	"\x02fd\x18\x02 \x01(\rR\x02fd\x12!\n" +
-	"\fheader_lines\x18\x03 \x01(\rR\vheaderLines\"G\n" +
+	"\fheader_lines\x18\x03 \x01(\rR\vheaderLines\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\fR\x04name\x12\x1b\n" +
+	"\twanted_on\x18\x05 \x03(\rR\bwantedOn\"G\n" +
 	"\x05Input\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12&\n" +
-	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\"\x98\x03\n" +
+	"\x04page\x18\x02 \x01(\v2\x12.gridfield.v1.PageR\x04page\"\xc6\x03\n" +
 	"\x05Start\x12'\n" +
 	"\x02id\x18\x01 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12!\n" +
@@ -2390,7 +2537,23 @@ const file_tree_proto_rawDesc = "" +
 	"\x04node\x18\v \x01(\v2\x12.gridfield.v1.PeerR\x04node\x12+\n" +
 	"\ain_site\x18\f \x01(\v2\x12.gridfield.v1.SeatR\x06inSite\x12+\n" +
 	"\aon_node\x18\r \x01(\v2\x12.gridfield.v1.SeatR\x06onNode\x12\x14\n" +
-	"\x05gated\x18\x0e \x01(\bR\x05gated\"D\n" +
+	"\x05gated\x18\x0e \x01(\bR\x05gated\x12,\n" +
+	"\x04step\x18\x0f \x01(\v2\x18.gridfield.v1.StepLaunchR\x04step\"\xe5\x02\n" +
+	"\n" +
+	"StepLaunch\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\fR\acommand\x12\x10\n" +
+	"\x03env\x18\x02 \x03(\fR\x03env\x12.\n" +
+	"\x05files\x18\x03 \x03(\v2\x18.gridfield.v1.StagedFileR\x05files\x12(\n" +
+	"\x05pages\x18\x04 \x03(\v2\x12.gridfield.v1.PageR\x05pages\x12.\n" +
+	"\aoutputs\x18\x05 \x03(\v2\x14.gridfield.v1.OutputR\aoutputs\x12\x12\n" +
+	"\x04cpus\x18\x06 \x01(\rR\x04cpus\x12\x1d\n" +
+	"\n" +
+	"limit_cpus\x18\a \x01(\bR\tlimitCpus\x12\x16\n" +
+	"\x06memory\x18\b \x01(\x03R\x06memory\x12(\n" +
+	"\x10time_limit_nanos\x18\t \x01(\x03R\x0etimeLimitNanos\x12\x1f\n" +
+	"\bfragment\x18\n" +
+	" \x01(\rH\x00R\bfragment\x88\x01\x01B\v\n" +
+	"\t_fragment\"D\n" +
 	"\x04Seat\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x12\n" +
@@ -2478,7 +2641,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -2495,96 +2658,101 @@ var file_tree_proto_goTypes = []any{
 	(*Output)(nil),        // 12: gridfield.v1.Output
 	(*Input)(nil),         // 13: gridfield.v1.Input
 	(*Start)(nil),         // 14: gridfield.v1.Start
-	(*Seat)(nil),          // 15: gridfield.v1.Seat
-	(*Report)(nil),        // 16: gridfield.v1.Report
-	(*World)(nil),         // 17: gridfield.v1.World
-	(*Barrier)(nil),       // 18: gridfield.v1.Barrier
-	(*KeyValue)(nil),      // 19: gridfield.v1.KeyValue
-	(*Departure)(nil),     // 20: gridfield.v1.Departure
-	(*TaskReport)(nil),    // 21: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 22: gridfield.v1.Inventory
-	(*Stock)(nil),         // 23: gridfield.v1.Stock
-	(*Mark)(nil),          // 24: gridfield.v1.Mark
-	(*Verdict)(nil),       // 25: gridfield.v1.Verdict
-	(*Errand)(nil),        // 26: gridfield.v1.Errand
-	(*ErrandResult)(nil),  // 27: gridfield.v1.ErrandResult
-	nil,                   // 28: gridfield.v1.Orders.ReleasesEntry
-	nil,                   // 29: gridfield.v1.Timetable.JobsEntry
-	nil,                   // 30: gridfield.v1.Report.WorldsEntry
-	nil,                   // 31: gridfield.v1.ErrandResult.FaultsEntry
-	(*Peer)(nil),          // 32: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 33: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 34: gridfield.v1.JobSpec
-	(*Page)(nil),          // 35: gridfield.v1.Page
-	(*Placement)(nil),     // 36: gridfield.v1.Placement
-	(*Usage)(nil),         // 37: gridfield.v1.Usage
-	(*Stream)(nil),        // 38: gridfield.v1.Stream
-	(*Outcome)(nil),       // 39: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 40: gridfield.v1.Fragment
-	(*Fault)(nil),         // 41: gridfield.v1.Fault
+	(*StepLaunch)(nil),    // 15: gridfield.v1.StepLaunch
+	(*Seat)(nil),          // 16: gridfield.v1.Seat
+	(*Report)(nil),        // 17: gridfield.v1.Report
+	(*World)(nil),         // 18: gridfield.v1.World
+	(*Barrier)(nil),       // 19: gridfield.v1.Barrier
+	(*KeyValue)(nil),      // 20: gridfield.v1.KeyValue
+	(*Departure)(nil),     // 21: gridfield.v1.Departure
+	(*TaskReport)(nil),    // 22: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 23: gridfield.v1.Inventory
+	(*Stock)(nil),         // 24: gridfield.v1.Stock
+	(*Mark)(nil),          // 25: gridfield.v1.Mark
+	(*Verdict)(nil),       // 26: gridfield.v1.Verdict
+	(*Errand)(nil),        // 27: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 28: gridfield.v1.ErrandResult
+	nil,                   // 29: gridfield.v1.Orders.ReleasesEntry
+	nil,                   // 30: gridfield.v1.Timetable.JobsEntry
+	nil,                   // 31: gridfield.v1.Report.WorldsEntry
+	nil,                   // 32: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 33: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 34: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 35: gridfield.v1.JobSpec
+	(*Page)(nil),          // 36: gridfield.v1.Page
+	(*Placement)(nil),     // 37: gridfield.v1.Placement
+	(*Usage)(nil),         // 38: gridfield.v1.Usage
+	(*Stream)(nil),        // 39: gridfield.v1.Stream
+	(*Outcome)(nil),       // 40: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 41: gridfield.v1.Fragment
+	(*Fault)(nil),         // 42: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	32, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	33, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
 	14, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	33, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	33, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	25, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	34, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	34, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	26, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
 	8,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	26, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
-	28, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
+	27, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	29, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
 	7,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
-	33, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
+	34, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
 	6,  // 14: gridfield.v1.Orders.time:type_name -> gridfield.v1.LeaderTime
-	29, // 15: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
-	34, // 16: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	30, // 15: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
+	35, // 16: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
 	10, // 17: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
 	11, // 18: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
 	11, // 19: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
 	11, // 20: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	35, // 21: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	36, // 21: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
 	12, // 22: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	36, // 23: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	36, // 24: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	37, // 23: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	37, // 24: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
 	9,  // 25: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
-	35, // 26: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	33, // 27: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	36, // 26: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	34, // 27: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
 	13, // 28: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	32, // 29: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	15, // 30: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
-	15, // 31: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
-	21, // 32: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	37, // 33: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	22, // 34: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	27, // 35: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	30, // 36: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
-	18, // 37: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
-	20, // 38: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
-	19, // 39: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
-	33, // 40: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	38, // 41: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	38, // 42: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	39, // 43: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	40, // 44: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	40, // 45: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	40, // 46: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	40, // 47: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	23, // 48: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	24, // 49: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	24, // 50: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	35, // 51: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	31, // 52: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	18, // 53: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
-	17, // 54: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
-	41, // 55: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	33, // 29: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	16, // 30: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
+	16, // 31: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
+	15, // 32: gridfield.v1.Start.step:type_name -> gridfield.v1.StepLaunch
+	11, // 33: gridfield.v1.StepLaunch.files:type_name -> gridfield.v1.StagedFile
+	36, // 34: gridfield.v1.StepLaunch.pages:type_name -> gridfield.v1.Page
+	12, // 35: gridfield.v1.StepLaunch.outputs:type_name -> gridfield.v1.Output
+	22, // 36: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	38, // 37: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	23, // 38: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	28, // 39: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	31, // 40: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
+	19, // 41: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	21, // 42: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	20, // 43: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	34, // 44: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	39, // 45: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	39, // 46: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	40, // 47: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	41, // 48: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	41, // 49: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	41, // 50: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	41, // 51: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	24, // 52: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	25, // 53: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	25, // 54: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	36, // 55: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	32, // 56: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	19, // 57: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	18, // 58: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	42, // 59: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -2601,13 +2769,14 @@ func file_tree_proto_init() {
 		(*Word_Output)(nil),
 		(*Word_Script)(nil),
 	}
+	file_tree_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -15,6 +15,25 @@ func (tx *Tx) Fragment(id []byte) *wire.Fragment {
 	return find[wire.Fragment](tx, key(tableFragments, id))
 }
 
+// keepsHeader marks the piece whose header starts the file. It is not in the fragment, which other contents may share.
+const keepsHeader = 'h'
+
+func pieceKey(content []byte, index uint32) []byte { return key(tablePieces, content, u32(index)) }
+
+// Piece returns the fragment that has been staged at a place in a content, with its header skipped, or nil.
+func (tx *Tx) Piece(content []byte, index uint32) *wire.Fragment {
+	fragment, _ := tx.piece(content, index)
+	return fragment
+}
+
+func (tx *Tx) piece(content []byte, index uint32) (fragment *wire.Fragment, withHeader bool) {
+	value, found := tx.raw(pieceKey(content, index))
+	if !found {
+		return nil, false
+	}
+	return need[wire.Fragment](tx, key(tableFragments, value[:wire.IDSize])), len(value) > wire.IDSize
+}
+
 // Fragments returns count fragments of a content, from first on. No content has one, which is absent.
 func (tx *Tx) Fragments(content []byte, first, count uint32) []*wire.Fragment {
 	fragments := make([]*wire.Fragment, count)
@@ -23,8 +42,14 @@ func (tx *Tx) Fragments(content []byte, first, count uint32) []*wire.Fragment {
 			fragments[i] = &wire.Fragment{Sha256: sha256.New().Sum(nil)}
 			continue
 		}
-		id, _ := tx.raw(key(tablePieces, content, u32(first+i)))
-		fragments[i] = need[wire.Fragment](tx, key(tableFragments, id))
+		fragment, withHeader := tx.piece(content, first+i)
+		if fragment == nil {
+			fragment = need[wire.Fragment](tx, pieceKey(content, first+i))
+		} else if withHeader {
+			fragment.Skip = 0
+		}
+		fragment.HeaderSha256, fragment.Making = nil, nil
+		fragments[i] = fragment
 	}
 	return fragments
 }
@@ -43,22 +68,39 @@ func (c *change) stage(op *wire.Stage) error {
 	if err != nil {
 		return err
 	}
+	// A leader may have been lost between staging a task's output and saving its record.
+	if len(op.Fragments) == 1 && c.hasPiece(op.Content, op.First, op.Fragments[0].GetId()) {
+		return nil
+	}
 	content := find[wire.Content](c.Tx, key(tableContents, op.Content))
 	if err := c.checkStage(op, content); err != nil {
 		return err
 	}
-	if content == nil {
-		// Until it is published, the lease's pin is all that keeps a content.
-		content = &wire.Content{Refs: 1}
-		c.addPin(lease, &wire.Entry{Inode: &wire.Inode{Content: op.Content}})
-	}
-	c.addPieces(op, content)
+	c.addPieces(op, c.ensureContent(lease, op.Content, content))
 	return nil
+}
+
+func (tx *Tx) hasPiece(content []byte, index uint32, fragment []byte) bool {
+	value, found := tx.raw(pieceKey(content, index))
+	return found && bytes.Equal(value[:wire.IDSize], fragment)
+}
+
+// ensureContent returns content or, if that is nil, a new one. Until it is published, the lease's pin is all that keeps it.
+func (c *change) ensureContent(lease *wire.Lease, id []byte, content *wire.Content) *wire.Content {
+	if content != nil {
+		return content
+	}
+	c.addPin(lease, &wire.Entry{Inode: &wire.Inode{Content: id}})
+	return &wire.Content{Refs: 1}
+}
+
+func errHeadersDiffer(index uint32) error {
+	return wire.Faultf(wire.Fault_INVALID, "the outputs' headers differ, first in fragment %d; check --out-header", index)
 }
 
 // checkStage takes a nil content for a new one.
 func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
-	_, hasPiece := tx.raw(key(tablePieces, op.Content, u32(0)))
+	_, hasPiece := tx.raw(pieceKey(op.Content, 0))
 	switch {
 	case len(op.Fragments) > wire.PageSize || int(op.First)+len(op.Fragments) > wire.MaxFragments:
 		return wire.Faultf(wire.Fault_LIMIT, "a file can have at most %d fragments, staged %d at a time", wire.MaxFragments, wire.PageSize)
@@ -79,7 +121,7 @@ func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
 		if seen[string(f.Id)] = true; header == nil {
 			header = f.HeaderSha256
 		} else if f.HeaderSha256 != nil && !bytes.Equal(header, f.HeaderSha256) {
-			return wire.Faultf(wire.Fault_INVALID, "the outputs' headers differ, first in fragment %d; check --out-header", int(op.First)+i)
+			return errHeadersDiffer(op.First + uint32(i))
 		}
 	}
 	return nil
@@ -87,38 +129,42 @@ func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
 
 func (c *change) addPieces(op *wire.Stage, content *wire.Content) {
 	for i, fragment := range op.Fragments {
-		index := op.First + uint32(i)
-		c.dropPiece(op.Content, content, index)
-		c.putRaw(key(tablePieces, op.Content, u32(index)), fragment.Id)
-		if fragment.HeaderSha256 != nil {
-			content.HeaderSha256 = fragment.HeaderSha256
-		}
-		if content.Rule == nil {
-			content.Rule = fragment.Rule
-		} else if !proto.Equal(content.Rule, fragment.Rule) {
-			// No file has this rule, so publishing gives every fragment the right one.
-			content.Rule = &wire.Rule{}
-		}
 		if fragment.Bond != nil {
 			c.putRaw(key(tableBonds, fragment.Bond, fragment.Id), nil)
 		}
-		fragment.Refs, fragment.Damaged, fragment.HeaderSha256 = 1, nil, nil
+		fragment.Refs, fragment.Damaged = 1, nil
 		c.saveFragment(fragment)
-		content.Fragments++
-		content.Slots = max(content.Slots, index+1)
-		content.Size += fragment.Size - fragment.Skip
+		c.setPiece(op.Content, content, op.First+uint32(i), fragment)
 	}
 	c.put(key(tableContents, op.Content), content)
 }
 
-// firstHeader returns the fragment whose header is to be kept, if they are all still skipped.
-func (tx *Tx) firstHeader(id []byte, content *wire.Content) *wire.Fragment {
+// setPiece puts a fragment, whose new reference has been counted, in a content. The caller saves the content.
+func (c *change) setPiece(id []byte, content *wire.Content, index uint32, fragment *wire.Fragment) {
+	c.dropPiece(id, content, index)
+	c.putRaw(pieceKey(id, index), fragment.Id)
+	if fragment.HeaderSha256 != nil {
+		content.HeaderSha256 = fragment.HeaderSha256
+	}
+	if content.Rule == nil {
+		content.Rule = fragment.Rule
+	} else if !proto.Equal(content.Rule, fragment.Rule) {
+		// No file has this rule, so publishing gives every fragment the right one.
+		content.Rule = &wire.Rule{}
+	}
+	content.Fragments++
+	content.Slots = max(content.Slots, index+1)
+	content.Size += fragment.Size - fragment.Skip
+}
+
+// firstHeader returns the fragment whose header is to be kept, and its place, if they are all still skipped.
+func (tx *Tx) firstHeader(id []byte, content *wire.Content) (*wire.Fragment, uint32) {
 	for index := uint32(0); content.HeaderSha256 != nil && index < content.Fragments; index++ {
-		if fragment := tx.Fragments(id, index, 1)[0]; fragment.Skip > 0 {
-			return fragment
+		if fragment := tx.Piece(id, index); fragment.GetSkip() > 0 {
+			return fragment, index
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 func (c *change) keepContent(id []byte) {
@@ -132,20 +178,19 @@ func (c *change) keepContent(id []byte) {
 // WellFormed reports whether a writer with that lease could have made the fragment.
 func WellFormed(f *wire.Fragment, lease []byte) bool {
 	return wire.UnderLease(f.GetId(), lease) && f.Skip >= 0 && f.Size >= f.Skip && f.Size <= wire.MaxFragmentSize && f.Records >= 0 &&
-		len(f.Sha256) == sha256.Size && f.Rule.Valid() && (f.Bond == nil || len(f.Bond) == wire.IDSize) &&
+		len(f.Sha256) == sha256.Size && max(len(f.HeaderSha256), len(f.Making.GetRecipe())) <= sha256.Size &&
+		f.Rule.Valid() && (f.Bond == nil || len(f.Bond) == wire.IDSize) &&
 		len(f.Nodes) >= 1 && len(f.Nodes) <= wire.MaxCopies+1 &&
 		len(slices.Compact(slices.Sorted(slices.Values(f.Nodes)))) == len(f.Nodes)
 }
 
 // dropPiece takes a content's fragment at index away, if it has one. The caller saves the content.
 func (c *change) dropPiece(id []byte, content *wire.Content, index uint32) {
-	piece := key(tablePieces, id, u32(index))
-	fragmentID, ok := c.raw(piece)
-	if !ok {
+	fragment := c.Piece(id, index)
+	if fragment == nil {
 		return
 	}
-	c.delete(piece)
-	fragment := need[wire.Fragment](c.Tx, key(tableFragments, fragmentID))
+	c.delete(pieceKey(id, index))
 	content.Fragments--
 	content.Size -= fragment.Size - fragment.Skip
 	c.countReplicas(fragment, -1)
@@ -153,9 +198,9 @@ func (c *change) dropPiece(id []byte, content *wire.Content, index uint32) {
 		c.saveFragment(fragment)
 		return
 	}
-	c.delete(key(tableFragments, fragmentID))
+	c.delete(key(tableFragments, fragment.Id))
 	if fragment.Bond != nil {
-		c.delete(key(tableBonds, fragment.Bond, fragmentID))
+		c.delete(key(tableBonds, fragment.Bond, fragment.Id))
 	}
 	c.result.Freed = append(c.result.Freed, fragment)
 }
@@ -175,6 +220,8 @@ func (c *change) dropContent(id []byte) {
 		c.put(key(tableContents, id), content)
 		return
 	}
-	c.delete(key(tableContents, id))
+	if c.delete(key(tableContents, id)); content.HasOrigin {
+		c.delete(key(tableOrigins, id))
+	}
 	c.discard(&wire.Garbage{What: &wire.Garbage_Content{Content: id}, Remaining: content.Slots})
 }

@@ -46,6 +46,8 @@ func (c *change) collectItem(garbage *wire.Garbage) {
 		}
 	case *wire.Garbage_Job:
 		c.delete(key(tableTasks, u64(what.Job), u32(garbage.Remaining)))
+	case *wire.Garbage_Flow:
+		c.delete(flowPageKey(what.Flow, garbage.Remaining))
 	case *wire.Garbage_Lease:
 		at := key(tablePins, what.Lease, u32(garbage.Remaining))
 		// The lease of a job that was retried has lost its earlier pins already.

@@ -32,6 +32,12 @@ func (c *change) applyToJobs(op *wire.Op) error {
 		c.expireKept(op.Expire)
 	case *wire.Op_Policy:
 		return c.setPolicy(op.Policy)
+	case *wire.Op_AddFlowPage:
+		return c.addFlowPage(op.AddFlowPage)
+	case *wire.Op_Reuse:
+		return c.reuse(op.Reuse)
+	case *wire.Op_FinishStep:
+		return c.finishStep(op.FinishStep)
 	default:
 		return wire.Faultf(wire.Fault_INVALID, "unknown operation")
 	}
@@ -182,6 +188,10 @@ func (c *change) endJob(op *wire.EndJob) error {
 		return nil
 	}
 	job.State, job.ExitCode, job.Fault, job.EndedNanos = op.State, op.ExitCode, op.Fault, c.TimeNanos
+	if job.Needs.GetFlow() {
+		kept := slices.DeleteFunc(op.Unfinished, func(id []byte) bool { return !c.isUnpublished(id) })
+		c.keep(job, kept[:min(len(kept), maxKept)])
+	}
 	outputs := op.Outputs
 	for _, output := range op.Outputs {
 		if _, err := c.CanPublish(string(output.Path), output.Exclusive); err != nil {

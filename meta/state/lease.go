@@ -49,6 +49,14 @@ func (c *change) pin(op *wire.Pin) error {
 		c.addPin(lease, entry)
 		c.result.Pins = append(c.result.Pins, entry)
 	}
+	for _, id := range op.KeptBy {
+		for _, content := range c.Unfinished(c.Job(id)) {
+			entry := &wire.Entry{Inode: &wire.Inode{Content: content}}
+			c.keepContent(content)
+			c.addPin(lease, entry)
+			c.result.Pins = append(c.result.Pins, entry)
+		}
+	}
 	return nil
 }
 
@@ -66,6 +74,9 @@ func (c *change) release(id []byte) {
 	c.delete(key(tableLeases, id))
 	if lease.Pins > 0 {
 		c.discard(&wire.Garbage{What: &wire.Garbage_Lease{Lease: id}, Remaining: lease.Pins})
+	}
+	if lease.FlowPages > 0 {
+		c.discard(&wire.Garbage{What: &wire.Garbage_Flow{Flow: id}, Remaining: lease.FlowPages})
 	}
 	if lease.Job != 0 {
 		c.retire(lease)

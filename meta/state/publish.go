@@ -110,13 +110,12 @@ func (c *change) prepareContent(op *wire.Publish, file *wire.Inode) (seal func()
 	if content.Fragments != op.Fragments {
 		return nil, wire.Faultf(wire.Fault_INVALID, "%s: %d of %d fragments were written", names.Quote(op.Path), content.Fragments, op.Fragments)
 	}
-	first := c.firstHeader(op.Content, content)
+	first, index := c.firstHeader(op.Content, content)
 	content.Size += first.GetSkip()
 	file.Size, file.Fragments = content.Size, content.Fragments
 	return func() {
 		if first != nil {
-			first.Skip = 0
-			c.put(key(tableFragments, first.Id), first)
+			c.putRaw(pieceKey(op.Content, index), append(first.Id, keepsHeader))
 		}
 		content.Refs++
 		content.Published, content.HeaderSha256 = true, nil

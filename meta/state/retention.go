@@ -24,15 +24,15 @@ func (c *change) retire(lease *wire.Lease) {
 		job.State, job.ExitCode, job.EndedNanos = wire.Job_CANCELLED, wire.ExitCancelled, c.TimeNanos
 	}
 	job.Lease, job.TasksRunning = nil, 0
-	if job.State == wire.Job_FAILED {
-		job.RetryLease, job.RetryPins = lease.Id, lease.Pins
-		c.putRaw(expiryKey(keptForRetry, job), nil)
+	var wanted [][]byte
+	if job.State == wire.Job_FAILED && !job.Needs.GetFlow() {
+		job.RetryLease, job.RetryPins, wanted = lease.Id, lease.Pins, c.contentsUnder(lease.Id)
 	} else {
+		wanted = unfinished(job)
 		c.delete(key(tablePlans, u64(job.Id)))
 	}
-	var wanted [][]byte
-	if job.RetryLease != nil {
-		wanted = c.contentsUnder(lease.Id)
+	if job.RetryLease != nil || wanted != nil {
+		c.putRaw(expiryKey(keptForRetry, job), nil)
 	}
 	for _, id := range job.Logs {
 		if _, written := c.raw(key(tableContents, id)); written {
@@ -81,7 +81,7 @@ func (c *change) keepOnly(job *wire.Job, logs bool) {
 }
 
 func (c *change) abandon(job *wire.Job) {
-	if job.GetRetryLease() != nil {
+	if job.GetRetryLease() != nil || job.GetLease() == nil && unfinished(job) != nil {
 		c.delete(key(tablePlans, u64(job.Id)))
 		job.RetryLease = nil
 		c.keepOnly(job, true)
@@ -95,6 +95,8 @@ func (a *Access) CanRetry(id uint64) (*wire.Job, error) {
 		return nil, err
 	case job.User != a.user.Name:
 		return nil, wire.Faultf(wire.Fault_DENIED, "job %d is another user's", job.Id)
+	case job.Needs.GetFlow():
+		return nil, wire.Faultf(wire.Fault_INVALID, "job %d is a workflow; gf flow run goes on from where it stopped", job.Id)
 	case job.State != wire.Job_FAILED:
 		return nil, wire.Faultf(wire.Fault_INVALID, "job %d has not failed, so there is nothing to retry", job.Id)
 	case job.RetryLease == nil:

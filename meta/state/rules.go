@@ -148,7 +148,15 @@ func (c *change) useRule(id []byte, from, to *wire.Rule) {
 }
 
 func (c *change) applyRule(content []byte, index uint32, rule *wire.Rule) {
-	fragment := c.Fragments(content, index, 1)[0]
+	fragment := c.Piece(content, index)
+	if fragment == nil {
+		return
+	} else if fragment.Refs > 1 {
+		// Another content has it too, whose files may ask for more.
+		if both := rule.And(fragment.Rule); both.Valid() {
+			rule = both
+		}
+	}
 	c.countReplicas(fragment, -1)
 	fragment.Rule = rule
 	c.saveFragment(fragment)

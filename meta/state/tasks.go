@@ -41,8 +41,7 @@ func (tx *Tx) Log(job *wire.Job, task *wire.Task, stream int) *wire.Fragment {
 	if job.LogsExpired || ![]bool{task.HasStdoutLog, task.HasStderrLog}[stream] {
 		return nil
 	}
-	id, _ := tx.raw(key(tablePieces, job.Logs[stream], u32(task.Index)))
-	return tx.Fragment(id)
+	return tx.Piece(job.Logs[stream], task.Index)
 }
 
 func (c *change) saveTasks(op *wire.SaveTasks) {
@@ -51,6 +50,9 @@ func (c *change) saveTasks(op *wire.SaveTasks) {
 		return
 	}
 	job.Use, job.FirstOpen = job.Use.Plus(op.Used), max(job.FirstOpen, op.FirstOpen)
+	if op.TasksFresh > job.TasksFresh {
+		job.TasksFinished, job.TasksFresh = job.TasksFinished+op.TasksFresh-job.TasksFresh, op.TasksFresh
+	}
 	for _, task := range op.Tasks {
 		if task.Attempts > 0 && job.State == wire.Job_QUEUED {
 			job.State = wire.Job_RUNNING

@@ -19,7 +19,7 @@ const (
 	tableInodes                   // inode → Inode
 	tableEntries                  // directory's inode, name → inode
 	tableContents                 // content → Content
-	tablePieces                   // content, index → fragment
+	tablePieces                   // content, index → fragment, then keepsHeader if it does
 	tableFragments                // fragment → Fragment
 	tableReplicaSets              // rule and nodes → ReplicaSet
 	tableSetMembers               // hash of a set's key, fragment → nothing
@@ -49,6 +49,9 @@ const (
 	tableQuotas                   // 'u' or 'g', name → Quota
 	tableReceipts                 // request → Receipt
 	tableBundles                  // sequence number → ReceiptBundle
+	tableFlowPages                // lease, index → FlowPage
+	tableOrigins                  // content → Origin
+	tableEstimates                // two bytes of a kind → Estimate
 )
 
 var keyCounters = key(tableCounters)
