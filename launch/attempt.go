@@ -69,7 +69,7 @@ func (c *Coordinator) start(tx *state.Tx, j *job, p sched.Placement) {
 	if r.Slice = uint32(j.queue.Slice); j.layout.Subjobs != nil {
 		r.Gate = wire.Task_PREPARING
 	}
-	if j.record.Style.GetLabel() == wire.Style_SOURCE {
+	if j.record.Style.GetLabel() == wire.Style_SOURCE && j.flow == nil {
 		r.Source = t.source().file.GetPath()
 	}
 	c.save(j, t, 0)
@@ -105,6 +105,9 @@ func (c *Coordinator) send(tx *state.Tx, a *attempt) {
 			err = t.blame(i, missing)
 		}
 		start.Inputs = append(start.Inputs, &wire.Input{Source: input.file.Path, Page: page})
+	}
+	if j.flow != nil {
+		start.Step, err = c.stepLaunch(tx, j, t, n)
 	}
 	if err == nil {
 		err = c.inform(tx, j, n)
@@ -146,7 +149,7 @@ func (c *Coordinator) detach(a *attempt) bool {
 	}
 	now := time.Now()
 	c.sched.Release(a.placement, now)
-	j.used = j.used.Plus(&wire.Use{SlotMillis: max(0, now.Sub(a.placement.Start)*time.Duration(j.queue.CPUs)).Round(time.Millisecond).Milliseconds()})
+	j.used = j.used.Plus(&wire.Use{SlotMillis: max(0, now.Sub(a.placement.Start)*time.Duration(a.placement.Job.CPUs)).Round(time.Millisecond).Milliseconds()})
 	delete(a.node.attempts, a.key)
 	delete(j.attempts, a)
 	delete(j.stalled, a)
@@ -221,7 +224,7 @@ func (j *job) absorb(t *task, report *wire.TaskReport) {
 // finish counts an attempt.
 func (c *Coordinator) finish(j *job, t *task, report *wire.TaskReport) {
 	if report.Outcome.ExitCode == 0 && !j.over {
-		if err := j.stage(t, report.Outputs); err != nil {
+		if err := c.stage(j, t, report.Outputs); err != nil {
 			c.setback(j, t, wire.Blame(t.record.NodeName, err))
 			return
 		}
@@ -265,26 +268,36 @@ func (j *job) count(t *task) {
 	}
 }
 
-func (j *job) stage(t *task, fragments []*wire.Fragment) error {
-	malformed := func(f *wire.Fragment) bool { return !state.WellFormed(f, j.record.Lease) }
-	if len(fragments) != len(j.layout.Outputs) || slices.ContainsFunc(fragments, malformed) {
-		return wire.Faultf(wire.Fault_INVALID, "it reported malformed outputs")
+func (c *Coordinator) stage(j *job, t *task, fragments []*wire.Fragment) error {
+	if j.flow != nil {
+		return c.stageStep(j, t, fragments)
+	}
+	if err := j.checkOutputs(fragments, len(j.layout.Outputs)); err != nil {
+		return err
 	}
 	for i := range fragments {
-		j.stageOne(t, wire.OutputContent(j.record.Lease, i), fragments[i])
+		j.stageOne(wire.OutputContent(j.record.Lease, i), t.record.Index, fragments[i])
+	}
+	return nil
+}
+
+func (j *job) checkOutputs(fragments []*wire.Fragment, expected int) error {
+	malformed := func(f *wire.Fragment) bool { return !state.WellFormed(f, j.record.Lease) }
+	if len(fragments) != expected || slices.ContainsFunc(fragments, malformed) {
+		return wire.Faultf(wire.Fault_INVALID, "it reported malformed outputs")
 	}
 	return nil
 }
 
 func (j *job) stageLog(t *task, stream int, log *wire.Fragment) (kept bool) {
 	if kept = log != nil && state.WellFormed(log, j.record.Lease); kept {
-		j.stageOne(t, j.record.Logs[stream], log)
+		j.stageOne(j.record.Logs[stream], t.record.Index, log)
 	}
 	return kept
 }
 
-func (j *job) stageOne(t *task, content []byte, fragment *wire.Fragment) {
-	stage := &wire.Stage{Content: content, First: t.record.Index, Fragments: []*wire.Fragment{fragment}}
+func (j *job) stageOne(content []byte, index uint32, fragment *wire.Fragment) {
+	stage := &wire.Stage{Content: content, First: index, Fragments: []*wire.Fragment{fragment}}
 	j.staged = append(j.staged, &wire.Op{Op: &wire.Op_Stage{Stage: stage}})
 }
 

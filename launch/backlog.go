@@ -35,7 +35,7 @@ func kindOf(record *wire.Job) string {
 	}
 	if needs.GetTogether() {
 		kind += fmt.Sprint(record.Tasks)
-	} else if terms.GetMaxRunning() > 0 && record.Tasks > 1 {
+	} else if terms.GetMaxRunning() > 0 && record.Tasks > 1 || needs.GetFlow() {
 		kind += fmt.Sprint("#", record.Id)
 	}
 	return kind
@@ -100,9 +100,13 @@ func (j *job) isDue() bool { return !j.over && !j.held && !j.early && len(j.awai
 func (c *Coordinator) review(j *job) {
 	switch wanted := j.isDue() && j.starved == nil; {
 	case j.layout != nil && wanted && (j.record.Detached || j.watch != nil):
-		c.sched.Add(j.queue)
+		for _, queue := range j.queues() {
+			c.sched.Add(queue)
+		}
 	case j.layout != nil:
-		c.sched.Remove(j.queue)
+		for _, queue := range j.queues() {
+			c.sched.Remove(queue)
+		}
 	case wanted && !j.binding && !j.inLine:
 		at, _ := slices.BinarySearchFunc(j.line.parked, j, func(a, b *job) int { return cmp.Compare(a.record.Id, b.record.Id) })
 		j.inLine, j.line.parked, c.stirred[j.line] = true, slices.Insert(j.line.parked, at, j), true
@@ -111,7 +115,7 @@ func (c *Coordinator) review(j *job) {
 }
 
 func (c *Coordinator) recount(j *job) {
-	waits := j.binding || j.layout != nil && (j.cursor.next < j.layout.Tasks() || j.queue.Waiting() > 0 || j.queue.HasGang())
+	waits := j.binding || j.layout != nil && (j.unexpanded() || j.waiting() > 0 || j.queue.HasGang())
 	switch inFront := waits && j.isDue() && j.starved == nil; {
 	case j.line == nil || inFront == j.inFront:
 	case inFront:
@@ -134,7 +138,10 @@ func (c *Coordinator) moveUp(tx *state.Tx, l *line) {
 // load reads a job's plan. If its sources have yet to be pinned, that is done aside, since it commits.
 func (c *Coordinator) load(tx *state.Tx, j *job) {
 	plan := tx.Plan(j.record.Id)
-	if !plan.Unbound || j.over {
+	if plan.Spec.Flow != nil {
+		c.loadAside(tx, j, plan)
+		return
+	} else if !plan.Unbound || j.over {
 		l, err := layout.New(plan, func(index uint32) *wire.Entry { return tx.Pin(j.record.Lease, index) })
 		c.activate(tx, j, plan, l, err)
 		return

@@ -24,19 +24,13 @@ func (c *Coordinator) bind(r *Request, plan *wire.JobPlan) (*layout.Layout, erro
 	if err != nil {
 		return nil, err
 	}
-	var pins []*wire.Entry
-	var firstPin uint32
+	var pinning []*wire.Pin
 	for batch := range slices.Chunk(paths, pinsPerCommand) {
-		result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: r.Lease, Paths: batch}}})
-		if err != nil {
-			return nil, err
-		}
-		if len(pins) == 0 {
-			firstPin = result.FirstPin
-		} else if result.FirstPin != firstPin+uint32(len(pins)) {
-			return nil, wire.Faultf(wire.Fault_INVALID, "the job's lease is in use for something else")
-		}
-		pins = append(pins, result.Pins...)
+		pinning = append(pinning, &wire.Pin{Paths: batch})
+	}
+	pins, firstPin, err := c.pin(r, pinning)
+	if err != nil {
+		return nil, err
 	}
 	for _, source := range plan.Sources {
 		source.FirstPin += firstPin
@@ -49,6 +43,24 @@ func (c *Coordinator) bind(r *Request, plan *wire.JobPlan) (*layout.Layout, erro
 		return nil, err
 	}
 	return l, c.group.State.View(func(tx *state.Tx) error { return checkPairs(tx, l) })
+}
+
+// pin commits ops one by one, and returns what they pinned, numbered from first.
+func (c *Coordinator) pin(r *Request, ops []*wire.Pin) (pins []*wire.Entry, first uint32, err error) {
+	for _, op := range ops {
+		op.Lease = r.Lease
+		result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Pin{Pin: op}})
+		if err != nil {
+			return nil, 0, err
+		}
+		if len(pins) == 0 {
+			first = result.FirstPin
+		} else if result.FirstPin != first+uint32(len(pins)) {
+			return nil, 0, wire.Faultf(wire.Fault_INVALID, "the job's lease is in use for something else")
+		}
+		pins = append(pins, result.Pins...)
+	}
+	return pins, first, nil
 }
 
 // stamp notes which versions a job reads, and refuses others than it read before.

@@ -122,7 +122,7 @@ func (c *Coordinator) cancelTasks(j *job) {
 		case !j.isCancelled(t):
 		case t.attempt != nil:
 			c.stop(t.attempt)
-		case j.queue.Withdraw(index):
+		case j.queueOf(t).Withdraw(index):
 			c.giveUp(j, t, cancelledOutcome())
 		}
 	}
@@ -205,8 +205,10 @@ func (c *Coordinator) obstacles(j *job) (reasons []string) {
 	case !j.record.Detached && j.watch == nil:
 		say(true, "It waits for its gfrun, which is out of touch.")
 	default:
-		reason := c.sched.Why(j.queue, time.Now())
-		say(reason != "", "%s", reason)
+		for _, queue := range j.queues() {
+			reason := c.sched.Why(queue, time.Now())
+			say(reason != "" && !slices.Contains(reasons, reason), "%s", reason)
+		}
 	}
 	return reasons
 }

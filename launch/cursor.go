@@ -6,6 +6,7 @@ import (
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
+	"gridfield/launch/workflow"
 	"gridfield/meta/state"
 )
 
@@ -16,6 +17,8 @@ type task struct {
 	inputs []part
 	// near are the nodes where it would best run.
 	near []uint32
+	// recipe is set in a workflow.
+	recipe workflow.Recipe
 
 	attempt *attempt
 	// setbacks counts attempts that the cluster failed; the next avoids the node of the last.
@@ -56,6 +59,9 @@ type stream struct {
 
 // failure names the task in an error.
 func (t *task) failure(cause error) error {
+	if t.inputs == nil && t.record.Source != nil {
+		return fmt.Errorf("the task for %s: %w", names.Quote(t.record.Source), cause)
+	}
 	return fmt.Errorf("%s: %w", names.Task(int(t.record.Rank), string(t.source().file.GetPath()), int(t.source().index)), cause)
 }
 

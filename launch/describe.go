@@ -86,7 +86,7 @@ func (c *Coordinator) describe(tx *state.Tx, j *job, l *layout.Layout) (*wire.La
 		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.
 		launch.LogPlacement, _ = c.roster.Place(session.AnyNode, j.record.Lease, tx.As("").RuleFor("/", 0), nil)
 	}
-	if l.Outputs != nil && err == nil {
+	if j.plan.Rule != nil && err == nil {
 		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil)
 	}
 	return launch, err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"gridfield/internal/wire"
 	"gridfield/launch/tree"
@@ -14,6 +15,7 @@ const (
 	// tidyDelay is how long clean-up waits for urgent orders to ride with.
 	tidyDelay     = time.Second
 	opsPerCommand = 512
+	startsTarget  = 4 << 20
 )
 
 // change has a job flushed within delay.
@@ -69,6 +71,7 @@ func (c *Coordinator) flush() error {
 			c.change(j, 0)
 			continue
 		}
+		c.committed(j)
 		c.tell(j)
 		if j.released && !j.gone {
 			c.drop(j)
@@ -122,6 +125,17 @@ func (j *job) commands(release bool) (commands [][]*wire.Op) {
 		last = &wire.SaveTasks{Job: j.record.Id, Round: j.record.Round, Tasks: tasks}
 		add(&wire.Op{Op: &wire.Op_SaveTasks{SaveTasks: last}}, len(tasks))
 	}
+	if f := j.flow; f != nil {
+		if last == nil {
+			last = &wire.SaveTasks{Job: j.record.Id}
+			add(&wire.Op{Op: &wire.Op_SaveTasks{SaveTasks: last}}, 0)
+		}
+		last.TasksFresh = uint32(f.Fresh())
+		for _, op := range f.publications {
+			add(op, len(op.GetReuse().GetIndexes())+len(op.GetFinishStep().GetOutputs())+proto.Size(op)>>10)
+		}
+		f.publications = nil
+	}
 	if last != nil {
 		last.FirstOpen, last.Used = uint32(j.due), j.used
 	}
@@ -134,12 +148,30 @@ func (j *job) commands(release bool) (commands [][]*wire.Op) {
 	return commands
 }
 
+// deliveries returns a node's orders. The starts of a workflow's tasks can be large, so all but the last few go ahead by themselves.
+func (n *node) deliveries() (deliveries []tree.Delivery) {
+	starts, size := n.orders.GetStarts(), 0
+	for i := 0; i < len(starts); i++ {
+		if size > startsTarget {
+			deliveries = append(deliveries, tree.Delivery{Session: n.session, Orders: &wire.Orders{Starts: starts[:i]}})
+			starts, i, size = starts[i:], 0, 0
+			n.orders.Starts = starts
+		}
+		if step := starts[i].Step; step != nil {
+			size += proto.Size(step)
+		}
+	}
+	deliveries = append(deliveries, tree.Delivery{Session: n.session, Orders: n.orders})
+	deliveries[0].Attachments = n.attachments
+	return deliveries
+}
+
 func (c *Coordinator) deliver() {
 	all := c.tidyAt.due()
 	var deliveries []tree.Delivery
 	for n := range c.mail {
 		if n.urgent || all {
-			deliveries = append(deliveries, tree.Delivery{Session: n.session, Orders: n.orders, Attachments: n.attachments})
+			deliveries = append(deliveries, n.deliveries()...)
 			n.orders, n.attachments, n.urgent = nil, nil, false
 			delete(c.mail, n)
 		}

@@ -25,6 +25,7 @@ type job struct {
 	// plan and layout are nil until it is loaded.
 	plan   *wire.JobPlan
 	layout *layout.Layout
+	flow   *flow
 	hosts  []uint32
 	parent *attempt
 
@@ -85,24 +86,27 @@ type job struct {
 }
 
 func newJob(record *wire.Job) *job {
-	terms, needs := record.Terms, record.Needs
-	j := &job{
+	return &job{
 		record: record, over: record.Over(), held: record.Held, awaited: map[uint64]bool{}, quiet: make(chan struct{}),
-		failure: record.Failure, cancelled: record.Cancelled, incomplete: record.TasksStopped > 0,
-		queue: &sched.Job{
-			ID: record.Id, User: record.User, Queue: terms.GetQueue(), Priority: int(terms.GetPriority()), Interactive: !record.Detached,
-			CPUs: max(1, int(needs.GetCpus())), Memory: needs.GetMemory(), Resources: terms.GetResources(),
-			Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()), Site: needs.GetSite(),
-			Sliced: needs.GetGang(),
-		},
+		failure: record.Failure, cancelled: record.Cancelled, incomplete: record.TasksStopped > 0, queue: queueOf(record),
+	}
+}
+
+func queueOf(record *wire.Job) *sched.Job {
+	terms, needs := record.Terms, record.Needs
+	queue := &sched.Job{
+		ID: record.Id, User: record.User, Queue: terms.GetQueue(), Priority: int(terms.GetPriority()), Interactive: !record.Detached,
+		CPUs: max(1, int(needs.GetCpus())), Memory: needs.GetMemory(), Resources: terms.GetResources(),
+		Limit: time.Duration(needs.GetTimeLimitNanos()), MaxRunning: int(terms.GetMaxRunning()), Site: needs.GetSite(),
+		Sliced: needs.GetGang(),
 	}
 	for _, sub := range needs.GetSubjobs() {
-		j.queue.Subjobs = append(j.queue.Subjobs, sched.Subjob{Site: sub.Site, Size: int(sub.Ranks), PerNode: int(sub.RanksPerNode), Memory: sub.Memory})
+		queue.Subjobs = append(queue.Subjobs, sched.Subjob{Site: sub.Site, Size: int(sub.Ranks), PerNode: int(sub.RanksPerNode), Memory: sub.Memory})
 	}
 	if deadline := terms.GetDeadlineNanos(); deadline != 0 {
-		j.queue.Deadline = time.Unix(0, deadline)
+		queue.Deadline = time.Unix(0, deadline)
 	}
-	return j
+	return queue
 }
 
 func (j *job) lay(plan *wire.JobPlan, l *layout.Layout) {
@@ -165,7 +169,7 @@ func (c *Coordinator) adopt(j *job) {
 	if j.parent = c.running(j.plan.Parent.Key()); j.parent == nil {
 		c.abort(j, nil)
 	} else if j.parent.children = append(j.parent.children, j); len(j.parent.children) == 1 {
-		c.sched.Lend(j.parent.node.record.Id, j.parent.job.queue.CPUs)
+		c.sched.Lend(j.parent.node.record.Id, j.parent.placement.Job.CPUs)
 	}
 }
 
@@ -214,7 +218,9 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	if j.over {
 		return
 	}
-	ending.Job = j.record.Id
+	if ending.Job = j.record.Id; j.flow != nil && ending.State != wire.Job_DONE {
+		ending.Unfinished = j.flow.Unfinished()
+	}
 	j.over, j.ending = true, ending
 	for _, alarm := range j.alarms {
 		alarm.Stop()
@@ -227,7 +233,7 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	c.outwait(j)
 	if p := j.parent; p != nil {
 		if p.children = slices.DeleteFunc(p.children, func(child *job) bool { return child == j }); len(p.children) == 0 {
-			c.sched.Lend(p.node.record.Id, -p.job.queue.CPUs)
+			c.sched.Lend(p.node.record.Id, -p.placement.Job.CPUs)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package launch
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -30,7 +28,7 @@ func (c *Coordinator) enqueue(tx *state.Tx, j *job, t *task) {
 	switch {
 	case err == nil:
 		t.near = wish.Near
-		j.queue.Enqueue(wish)
+		j.queueOf(t).Enqueue(wish)
 	case j.canOutwait(err):
 		c.postpone(j, t, err)
 	default:
@@ -74,7 +72,7 @@ func (c *Coordinator) starvation(tx *state.Tx, j *job) error {
 	if !j.record.Detached || j.over {
 		return nil
 	}
-	if j.layout.Outputs != nil {
+	if j.plan.Rule != nil {
 		if _, err := c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil); err != nil {
 			return err
 		}
@@ -121,6 +119,11 @@ func (t *task) placed(j *job, node uint32) wire.Task_Placed {
 func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	wish := sched.Task{Index: int(t.record.Index)}
 	switch {
+	case j.flow != nil:
+		var err error
+		if wish, err = c.flowWish(tx, j, t); err != nil {
+			return wish, err
+		}
 	case j.hosts != nil:
 		wish.Near, wish.Only = []uint32{j.hosts[wish.Index]}, true
 		name := j.plan.Spec.Hosts[wish.Index]
@@ -174,16 +177,12 @@ func (c *Coordinator) nearInputs(tx *state.Tx, j *job, t *task) (near []uint32, 
 // nearWholes returns the nodes that hold the most of the files that a lone task reads.
 func (c *Coordinator) nearWholes(tx *state.Tx, j *job) []uint32 {
 	held := map[uint32]int64{}
-	var most int64
 	for _, whole := range j.layout.Wholes {
 		for _, fragment := range tx.Fragments(whole.Entry.Inode.Content, whole.First, whole.Count) {
 			for _, id := range c.withinSite(j, c.roster.Holders(fragment)) {
 				held[id] += fragment.Size
-				most = max(most, held[id])
 			}
 		}
 	}
-	// A node with nearly as much is as good, and not worth waiting for another.
-	maps.DeleteFunc(held, func(_ uint32, size int64) bool { return size < most-most/4 })
-	return slices.SortedFunc(maps.Keys(held), func(a, b uint32) int { return cmp.Or(cmp.Compare(held[b], held[a]), cmp.Compare(a, b)) })
+	return nearest(held)
 }

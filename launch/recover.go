@@ -46,6 +46,10 @@ func (c *Coordinator) recover(tx *state.Tx) error {
 
 // recoverTasks goes as far as the nodes or the client may know of a task. The window takes up the rest as it comes to them.
 func (c *Coordinator) recoverTasks(tx *state.Tx, j *job) {
+	if j.flow != nil {
+		c.resumeFlow(tx, j)
+		return
+	}
 	if j.resumed = j.record.State != wire.Job_QUEUED || j.record.Round > 0; !j.resumed {
 		return
 	}
@@ -73,7 +77,7 @@ func (c *Coordinator) resume(j *job, t *task) {
 		c.setback(j, t, wire.Blame(record.NodeName, wire.Faultf(wire.Fault_UNAVAILABLE, "it went down")))
 		return
 	}
-	p := sched.Placement{Job: j.queue, Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
+	p := sched.Placement{Job: j.queueOf(t), Index: int(record.Index), Node: record.Node, Start: time.Unix(0, record.StartedNanos)}
 	j.queue.Slice = int(record.Slice)
 	c.sched.Occupy(p)
 	track(j, t, n, p).stopping = j.over || j.isCancelled(t)

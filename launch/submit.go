@@ -55,7 +55,7 @@ func (c *Coordinator) commitFor(r *Request, op *wire.Op) (*state.Result, error) 
 func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
 	probe, err := c.prepare(r)
 	if err == nil {
-		err = c.ask(func() error { return c.canTake(probe) })
+		err = c.read(func(tx *state.Tx) error { return c.canTake(tx, probe) })
 	}
 	if err != nil {
 		return nil, nil, err
@@ -85,12 +85,14 @@ func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
 	return record, w, nil
 }
 
-func (c *Coordinator) canTake(j *job) error {
+func (c *Coordinator) canTake(tx *state.Tx, j *job) error {
 	switch {
 	case !j.record.Detached:
 		return c.sched.Fits(j.queue)
 	case c.live[j.record.User] >= maxUsersJobs || len(c.jobs) >= maxJobs:
 		return wire.Faultf(wire.Fault_LIMIT, "a user can have %d jobs waiting, and the cluster %d; submit arrays, which count as one", maxUsersJobs, maxJobs)
+	case j.flow != nil:
+		return c.flowCouldFit(j, tx.Queues())
 	default:
 		return c.sched.CouldFit(j.queue)
 	}
@@ -121,7 +123,9 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 	record := &wire.Job{User: r.User, Command: commandText(spec), Lease: r.Lease, Detached: r.Detached, Held: r.Hold, Terms: terms, Style: spec.Style}
 	record.Needs = layout.Needs(spec)
 	var l *layout.Layout
-	if err == nil && !plan.Unbound {
+	if err == nil && spec.Flow != nil {
+		return c.prepareFlow(r, record, plan)
+	} else if err == nil && !plan.Unbound {
 		if l, err = c.bind(r, plan); err == nil {
 			record.Tasks, record.Needs = uint32(l.Tasks()), l.Needs()
 		}
@@ -156,9 +160,8 @@ func checkDeadline(spec *wire.JobSpec) error {
 // checkWrites refuses now what would fail only after the work was done.
 func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) error {
 	for _, whole := range shippedWholes(r.Spec) {
-		id := whole.Entry.Inode.Content
-		if content, err := tx.Staged(id); err != nil || content.Fragments != whole.Count || !wire.UnderLease(id, r.Lease) {
-			return wire.Faultf(wire.Fault_INVALID, "a shipped file was not written whole under the job's lease")
+		if err := checkShipped(tx, r.Lease, whole.Entry.Inode.Content, whole.Count); err != nil {
+			return err
 		}
 	}
 	outputs := layout.Outputs(r.Spec)
@@ -181,6 +184,13 @@ func (c *Coordinator) checkWrites(tx *state.Tx, r *Request, plan *wire.JobPlan) 
 	}
 	_, err := c.roster.Place(session.AnyNode, r.Lease, plan.Rule, nil)
 	return err
+}
+
+func checkShipped(tx *state.Tx, lease, id []byte, fragments uint32) error {
+	if content, err := tx.Staged(id); err != nil || content.Fragments != fragments || !wire.UnderLease(id, lease) {
+		return wire.Faultf(wire.Fault_INVALID, "a shipped file was not written whole under the job's lease")
+	}
+	return nil
 }
 
 // commandText is the command for listings.

@@ -21,6 +21,26 @@ func (c *Coordinator) advance(tx *state.Tx, j *job) {
 	if j.layout == nil || j.over {
 		return
 	}
+	if j.flow != nil {
+		c.advanceFlow(tx, j)
+	} else {
+		c.fillWindow(tx, j)
+	}
+	switch c.recount(j); {
+	case j.over:
+	case j.unexpanded() || j.unfinished+j.toPull > 0:
+		c.unblock(tx, j)
+	case j.failure != nil:
+		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
+	case j.incomplete:
+		c.abort(j, nil)
+	case j.watch != nil || j.record.Detached:
+		// A client that has gone may have been interrupted, and its user counts on the old outputs.
+		c.end(j, &wire.EndJob{State: wire.Job_DONE, Outputs: j.outputs()})
+	}
+}
+
+func (c *Coordinator) fillWindow(tx *state.Tx, j *job) {
 	for left := expansionsPerTurn; !j.over && j.hasRoom(); left-- {
 		if left == 0 && !j.layout.Together {
 			c.after(0, func() { c.touched[j] = true })
@@ -30,18 +50,6 @@ func (c *Coordinator) advance(tx *state.Tx, j *job) {
 	}
 	for ; j.due < j.cursor.next && j.tasks[j.due] == nil; j.due++ {
 		continue
-	}
-	switch c.recount(j); {
-	case j.over:
-	case j.cursor.next < j.layout.Tasks() || j.unfinished+j.toPull > 0:
-		c.unblock(tx, j)
-	case j.failure != nil:
-		c.end(j, &wire.EndJob{State: wire.Job_FAILED, ExitCode: j.failure.Outcome.ExitCode})
-	case j.incomplete:
-		c.abort(j, nil)
-	case j.watch != nil || j.record.Detached:
-		// A client that has gone may have been interrupted, and its user counts on the old outputs.
-		c.end(j, &wire.EndJob{State: wire.Job_DONE, Outputs: j.outputs()})
 	}
 }
 
@@ -55,7 +63,7 @@ func (j *job) hasRoom() bool {
 
 // wantsTurn reports whether a job's window has run so low that it must be seen to before the next plan.
 func (j *job) wantsTurn() bool {
-	return j.queue.Waiting() == 0 && (j.inFront || j.cursor.next < j.layout.Tasks())
+	return j.waiting() == 0 && (j.inFront || j.unexpanded())
 }
 
 // expand takes up the next task, where the ledger has left it.
@@ -66,6 +74,10 @@ func (c *Coordinator) expand(tx *state.Tx, j *job) {
 			t.record = saved
 		}
 	}
+	c.takeUp(tx, j, t)
+}
+
+func (c *Coordinator) takeUp(tx *state.Tx, j *job, t *task) {
 	j.tasks[int(t.record.Index)] = t
 	j.unfinished++
 	switch {

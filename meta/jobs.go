@@ -3,6 +3,7 @@ package meta
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -11,6 +12,8 @@ import (
 	"gridfield/launch"
 	"gridfield/meta/state"
 )
+
+const previewsPerMessage = 1 << 14
 
 // newJob holds the lease of a new job. The caller must let it go.
 func (c *caller) newJob(first *wire.RunRequest) (*launch.Request, error) {
@@ -83,6 +86,23 @@ func (s *Server) DryRun(first *wire.RunRequest, stream grpc.ServerStreamingServe
 	}
 	defer c.leases.letGo(r.Lease, true)
 	return c.jobs.DryRun(r, stream.Send)
+}
+
+// PreviewFlow implements wire.MetaServer.
+func (s *Server) PreviewFlow(request *wire.RunRequest, stream grpc.ServerStreamingServer[wire.FlowPreview]) error {
+	c := callerOf(stream.Context())
+	r, err := c.newJob(request)
+	if err != nil {
+		return err
+	}
+	defer c.leases.letGo(r.Lease, true)
+	steps, err := c.jobs.PreviewFlow(r)
+	for batch := range slices.Chunk(steps, previewsPerMessage) {
+		if err := stream.Send(&wire.FlowPreview{Steps: batch}); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // SubmitJob implements wire.MetaServer.

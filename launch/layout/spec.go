@@ -42,6 +42,8 @@ func Check(spec *wire.JobSpec) error {
 		}
 	}
 	switch {
+	case spec.GetFlow() != nil && checkFlow(spec) != nil:
+		return checkFlow(spec)
 	case spec.GetSubjobs() != nil && spec.Beside == nil:
 		return checkSubjobs(spec)
 	case len(spec.GetArgs()) == 0 || spec.Subjobs != nil:
@@ -101,7 +103,7 @@ func checkTerms(terms *wire.Terms) error {
 
 // Needs returns what can be told of a job's tasks without looking at its inputs.
 func Needs(spec *wire.JobSpec) *wire.Needs {
-	needs := &wire.Needs{Cpus: max(1, spec.Cpus), Memory: spec.Memory, TimeLimitNanos: spec.TimeLimitNanos, Together: together(spec)}
+	needs := &wire.Needs{Cpus: max(1, spec.Cpus), Memory: spec.Memory, TimeLimitNanos: spec.TimeLimitNanos, Together: together(spec), Flow: spec.Flow != nil}
 	if len(spec.Array) == 1 {
 		needs.Array, needs.ArrayStep = spec.Array[0], spec.ArrayStep
 	}

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"container/heap"
 	"time"
 
@@ -68,9 +69,10 @@ type Job struct {
 }
 
 type waiter struct {
-	index int
-	taken bool
-	near  []NodeID
+	index, order int
+	taken        bool
+	near         []NodeID
+	patience     time.Duration
 }
 
 // nearby has the tasks for which a node is the very best, and the others that it is near.
@@ -105,7 +107,7 @@ func (j *Job) Enqueue(task Task) {
 	j.Withdraw(task.Index)
 	j.wake()
 	w := j.pending.get(task.Index)
-	w.index, w.near = task.Index, task.Near
+	w.index, w.order, w.near, w.patience = task.Index, cmp.Or(task.Order, task.Index), task.Near, task.Patience
 	if len(task.Near) == 0 {
 		heap.Push(&j.anywhere, w)
 		return
@@ -158,16 +160,16 @@ func (j *Job) nextFor(id NodeID, lap int) *waiter {
 	if near == nil {
 		return best
 	}
-	if w := near.first.peek(); w != nil && (best == nil || w.index < best.index) {
+	if w := near.first.peek(); w != nil && (best == nil || w.order < best.order) {
 		best = w
 	}
-	if w := near.second.peek(); w != nil && (best == nil || w.index+lap < best.index) {
+	if w := near.second.peek(); w != nil && (best == nil || w.order+lap < best.order) {
 		best = w
 	}
 	return best
 }
 
-// queue is a heap with the lowest index on top.
+// queue is a heap with the lowest order on top.
 type queue []*waiter
 
 func (q *queue) peek() *waiter {
@@ -181,7 +183,7 @@ func (q *queue) peek() *waiter {
 }
 
 func (q *queue) Len() int           { return len(*q) }
-func (q *queue) Less(a, b int) bool { return (*q)[a].index < (*q)[b].index }
+func (q *queue) Less(a, b int) bool { return (*q)[a].order < (*q)[b].order }
 func (q *queue) Swap(a, b int)      { (*q)[a], (*q)[b] = (*q)[b], (*q)[a] }
 func (q *queue) Push(w any)         { *q = append(*q, w.(*waiter)) }
 

@@ -1,6 +1,9 @@
 package sched
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // outcome is what came of looking for nodes.
 type outcome int
@@ -114,11 +117,11 @@ func (p *planner) startFar(j *Job, v view, emptiest *node) outcome {
 	if j.idleSince.IsZero() {
 		j.idleSince = p.now
 	}
-	if due := j.idleSince.Add(p.LocalityWait); due.After(p.now) {
+	w := j.movable.peek()
+	if due := j.idleSince.Add(min(p.LocalityWait, cmp.Or(w.patience, p.LocalityWait))); due.After(p.now) {
 		p.planAgain(due)
 		return awaitingData
 	}
-	w := j.movable.peek()
 	n := p.closest(j, v, w.near, emptiest)
 	p.place(j, j.take(w), n)
 	return started

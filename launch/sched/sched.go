@@ -17,6 +17,10 @@ type Task struct {
 	Near []NodeID
 	// Only confines it to Near, however long that takes.
 	Only bool
+	// Order, unless it is 0, stands in for Index in saying which task goes first.
+	Order int
+	// Patience, unless it is 0, shortens the time for which slots are left idle for its sake.
+	Patience time.Duration
 }
 
 // Placement gives a task slots on a node. They stay taken until Release.

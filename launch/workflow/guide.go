@@ -50,7 +50,9 @@ func (r *Run) Wanted(g *Guide, task int) [][]uint32 {
 	return wanted
 }
 
-func (r *Run) kind(s *step) uint64 { return short(newSummer().add([]byte(r.User), []byte(s.Kind)).Sum(nil)) }
+func (r *Run) kind(s *step) uint64 {
+	return short(newSummer().add([]byte(r.User), []byte(s.Kind)).Sum(nil))
+}
 
 // Plan plans the tasks that have not succeeded. nodes has the IDs of each of the platform's sites' nodes.
 func (r *Run) Plan(c Catalogue, planner plan.Planner, platform *plan.Platform, nodes [][]uint32) (*Guide, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash"
+	"slices"
 
 	"github.com/minio/sha256-simd"
 
@@ -73,7 +74,9 @@ func (r *Run) Recipe(c Catalogue, task int) Recipe {
 	return Recipe{short(s.recipe), sum.Sum(nil)}
 }
 
-func (r Recipe) of(output []byte) []byte { return newSummer().add(r.digest, output).Sum(nil)[:recipeSize] }
+func (r Recipe) of(output []byte) []byte {
+	return newSummer().add(r.digest, output).Sum(nil)[:recipeSize]
+}
 
 // Stamp notes in a fragment how it was made, as the output of that name.
 func (r Recipe) Stamp(fragment *wire.Fragment, output []byte, runNanos int64) {
@@ -87,6 +90,12 @@ func (r *Run) making(c Catalogue, output uint32, from source, fragment int) *wir
 		return nil
 	}
 	return c.Piece(content, uint32(fragment)).GetMaking()
+}
+
+// HasMade reports whether the catalogue has what a task of this run wrote.
+func (r *Run) HasMade(c Catalogue, task int) bool {
+	s, fragment := r.stepOf(task)
+	return !slices.ContainsFunc(s.Outputs, func(output uint32) bool { return r.making(c, output, fromThisRun, fragment) == nil })
 }
 
 // judge returns a source that has all that a task would write. They must be of one run, since a command may not repeat itself.
