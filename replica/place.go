@@ -30,7 +30,18 @@ func Place(ring []*wire.Peer, index int, rule *wire.Rule, usable func(*wire.Peer
 
 // Beside returns the further nodes for a fragment whose first copy is on first.
 func Beside(first *wire.Peer, ring []*wire.Peer, index int, rule *wire.Rule, usable func(*wire.Peer) bool) []*wire.Peer {
-	return fill([]*wire.Peer{first}, rule, usable, others(first, ring, index))[1:]
+	return Toward(nil, first, ring, index, rule, usable)
+}
+
+// Toward is Beside with some nodes preferred, as far as the rule and the spread over hosts allow.
+func Toward(wanted []uint32, first *wire.Peer, ring []*wire.Peer, index int, rule *wire.Rule, usable func(*wire.Peer) bool) []*wire.Peer {
+	rest := others(first, ring, index)
+	for _, id := range slices.Backward(wanted) {
+		if i := slices.IndexFunc(rest, func(p *wire.Peer) bool { return p.Id == id }); i > 0 {
+			rest = slices.Concat(rest[i:i+1], rest[:i], rest[i+1:])
+		}
+	}
+	return fill([]*wire.Peer{first}, rule, usable, rest)[1:]
 }
 
 // Narrow returns the first size nodes of a ring, and any more that a rule's sites need to have a choice.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -23,19 +24,45 @@ type Batch struct {
 	sums    blocks.Sums
 }
 
-// CreateBatch starts replicas of the sizes given, which must not be 0. The caller must Close it.
+// CreateBatch starts replicas of the sizes given. The caller must Close it.
 func (s *Store) CreateBatch(fragments []*wire.Fragment) (*Batch, error) {
 	var total int64
 	for _, f := range fragments {
-		if total += f.Size; f.Size <= 0 || f.Size > wire.MaxSmall {
-			return nil, wire.Faultf(wire.Fault_INVALID, "a fragment in a batch must have 1 to %d bytes", wire.MaxSmall)
+		if total += f.Size; f.Size < 0 || f.Size > wire.MaxSmall {
+			return nil, wire.Faultf(wire.Fault_INVALID, "a fragment in a batch can have at most %d bytes", wire.MaxSmall)
 		}
 	}
 	if err := s.Room(total); err != nil {
 		return nil, err
 	}
 	dir, err := os.Open(s.fragments)
-	return &Batch{store: s, dir: dir, left: fragments, fd: -1}, err
+	if err != nil {
+		return nil, err
+	}
+	b := &Batch{store: s, dir: dir, fd: -1}
+	for _, f := range fragments {
+		if f.Size > 0 {
+			b.left = append(b.left, f)
+		} else if err := cmp.Or(b.begin(f.Id), b.end()); err != nil {
+			b.Close()
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+// begin uses a plain descriptor, which spares each file os.File's attempts to poll it.
+func (b *Batch) begin(id []byte) (err error) {
+	if b.fd, err = syscall.Open(b.store.Path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err == nil {
+		b.store.Stored(id)
+	}
+	return err
+}
+
+func (b *Batch) end() error {
+	fd := b.fd
+	b.fd, b.written = -1, 0
+	return syscall.Close(fd)
 }
 
 // Add is the batch's blocks.Sink.
@@ -43,12 +70,10 @@ func (b *Batch) Add(block []byte, crc uint32) (err error) {
 	if len(b.left) == 0 || int64(len(block)) != min(blocks.Size, b.left[0].Size-b.written) {
 		return wire.Faultf(wire.Fault_INVALID, "a block does not fit the batch")
 	}
-	// Plain descriptors spare each file os.File's attempts to poll it.
-	if id := b.left[0].Id; b.fd < 0 {
-		if b.fd, err = syscall.Open(b.store.Path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err != nil {
+	if b.fd < 0 {
+		if err := b.begin(b.left[0].Id); err != nil {
 			return err
 		}
-		b.store.Stored(id)
 	}
 	n, err := syscall.Write(b.fd, block)
 	if b.store.used.Add(int64(max(0, n))); n < len(block) {
@@ -56,8 +81,7 @@ func (b *Batch) Add(block []byte, crc uint32) (err error) {
 	}
 	b.sums.Add(crc)
 	if b.written += int64(n); b.written == b.left[0].Size {
-		err = syscall.Close(b.fd)
-		b.left, b.fd, b.written = b.left[1:], -1, 0
+		b.left, err = b.left[1:], b.end()
 	}
 	return err
 }

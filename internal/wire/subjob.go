@@ -18,7 +18,7 @@ func (s *JobSpec) Subspecs() []*JobSpec {
 	specs := make([]*JobSpec, len(s.Subjobs))
 	for i, sub := range s.Subjobs {
 		spec := proto.CloneOf(shared)
-		spec.Env = overlay(spec.Env, sub.Env)
+		spec.Env = Overlay(spec.Env, sub.Env)
 		spec.Ranks, spec.RanksPerNode = sub.Ranks, sub.RanksPerNode
 		spec.Args, spec.Program, spec.ProgramArchs = sub.Args, sub.Program, sub.ProgramArchs
 		// Merging takes only what is set.
@@ -31,8 +31,8 @@ func (s *JobSpec) Subspecs() []*JobSpec {
 	return specs
 }
 
-// overlay joins two environments. Of two values for one name, the last counts.
-func overlay(env, more [][]byte) [][]byte {
+// Overlay joins two environments. Of two values for one name, the last counts.
+func Overlay(env, more [][]byte) [][]byte {
 	all, seen := slices.Concat(env, more), map[string]bool{}
 	slices.Reverse(all)
 	all = slices.DeleteFunc(all, func(variable []byte) bool {

@@ -37,22 +37,30 @@ func newCache(dir string, s *store.Store) *cache {
 	return &cache{dir: dir, store: s, entries: map[string]*cached{}}
 }
 
-// link gives the file with that key a new name. If it is absent or damaged, fetch makes it.
-func (c *cache) link(key []byte, name string, fetch func(cached string) (*wire.Fragment, error)) (err error) {
+// taker links or copies a file that has passed its check.
+type taker func(cached *os.File, digest *wire.Fragment) error
+
+// with hands take the file with that key. If it is absent or damaged, fetch makes it.
+func (c *cache) with(key []byte, fetch func(cached string) (*wire.Fragment, error), take taker) error {
 	sum := sha256.Sum256(key)
 	file := filepath.Join(c.dir, hex.EncodeToString(sum[:]))
 	entry := c.use(file)
 	defer c.leave(file, entry)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
-	if entry.digest != nil && linkChecked(file, name, entry.digest) == nil {
-		return nil
+	cached, err := os.Open(file)
+	if err != nil || entry.digest == nil || store.Check(cached, entry.digest) != nil {
+		cached.Close()
+		_ = os.Remove(file)
+		if entry.digest, err = fetch(file); err != nil {
+			return err
+		}
+		if cached, err = os.Open(file); err != nil {
+			return err
+		}
 	}
-	_ = os.Remove(file)
-	if entry.digest, err = fetch(file); err != nil {
-		return err
-	}
-	return os.Link(file, name)
+	defer cached.Close()
+	return take(cached, entry.digest)
 }
 
 func (c *cache) use(file string) *cached {

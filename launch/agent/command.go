@@ -19,6 +19,11 @@ func (r *run) command() (command proc.Command, err error) {
 	if command.Dir, err = r.workingDir(); err != nil {
 		return command, err
 	}
+	if r.Step != nil {
+		if command.Args, err = r.prepareStep(command.Dir); err != nil {
+			return command, err
+		}
+	}
 	for _, word := range r.launch.Words {
 		local := ""
 		switch p := word.Path.(type) {

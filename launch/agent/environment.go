@@ -69,8 +69,10 @@ func (r *run) seatVariables() []variable {
 
 func (r *run) environment(dir string) (environment, error) {
 	rank, size := strconv.Itoa(int(r.Rank)), strconv.Itoa(int(r.launch.Size))
-	var input, source, firstRecord string
-	if r.inputs != nil {
+	var input, source, firstRecord, fragment string
+	if r.Step != nil && r.Step.Fragment != nil {
+		fragment = strconv.Itoa(int(*r.Step.Fragment))
+	} else if r.Inputs != nil {
 		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
 	} else if r.launch.Beside != nil {
 		input, source = r.agent.View.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
@@ -81,7 +83,7 @@ func (r *run) environment(dir string) (environment, error) {
 		{"GF_NODE", r.agent.Name}, {"GF_SITE", r.agent.Site}, {"GF_ATTEMPT", strconv.Itoa(int(r.Id.Attempt))},
 		{"GFARM_NODE_RANK", rank}, {"GFARM_NODE_SIZE", size},
 		// Without an input these are unset, rather than left over from a task that called gfrun.
-		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord},
+		{"GF_INPUT", input}, {"GF_SOURCE", source}, {"GF_FIRST_RECORD", firstRecord}, {"GF_FRAGMENT", fragment},
 	}
 	own = append(own, r.seatVariables()...)
 	spec := r.launch.Spec

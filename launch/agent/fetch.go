@@ -79,6 +79,20 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 			return nil
 		}
 	}
+	return f.cached(file, pieces, size, func(cached *os.File, _ *wire.Fragment) error { return os.Link(cached.Name(), local) })
+}
+
+func (f *fetcher) remoteBytes(pieces []piece) (remote int64) {
+	for _, p := range pieces {
+		if !f.isLocal(p) {
+			remote += p.Size - p.from
+		}
+	}
+	return remote
+}
+
+// cached hands take a file from the cache, and counts the bytes that it took.
+func (f *fetcher) cached(file *wire.StagedFile, pieces []piece, size int64, take taker) error {
 	mode, key := readOnly, []byte{0}
 	if file.Executable {
 		mode, key = executable, []byte{1}
@@ -88,14 +102,10 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 		key = fmt.Append(key, p.Id, p.from)
 	}
 	var remote int64
-	err := f.cache.link(key, local, func(cached string) (*wire.Fragment, error) {
-		for _, p := range pieces {
-			if !f.isLocal(p) {
-				remote += p.Size - p.from
-			}
-		}
+	err := f.cache.with(key, func(cached string) (*wire.Fragment, error) {
+		remote = f.remoteBytes(pieces)
 		return f.writeFile(cached, mode, size, f.source(file, pieces))
-	})
+	}, take)
 	f.staged.local.Add(size - remote)
 	f.staged.remote.Add(remote)
 	return err

@@ -17,9 +17,11 @@ import (
 type input struct {
 	path string
 	file *os.File
-	// replica is set when the file is the stored replica itself, which has yet to be checked.
+	// replica is set when the file is shared: it is the stored replica itself, which has yet to be checked,
+	// or a checked one of the cache's, which has no store.
 	replica *wire.Fragment
 	store   *store.Store
+	checked bool
 	before  os.FileInfo
 	opened  time.Time
 }
@@ -98,11 +100,11 @@ func (r *run) checkInputs(check func(*input) error) error {
 
 // check reads the replica through. A copy was checked as it was made.
 func (in *input) check() error {
-	if in.replica == nil {
+	if in.replica == nil || in.checked {
 		return nil
 	}
 	err := store.Check(in.file, in.replica)
-	if err != nil && in.store.Holds(in.replica.Id, in.file) {
+	if err != nil && in.store != nil && in.store.Holds(in.replica.Id, in.file) {
 		return in.store.Suspect(in.replica, err)
 	}
 	return err
@@ -120,13 +122,14 @@ func (in *input) recheck() error {
 	if err != nil {
 		return err
 	}
-	if after.Mode() != readOnly {
+	if after.Mode() != readOnly && in.store != nil {
 		_ = os.Chmod(in.store.Path(in.replica.Id), readOnly)
 	}
 	// Unlike the time of the last write, that of the last change cannot be set back.
 	if changeTime(in.before) == changeTime(after) && untouched(in.before, after) && time.Since(in.opened) < cachedFor {
 		return nil
 	}
+	in.checked = false
 	return in.check()
 }
 

@@ -29,7 +29,7 @@ type job struct {
 	tasks map[*task]bool
 	busy  sync.WaitGroup
 
-	smallLogs logQueue
+	smalls smallQueue
 
 	mu sync.Mutex
 	// staged is by subjob.
@@ -79,7 +79,7 @@ func (j *job) discard(s *staged) {
 var nothingStaged = &staged{}
 
 func newJob(a *Agent) *job {
-	j := &job{agent: a, tasks: map[*task]bool{}, staged: map[int]*staged{}, smallLogs: logQueue{complete: mailbox.NewBell()}}
+	j := &job{agent: a, tasks: map[*task]bool{}, staged: map[int]*staged{}, smalls: smallQueue{complete: mailbox.NewBell()}}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	return j
 }

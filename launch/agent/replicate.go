@@ -18,10 +18,12 @@ type copying struct {
 	placement *wire.Placement
 	// turn spreads the copies of a job's tasks over the nodes.
 	turn int
+	// wanted are the nodes that would best get them.
+	wanted []uint32
 }
 
 func (r *run) copying(placement *wire.Placement) copying {
-	return copying{r.agent.Peers, r.Node, placement, int(r.Id.Index)}
+	return copying{r.agent.Peers, r.Node, placement, int(r.Id.Index), nil}
 }
 
 // replicate sends source's blocks, which are those of one fragment or of several small ones, to the nodes
@@ -48,7 +50,7 @@ func (c copying) spread(rule *wire.Rule, send func(to []*wire.Peer) error) (hold
 	holders = []uint32{c.self.Id}
 	var failed, causes []string
 	for len(holders) <= wire.MaxCopies {
-		choice := replica.Beside(c.self, c.placement.GetTargets(), c.turn, rule, func(p *wire.Peer) bool {
+		choice := replica.Toward(c.wanted, c.self, c.placement.GetTargets(), c.turn, rule, func(p *wire.Peer) bool {
 			return !slices.Contains(failed, p.Name)
 		})
 		i := slices.IndexFunc(choice, func(p *wire.Peer) bool { return !slices.Contains(holders, p.Id) })
@@ -71,8 +73,10 @@ func (c copying) spread(rule *wire.Rule, send func(to []*wire.Peer) error) (hold
 }
 
 // replicateStored is replicate for a fragment that is in the store.
-func (r *run) replicateStored(ctx context.Context, placement *wire.Placement, fragment *wire.Fragment) error {
-	return r.copying(placement).replicate(ctx, []*wire.Fragment{fragment}, func(sink blocks.Sink) error {
+func (r *run) replicateStored(ctx context.Context, placement *wire.Placement, fragment *wire.Fragment, wanted ...uint32) error {
+	copying := r.copying(placement)
+	copying.wanted = wanted
+	return copying.replicate(ctx, []*wire.Fragment{fragment}, func(sink blocks.Sink) error {
 		return r.agent.Store.Read(fragment, 0, sink)
 	})
 }

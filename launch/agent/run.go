@@ -49,7 +49,9 @@ type run struct {
 	inputSound bool
 	outputs    []*output
 	stored     []*wire.Fragment
-	errorTail  *tail
+	// smallOutputs are among those, but are stored along with the logs.
+	smallOutputs []*small
+	errorTail    *tail
 }
 
 func (r *run) later(undo func()) { r.cleanUp = append(r.cleanUp, undo) }

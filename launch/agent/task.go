@@ -54,7 +54,7 @@ func newTask(j *job, start *wire.Start) *task {
 		t.spools[i] = j.agent.spools.New(overflow, t.grew)
 	}
 	if launch := j.launch.Load(); launch.Logged {
-		j.smallLogs.expect()
+		j.smalls.expect()
 		for range t.spools {
 			t.logs = append(t.logs, &taskLog{store: j.agent.Store, lease: launch.Lease, limit: maxLogSize})
 		}
@@ -104,7 +104,9 @@ func (t *task) report() *wire.TaskReport {
 
 func (t *task) run() {
 	r := &run{task: t, agent: t.job.agent, outcome: &wire.Outcome{}}
-	r.subjob, r.launch = t.job.launch.Load().SubjobOf(t.Rank)
+	if r.subjob, r.launch = t.job.launch.Load().SubjobOf(t.Rank); t.Step != nil {
+		r.launch = launchOfStep(r.launch, t.Step)
+	}
 	err := r.execute()
 	if cause := context.Cause(t.ctx); err != nil && cause != nil {
 		err = cause
