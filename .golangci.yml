@@ -15,9 +15,9 @@ linters:
           deny:
             - {pkg: gridfield/, desc: the foundation imports nothing above it}
         planners:
-          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/launch/rsl/**", "**/meta/state/**", "**/client/record/**", "!$test"]
+          files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/launch/rsl/**", "**/launch/workflow/**", "**/meta/state/**", "**/client/record/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record]
+          allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record, gridfield/launch/workflow/]
           deny:
             - {pkg: gridfield/, desc: a planner takes a view and returns a plan}
             - {pkg: net, desc: a planner has no socket}
@@ -26,7 +26,7 @@ linters:
         clients:
           files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/internal/cli/jobflags/**", "**/cmd/gfrun/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/launch/rsl]
+          allow: [gridfield/launch/rsl, gridfield/launch/workflow/]
           deny:
             - {pkg: gridfield/meta, desc: clients link no server code}
             - {pkg: gridfield/launch, desc: clients link no server code}
