@@ -23,6 +23,9 @@ type LogOptions struct {
 	Stdout, Stderr io.Writer
 	// Follow goes on until the job is over.
 	Follow bool
+	// Finished is called for each task that has ended, once its output has been written, and Progress after each look at the job.
+	Finished func(Task)
+	Progress func(JobInfo)
 }
 
 // Logs writes a submitted job's output as Run would have, that of running tasks too, and returns the job as last seen.
@@ -35,6 +38,9 @@ func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInf
 		var last bool
 		if last, err = r.sweep(ctx); err != nil || last {
 			break
+		}
+		if r.Progress != nil {
+			r.Progress(jobInfoOf(r.job))
 		}
 		err = cmp.Or(r.flush(), sleep(ctx, pause))
 	}
@@ -156,7 +162,17 @@ func (r *logReader) closeTask(index uint32) error {
 	log := r.open[index]
 	delete(r.open, index)
 	r.printed[index] = true
-	return log.close()
+	if err := log.close(); err != nil || r.Finished == nil || log.task.Outcome == nil {
+		return err
+	}
+	// What is said of a failure comes after what the task wrote.
+	if log.task.Outcome.Failed() {
+		if err := r.flush(); err != nil {
+			return err
+		}
+	}
+	r.Finished(taskOf(log.task))
+	return nil
 }
 
 func (r *logReader) flush() error {

@@ -28,32 +28,49 @@ func Main(args []string) int {
 		UseShortOptionHandling: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*urfave.Context, error) {},
 		OnUsageError:   badUsage,
-		Action: func(c *urfave.Context) error {
-			if c.NArg() == 0 {
-				return urfave.ShowAppHelp(c)
-			}
-			return cli.Usagef("there is no command %s", names.Quote(c.Args().First()))
-		},
+		Action:         showCommands,
 	}
-	ctx, help := context.Background(), name
-	for _, command := range app.Commands {
-		// Without HideHelpCommand, no file could be named "help" or "h".
-		command.OnUsageError, command.HideHelpCommand, command.UseShortOptionHandling = badUsage, true, true
-		if len(args) == 0 || !command.HasName(args[0]) {
-			continue
-		}
-		if help = name + " " + args[0]; !command.SkipFlagParsing {
-			if slices.ContainsFunc(command.Flags, func(f urfave.Flag) bool { return slices.Contains(f.Names(), "h") }) {
-				// There, -h means what it does on Unix.
-				urfave.HelpFlag = switchFlag("help", "show help")
-			}
-			args = append(args[:1:1], flagsFirst(command, args[1:])...)
-		}
-	}
+	args, help := prepare(app.Commands, args, name)
+	ctx := context.Background()
 	if help != name+" up" {
 		ctx = cli.Interruptible()
 	}
 	return exit(ctx, help, app.RunContext(ctx, append([]string{name}, args...)))
+}
+
+// prepare readies commands for the library. It returns the arguments in the order that it needs, and the command's full name.
+func prepare(commands []*urfave.Command, args []string, parent string) (_ []string, fullName string) {
+	for _, command := range commands {
+		// Without HideHelpCommand, no file could be named "help" or "h".
+		command.OnUsageError, command.HideHelpCommand, command.UseShortOptionHandling = badUsage, true, true
+	}
+	i := slices.IndexFunc(commands, func(command *urfave.Command) bool { return len(args) > 0 && command.HasName(args[0]) })
+	if i < 0 {
+		return args, parent
+	}
+	command, rest, fullName := commands[i], args[1:], parent+" "+args[0]
+	if command.Subcommands != nil {
+		rest, fullName = prepare(command.Subcommands, rest, fullName)
+	} else if !command.SkipFlagParsing {
+		if slices.ContainsFunc(command.Flags, func(f urfave.Flag) bool { return slices.Contains(f.Names(), "h") }) {
+			// There, -h means what it does on Unix.
+			urfave.HelpFlag = switchFlag("help", "show help")
+		}
+		rest = flagsFirst(command, rest)
+	}
+	return append(args[:1:1], rest...), fullName
+}
+
+// showCommands is the action of a command that only holds others.
+func showCommands(c *urfave.Context) error {
+	switch {
+	case c.NArg() > 0:
+		return cli.Usagef("there is no command %s", names.Quote(c.Args().First()))
+	case c.Command.Name == name:
+		return urfave.ShowAppHelp(c)
+	default:
+		return urfave.ShowSubcommandHelp(c)
+	}
 }
 
 func badUsage(_ *urfave.Context, err error, _ bool) error { return cli.Usagef("%w", err) }

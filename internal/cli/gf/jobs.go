@@ -40,6 +40,7 @@ func jobCommands() []*urfave.Command {
 			Flags: flags(textFlag("tasks", "end only the tasks with the ranks in `LIST`")), Action: action(1, anyNumber, cancel),
 		},
 		acctCommand(),
+		flowCommand(),
 	}
 	for _, command := range commands {
 		command.Category = jobsCategory

@@ -30,13 +30,24 @@ func ParseRun(args []string) (*Options, error) {
 // ParseSubmit is ParseRun with the flags that only a job without a client can have.
 func ParseSubmit(args []string) (*Options, error) {
 	o := &Options{}
+	return o, o.parse(newSubmitParser(o), args)
+}
+
+// ParseSettings is ParseSubmit for flags alone, with no program.
+func ParseSettings(flags []string) (client.Job, error) {
+	o := &Options{}
+	err := o.parseFlags(newSubmitParser(o), flags)
+	return o.Job, err
+}
+
+func newSubmitParser(o *Options) *parser {
 	p := newParser(o)
 	list(p, "after", &o.Job.After, cli.ParseJobIDs)
 	list(p, "after-any", &o.Job.AfterAny, cli.ParseJobIDs)
 	single(p, "begin", &o.Job.Begin, comingTime)
 	p.BoolVar(&o.Job.Hold, "hold", false, "")
 	p.BoolVar(&o.JSON, "json", false, "")
-	return o, o.parse(p, args)
+	return p
 }
 
 func newParser(o *Options) *parser {
@@ -51,7 +62,7 @@ func newParser(o *Options) *parser {
 	return p
 }
 
-func (o *Options) parse(p *parser, args []string) error {
+func (o *Options) parseFlags(p *parser, args []string) error {
 	job := &o.Job
 	job.Env, job.Umask = os.Environ(), cli.Umask()
 	// A directory that has been removed is one that no node has.
@@ -59,6 +70,14 @@ func (o *Options) parse(p *parser, args []string) error {
 	if err := p.Parse(p.detachCounts(args)); err != nil {
 		return cmp.Or(p.failure, err)
 	}
+	return nil
+}
+
+func (o *Options) parse(p *parser, args []string) error {
+	if err := o.parseFlags(p, args); err != nil {
+		return err
+	}
+	job := &o.Job
 	switch job.Args = p.Args(); {
 	case p.request != nil:
 		return o.takeRequest(p)
