@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 
 	"google.golang.org/grpc"
@@ -176,6 +177,9 @@ func (c *Client) sendGraph(ctx context.Context, l *lease, files []*wire.FlowFile
 	}
 	for i := range steps {
 		step := stepOf(&steps[i])
+		if step.Place == "" {
+			step.Place = fmt.Sprint("step ", i)
+		}
 		page := pageFor(step)
 		if page.Steps = append(page.Steps, step); size > pageTarget && page.TooLarge() {
 			return 0, wire.Faultf(wire.Fault_LIMIT, "%s: a rule can take at most %d MiB", names.Quote(step.Place), wire.MaxFlowPageSize>>20)

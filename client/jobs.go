@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
 
@@ -181,14 +182,40 @@ type Task struct {
 	// Source and Fragment name its input, if it has one. Only Run and DryRun know them.
 	Source   string `json:"-"`
 	Fragment int    `json:"-"`
+	// StepTask is set in a workflow.
+	*StepTask
 
 	gate wire.Task_Gate
+}
+
+// StepTask says what a task of a workflow is for.
+type StepTask struct {
+	// Step is a place in the graph's Steps, and Rule is that step's Place.
+	Step int    `json:"step"`
+	Rule string `json:"rule"`
+	// Output is the name of the step's first, if it has any. OutputFragment is set if it runs once per fragment.
+	Output         string `json:"output"`
+	OutputFragment *int   `json:"fragment"`
+}
+
+// Name names the task in a message.
+func (t Task) Name() string {
+	if t.StepTask == nil {
+		return names.Task(t.Rank, t.Source, t.Fragment)
+	}
+	return names.Step(t.Rule, t.Output, t.OutputFragment)
 }
 
 func taskOf(t *wire.Task) Task {
 	task := Task{
 		Index: int(t.Index), Rank: int(t.Rank), Node: t.NodeName, Attempts: int(t.Attempts), Running: t.Running,
 		Started: timeOf(t.StartedNanos), Ended: timeOf(t.EndedNanos), gate: t.Gate,
+	}
+	if t.Place != "" {
+		task.StepTask = &StepTask{Step: int(t.Step), Rule: t.Place, Output: string(t.Source)}
+		if t.Fragment != nil {
+			task.OutputFragment = new(int(*t.Fragment))
+		}
 	}
 	if o := t.Outcome; o != nil {
 		task.Local, task.ExitCode, task.Reason, task.Stopped = o.Local, new(int(o.ExitCode)), o.Reason, o.Stopped

@@ -33,6 +33,9 @@ type LogOptions struct {
 // A log that cannot be read is an error, which comes after the other logs.
 func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInfo, error) {
 	r := &logReader{client: c, LogOptions: options, job: &wire.Job{Id: uint64(id)}, open: map[uint32]*openLog{}, silent: map[string]bool{}}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var over chan struct{}
 	var err error
 	for pause := shortestLogPause; err == nil; pause = min(2*pause, longestLogPause) {
 		var last bool
@@ -42,9 +45,24 @@ func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInf
 		if r.Progress != nil {
 			r.Progress(jobInfoOf(r.job))
 		}
-		err = cmp.Or(r.flush(), sleep(ctx, pause))
+		if err = r.flush(); over == nil {
+			over = make(chan struct{}, 1)
+			go c.announceEnd(ctx, JobID(r.job.Id), over)
+		}
+		select {
+		case <-time.After(pause):
+		case <-over:
+		case <-ctx.Done():
+			err = cmp.Or(err, ctx.Err())
+		}
 	}
 	return jobInfoOf(r.job), cmp.Or(err, r.close(), r.unread)
+}
+
+// announceEnd cuts a follower's last pause short. If it fails, the next look at the job says why.
+func (c *Client) announceEnd(ctx context.Context, id JobID, over chan<- struct{}) {
+	_, _ = c.Wait(ctx, id)
+	over <- struct{}{}
 }
 
 // logReader goes over a job's tasks in rank order, again and again if it follows the job.
@@ -58,6 +76,8 @@ type logReader struct {
 	// Every task before due is printed.
 	due  uint32
 	open map[uint32]*openLog
+	// bookmark spares a workflow's follower from going over the same tasks again, since they run in any order.
+	bookmark *wire.Bookmark
 	// silent has the nodes that have been given up on, and unread the first failure to read a finished task's log.
 	silent map[string]bool
 	unread error
@@ -66,30 +86,46 @@ type logReader struct {
 // sweep prints what there is, and reports whether no more is to be waited for.
 func (r *logReader) sweep(ctx context.Context) (last bool, err error) {
 	r.due = r.unprinted(r.due)
-	for first := r.due; ; {
-		page, err := r.page(ctx, first, 0)
-		if err != nil {
-			return false, err
-		}
-		// A job that ends during a sweep needs another, for the tasks that this one has passed.
-		if first == r.due {
-			last = !r.Follow || page.Job.Over() && page.Job.TasksRunning == 0
-		}
-		if r.job = page.Job; len(page.Tasks) == 0 {
-			return last, nil
-		}
-		if r.console == nil {
-			r.begin()
-		}
+	request := &wire.TasksRequest{First: r.due}
+	if r.Follow && r.job.Needs.GetFlow() {
+		request.Since = cmp.Or(r.bookmark, &wire.Bookmark{})
+	}
+	page, err := r.page(ctx, request)
+	if err != nil {
+		return false, err
+	}
+	// A job that ends during a sweep needs another, for the tasks that this one has passed.
+	last = !r.Follow || page.Job.Over() && page.Job.TasksRunning == 0
+	if r.bookmark = page.Bookmark; r.bookmark == nil || r.bookmark.Fresh {
+		err = r.scan(ctx, page, last)
+	} else if _, err = r.printPage(ctx, page, false); err == nil && (last || r.bookmark.More) {
+		return r.sweep(ctx)
+	}
+	if r.bookmark != nil {
+		r.due = max(r.due, r.bookmark.FirstOpen)
+	}
+	return last, err
+}
+
+// scan prints a page, and those that follow it.
+func (r *logReader) scan(ctx context.Context, page *wire.LogPage, last bool) error {
+	for {
 		blocked, err := r.printPage(ctx, page, last)
-		if first = r.unprinted(page.Tasks[len(page.Tasks)-1].Task.Index + 1); err != nil || blocked || first >= r.job.Tasks {
-			return last, err
+		if err != nil || blocked || len(page.Tasks) < wire.PageSize {
+			return err
+		}
+		first := r.unprinted(page.Tasks[len(page.Tasks)-1].Task.Index + 1)
+		if first >= r.job.Tasks {
+			return nil
+		} else if page, err = r.page(ctx, &wire.TasksRequest{First: first}); err != nil {
+			return err
 		}
 	}
 }
 
-func (r *logReader) page(ctx context.Context, first, count uint32) (*wire.LogPage, error) {
-	page, err := r.client.meta.Logs(ctx, &wire.TasksRequest{Job: r.job.Id, First: first, Count: count})
+func (r *logReader) page(ctx context.Context, request *wire.TasksRequest) (*wire.LogPage, error) {
+	request.Job = r.job.Id
+	page, err := r.client.meta.Logs(ctx, request)
 	return page, r.client.meta.Explain(err)
 }
 
@@ -112,6 +148,11 @@ func (r *logReader) unprinted(index uint32) uint32 {
 
 // printPage reports whether the tasks that are left must wait for an earlier one.
 func (r *logReader) printPage(ctx context.Context, page *wire.LogPage, last bool) (blocked bool, err error) {
+	if r.job = page.Job; len(page.Tasks) == 0 {
+		return false, nil
+	} else if r.console == nil {
+		r.begin()
+	}
 	inTurn := r.job.Needs.GetOrdered() && !last
 	var turns []*wire.TaskLog
 	for _, log := range page.Tasks {

@@ -35,6 +35,8 @@ type Entry struct {
 	Header int
 	// Rule is a file's, or a directory's own. From Stat, a directory without one has that of the nearest above it.
 	Rule Rule
+	// Origin is set by Stat and Lstat, for a file that a workflow made.
+	Origin *Origin
 
 	recipe uint64
 }
@@ -80,7 +82,7 @@ func entryOf(e *wire.Entry) Entry {
 		// Numbers start at 2, the root's on Unix.
 		Inode: e.Number + 2, Links: int(inode.Links), Target: string(inode.Target),
 		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()), recipe: inode.Records.GetRecipe(),
-		Rule: ruleOf(inode),
+		Rule: ruleOf(inode), Origin: originOf(e.Origin),
 	}
 	switch {
 	case inode.Dir:

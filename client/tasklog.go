@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"gridfield/client/internal/console"
-	"gridfield/internal/names"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 )
@@ -44,7 +43,7 @@ func (r *logReader) newOpenLog(task *wire.Task) *openLog {
 	return log
 }
 
-func (l *openLog) name() string { return names.Task(int(l.task.Rank), "", 0) }
+func (l *openLog) name() string { return taskOf(l.task).Name() }
 
 func (l *openLog) close() error {
 	stdout := l.cursors[console.Stdout].out
@@ -95,7 +94,7 @@ func (r *logReader) catchUp(ctx context.Context, log *openLog, source logSource,
 		} else if err := sleep(ctx, longestLogPause); err != nil {
 			return err
 		}
-		page, err := r.page(ctx, source.Task.Index, 1)
+		page, err := r.page(ctx, &wire.TasksRequest{First: source.Task.Index, Count: 1})
 		if err != nil || len(page.Tasks) == 0 || page.Tasks[0].Task.Index != source.Task.Index {
 			return err
 		}

@@ -59,8 +59,8 @@ type stream struct {
 
 // failure names the task in an error.
 func (t *task) failure(cause error) error {
-	if t.inputs == nil && t.record.Source != nil {
-		return fmt.Errorf("the task for %s: %w", names.Quote(t.record.Source), cause)
+	if t.record.Place != "" {
+		return fmt.Errorf("%s: %w", names.Step(t.record.Place, string(t.record.Source), t.record.Fragment), cause)
 	}
 	return fmt.Errorf("%s: %w", names.Task(int(t.record.Rank), string(t.source().file.GetPath()), int(t.source().index)), cause)
 }

@@ -99,6 +99,7 @@ func (c *Coordinator) commit(j *job) error {
 		}
 		c.roster.Free(result.Freed)
 	}
+	j.noteEnds()
 	clear(j.unsaved)
 	j.used, j.released = nil, j.released || release
 	return nil

@@ -83,6 +83,10 @@ type job struct {
 	blocked bool
 	// quiet is closed when the job is hushed.
 	quiet chan struct{}
+
+	// journal has the tasks in the order in which their ends were committed, since a reader first asked and it got its ID.
+	journal   []uint32
+	journalID uint64
 }
 
 func newJob(record *wire.Job) *job {

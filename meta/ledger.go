@@ -128,15 +128,26 @@ func (s *Server) Tasks(request *wire.TasksRequest, stream grpc.ServerStreamingSe
 // Logs implements wire.MetaServer.
 func (s *Server) Logs(ctx context.Context, request *wire.TasksRequest) (*wire.LogPage, error) {
 	c := callerOf(ctx)
+	var news []uint32
+	var bookmark *wire.Bookmark
+	if request.Since != nil {
+		job, err := s.GetJob(ctx, &wire.JobID{Id: request.Job})
+		if err == nil {
+			news, bookmark, err = c.jobs.News(job.Id, request.Since)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	return aboutJob(ctx, s, request.Job, func(tx *state.Tx, job *wire.Job) (_ *wire.LogPage, err error) {
 		if !job.Detached {
 			return nil, wire.Faultf(wire.Fault_NOT_FOUND, "job %d has no logs: its output went to its gfrun", job.Id)
 		} else if job.LogsExpired {
 			return nil, wire.Faultf(wire.Fault_NOT_FOUND, "the logs of job %d are no longer kept; see the setting logs.keep", job.Id)
 		}
-		page := &wire.LogPage{Job: job}
+		page := &wire.LogPage{Job: job, Bookmark: bookmark}
 		var fragments []*wire.Fragment
-		eachTask(tx, job, request, func(task *wire.Task) bool {
+		add := func(task *wire.Task) bool {
 			log := &wire.TaskLog{Task: task}
 			for stream, place := range []**uint32{&log.Stdout, &log.Stderr} {
 				if fragment := tx.Log(job, task, stream); fragment != nil {
@@ -148,7 +159,15 @@ func (s *Server) Logs(ctx context.Context, request *wire.TasksRequest) (*wire.Lo
 			}
 			page.Tasks = append(page.Tasks, log)
 			return len(page.Tasks) < wire.PageSize
-		})
+		}
+		if bookmark == nil || bookmark.Fresh {
+			eachTask(tx, job, request, add)
+		}
+		for _, index := range news {
+			if task := tx.Task(job, index); task != nil {
+				add(task)
+			}
+		}
 		if page.Page, err = c.roster.Page(c.id, fragments); err == nil && job.TasksRunning > 0 {
 			page.Grant, err = s.Authority.Sign(c.id, &wire.Grant{Job: job.Id})
 		}
@@ -175,6 +194,9 @@ func explainState(job *wire.Job) string {
 		wire.Job_QUEUED: "has not started", wire.Job_DONE: "is done", wire.Job_FAILED: "has failed", wire.Job_CANCELLED: "was cancelled",
 		wire.Job_RUNNING: fmt.Sprintf("has started; of its %d task(s), %d running and %d finished", job.Tasks, job.TasksRunning, job.TasksFinished),
 	}[job.State]
+	if job.TasksFresh > 0 {
+		state += fmt.Sprintf(" (%d task(s) were up to date)", job.TasksFresh)
+	}
 	if outcome := job.Failure.GetOutcome(); job.Fault != nil {
 		state += ": " + job.Fault.Message
 	} else if outcome != nil {
@@ -204,7 +226,10 @@ func explainPlacements(tx *state.Tx, job *wire.Job) (lines []string) {
 		wire.Task_FAR:   "Away from the data, since no node that holds it had a slot within locality.wait",
 		wire.Task_NAMED: "To the node that was named",
 	}
-	if site := job.Needs.GetSite(); site != "" {
+	if site := job.Needs.GetSite(); job.Needs.GetFlow() {
+		reasons[wire.Task_NEAR] = "To the node that was planned, or that held most of the inputs"
+		reasons[wire.Task_FAR] = "To another node, since moving the data was quicker than waiting for a slot"
+	} else if site != "" {
 		reasons[wire.Task_ANYWHERE] += " in site " + site
 		reasons[wire.Task_FAR] = "Away from the data, since no node in site " + site + " both held it and had a slot within locality.wait"
 	}

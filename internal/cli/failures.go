@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"gridfield/client"
-	"gridfield/internal/names"
 )
 
 // maxNamed is how many failed tasks get a line each.
@@ -59,7 +58,7 @@ func (f *Failures) Close(job client.JobID) {
 
 func (f failure) String() string {
 	t := f.first
-	who := names.Task(t.Rank, t.Source, t.Fragment) + " on " + t.Node
+	who := t.Name() + " on " + t.Node
 	if f.others > 0 {
 		who += " and " + Count(f.others, "other")
 	}

@@ -61,6 +61,20 @@ func Task(rank int, source string, fragment int) string {
 	return "task " + strconv.Itoa(rank) + " (" + Fragment(source, fragment) + ")"
 }
 
+// Step names a task of a workflow by its rule's place, and by its first output and its fragment if it has those.
+func Step[N int | uint32](place, output string, fragment *N) string {
+	switch {
+	case output == "" && fragment == nil:
+		return Quote(place) + ": the task"
+	case output == "":
+		return Quote(place) + ": the task for fragment " + strconv.Itoa(int(*fragment))
+	case fragment == nil:
+		return Quote(place) + ": the task for " + Quote(output)
+	default:
+		return Quote(place) + ": the task for " + Fragment(output, int(*fragment))
+	}
+}
+
 // Word is Quote for a name that stands among others, with spaces between.
 func Word(name string) string {
 	if strings.Contains(name, " ") {

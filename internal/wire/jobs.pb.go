@@ -2429,8 +2429,10 @@ type Task struct {
 	// The time slice in which its slots are counted, if it shares them.
 	Slice uint32 `protobuf:"varint,18,opt,name=slice,proto3" json:"slice,omitempty"`
 	// In a workflow: which step it belongs to, and which of the step's tasks it is. Its source is the step's first output.
-	Step          uint32  `protobuf:"varint,19,opt,name=step,proto3" json:"step,omitempty"`
-	Fragment      *uint32 `protobuf:"varint,20,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
+	Step     uint32  `protobuf:"varint,19,opt,name=step,proto3" json:"step,omitempty"`
+	Fragment *uint32 `protobuf:"varint,20,opt,name=fragment,proto3,oneof" json:"fragment,omitempty"`
+	// Where its step is written down.
+	Place         string `protobuf:"bytes,21,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2603,6 +2605,13 @@ func (x *Task) GetFragment() uint32 {
 		return *x.Fragment
 	}
 	return 0
+}
+
+func (x *Task) GetPlace() string {
+	if x != nil {
+		return x.Place
+	}
+	return ""
 }
 
 // Stream is the state of a task's stdout or stderr. Its first bytes may ride along.
@@ -2987,7 +2996,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x06MEMORY\x10\x02\"9\n" +
 	"\aPassage\x12\x1a\n" +
 	"\bbarriers\x18\x01 \x01(\rR\bbarriers\x12\x12\n" +
-	"\x04puts\x18\x02 \x01(\bR\x04puts\"\xe0\x05\n" +
+	"\x04puts\x18\x02 \x01(\bR\x04puts\"\xf6\x05\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x1a\n" +
@@ -3010,7 +3019,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04gate\x18\x11 \x01(\x0e2\x17.gridfield.v1.Task.GateR\x04gate\x12\x14\n" +
 	"\x05slice\x18\x12 \x01(\rR\x05slice\x12\x12\n" +
 	"\x04step\x18\x13 \x01(\rR\x04step\x12\x1f\n" +
-	"\bfragment\x18\x14 \x01(\rH\x00R\bfragment\x88\x01\x01\"4\n" +
+	"\bfragment\x18\x14 \x01(\rH\x00R\bfragment\x88\x01\x01\x12\x14\n" +
+	"\x05place\x18\x15 \x01(\tR\x05place\"4\n" +
 	"\x06Placed\x12\f\n" +
 	"\bANYWHERE\x10\x00\x12\b\n" +
 	"\x04NEAR\x10\x01\x12\a\n" +

@@ -124,7 +124,7 @@ func (x AccountingRequest_By) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AccountingRequest_By.Descriptor instead.
 func (AccountingRequest_By) EnumDescriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{11, 0}
+	return file_queue_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Queue limits the jobs that name it. A zero is no limit.
@@ -659,8 +659,10 @@ type TasksRequest struct {
 	Job   uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	First uint32                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	// 0 is all.
-	Count         uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
-	OnlyRunning   bool   `protobuf:"varint,4,opt,name=only_running,json=onlyRunning,proto3" json:"only_running,omitempty"`
+	Count       uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	OnlyRunning bool   `protobuf:"varint,4,opt,name=only_running,json=onlyRunning,proto3" json:"only_running,omitempty"`
+	// For Logs. If the leader knows it, the page has only the tasks that have ended since, and those that run.
+	Since         *Bookmark `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -723,6 +725,93 @@ func (x *TasksRequest) GetOnlyRunning() bool {
 	return false
 }
 
+func (x *TasksRequest) GetSince() *Bookmark {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+// Bookmark is a place in the journal that a leader keeps in memory, of the order in which a job's tasks have ended.
+type Bookmark struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Journal uint64                 `protobuf:"fixed64,1,opt,name=journal,proto3" json:"journal,omitempty"`
+	Place   uint32                 `protobuf:"varint,2,opt,name=place,proto3" json:"place,omitempty"`
+	// Every task before it had ended by then.
+	FirstOpen uint32 `protobuf:"varint,3,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
+	// A fresh one does not follow from the one that was given, and comes with an ordinary page.
+	Fresh bool `protobuf:"varint,4,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// The journal goes on.
+	More          bool `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bookmark) Reset() {
+	*x = Bookmark{}
+	mi := &file_queue_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bookmark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bookmark) ProtoMessage() {}
+
+func (x *Bookmark) ProtoReflect() protoreflect.Message {
+	mi := &file_queue_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bookmark.ProtoReflect.Descriptor instead.
+func (*Bookmark) Descriptor() ([]byte, []int) {
+	return file_queue_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Bookmark) GetJournal() uint64 {
+	if x != nil {
+		return x.Journal
+	}
+	return 0
+}
+
+func (x *Bookmark) GetPlace() uint32 {
+	if x != nil {
+		return x.Place
+	}
+	return 0
+}
+
+func (x *Bookmark) GetFirstOpen() uint32 {
+	if x != nil {
+		return x.FirstOpen
+	}
+	return 0
+}
+
+func (x *Bookmark) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *Bookmark) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 // LogPage has a run of started tasks, and where their output is.
 type LogPage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -730,14 +819,16 @@ type LogPage struct {
 	Tasks []*TaskLog             `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	Page  *Page                  `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
 	// For the streams of tasks that still run.
-	Grant         *SignedGrant `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
+	Grant *SignedGrant `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Set if the request had one, and the job is not over.
+	Bookmark      *Bookmark `protobuf:"bytes,5,opt,name=bookmark,proto3" json:"bookmark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogPage) Reset() {
 	*x = LogPage{}
-	mi := &file_queue_proto_msgTypes[8]
+	mi := &file_queue_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +840,7 @@ func (x *LogPage) String() string {
 func (*LogPage) ProtoMessage() {}
 
 func (x *LogPage) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[8]
+	mi := &file_queue_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +853,7 @@ func (x *LogPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage.ProtoReflect.Descriptor instead.
 func (*LogPage) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{8}
+	return file_queue_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogPage) GetJob() *Job {
@@ -793,6 +884,13 @@ func (x *LogPage) GetGrant() *SignedGrant {
 	return nil
 }
 
+func (x *LogPage) GetBookmark() *Bookmark {
+	if x != nil {
+		return x.Bookmark
+	}
+	return nil
+}
+
 type TaskLog struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -807,7 +905,7 @@ type TaskLog struct {
 
 func (x *TaskLog) Reset() {
 	*x = TaskLog{}
-	mi := &file_queue_proto_msgTypes[9]
+	mi := &file_queue_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +917,7 @@ func (x *TaskLog) String() string {
 func (*TaskLog) ProtoMessage() {}
 
 func (x *TaskLog) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[9]
+	mi := &file_queue_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +930,7 @@ func (x *TaskLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskLog.ProtoReflect.Descriptor instead.
 func (*TaskLog) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{9}
+	return file_queue_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskLog) GetTask() *Task {
@@ -872,7 +970,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_queue_proto_msgTypes[10]
+	mi := &file_queue_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +982,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[10]
+	mi := &file_queue_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +995,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{10}
+	return file_queue_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Explanation) GetLines() []string {
@@ -922,7 +1020,7 @@ type AccountingRequest struct {
 
 func (x *AccountingRequest) Reset() {
 	*x = AccountingRequest{}
-	mi := &file_queue_proto_msgTypes[11]
+	mi := &file_queue_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1032,7 @@ func (x *AccountingRequest) String() string {
 func (*AccountingRequest) ProtoMessage() {}
 
 func (x *AccountingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[11]
+	mi := &file_queue_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1045,7 @@ func (x *AccountingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountingRequest.ProtoReflect.Descriptor instead.
 func (*AccountingRequest) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{11}
+	return file_queue_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AccountingRequest) GetBy() []AccountingRequest_By {
@@ -1012,7 +1110,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_queue_proto_msgTypes[12]
+	mi := &file_queue_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1122,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[12]
+	mi := &file_queue_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1135,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{12}
+	return file_queue_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Account) GetUser() string {
@@ -1119,7 +1217,7 @@ type AccountRows struct {
 
 func (x *AccountRows) Reset() {
 	*x = AccountRows{}
-	mi := &file_queue_proto_msgTypes[13]
+	mi := &file_queue_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +1229,7 @@ func (x *AccountRows) String() string {
 func (*AccountRows) ProtoMessage() {}
 
 func (x *AccountRows) ProtoReflect() protoreflect.Message {
-	mi := &file_queue_proto_msgTypes[13]
+	mi := &file_queue_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +1242,7 @@ func (x *AccountRows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountRows.ProtoReflect.Descriptor instead.
 func (*AccountRows) Descriptor() ([]byte, []int) {
-	return file_queue_proto_rawDescGZIP(), []int{13}
+	return file_queue_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AccountRows) GetAccounts() []*Account {
@@ -1202,17 +1300,26 @@ const file_queue_proto_rawDesc = "" +
 	"\x06Action\x12\b\n" +
 	"\x04HOLD\x10\x00\x12\v\n" +
 	"\aRELEASE\x10\x01\x12\x10\n" +
-	"\fCANCEL_TASKS\x10\x02\"o\n" +
+	"\fCANCEL_TASKS\x10\x02\"\x9d\x01\n" +
 	"\fTasksRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x12!\n" +
-	"\fonly_running\x18\x04 \x01(\bR\vonlyRunning\"\xb4\x01\n" +
+	"\fonly_running\x18\x04 \x01(\bR\vonlyRunning\x12,\n" +
+	"\x05since\x18\x05 \x01(\v2\x16.gridfield.v1.BookmarkR\x05since\"\x83\x01\n" +
+	"\bBookmark\x12\x18\n" +
+	"\ajournal\x18\x01 \x01(\x06R\ajournal\x12\x14\n" +
+	"\x05place\x18\x02 \x01(\rR\x05place\x12\x1d\n" +
+	"\n" +
+	"first_open\x18\x03 \x01(\rR\tfirstOpen\x12\x14\n" +
+	"\x05fresh\x18\x04 \x01(\bR\x05fresh\x12\x12\n" +
+	"\x04more\x18\x05 \x01(\bR\x04more\"\xe8\x01\n" +
 	"\aLogPage\x12#\n" +
 	"\x03job\x18\x01 \x01(\v2\x11.gridfield.v1.JobR\x03job\x12+\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x15.gridfield.v1.TaskLogR\x05tasks\x12&\n" +
 	"\x04page\x18\x03 \x01(\v2\x12.gridfield.v1.PageR\x04page\x12/\n" +
-	"\x05grant\x18\x04 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\"\x9b\x01\n" +
+	"\x05grant\x18\x04 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x122\n" +
+	"\bbookmark\x18\x05 \x01(\v2\x16.gridfield.v1.BookmarkR\bbookmark\"\x9b\x01\n" +
 	"\aTaskLog\x12&\n" +
 	"\x04task\x18\x01 \x01(\v2\x12.gridfield.v1.TaskR\x04task\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1b\n" +
@@ -1267,7 +1374,7 @@ func file_queue_proto_rawDescGZIP() []byte {
 }
 
 var file_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_queue_proto_goTypes = []any{
 	(Control_Action)(0),       // 0: gridfield.v1.Control.Action
 	(AccountingRequest_By)(0), // 1: gridfield.v1.AccountingRequest.By
@@ -1279,43 +1386,46 @@ var file_queue_proto_goTypes = []any{
 	(*Policy)(nil),            // 7: gridfield.v1.Policy
 	(*Control)(nil),           // 8: gridfield.v1.Control
 	(*TasksRequest)(nil),      // 9: gridfield.v1.TasksRequest
-	(*LogPage)(nil),           // 10: gridfield.v1.LogPage
-	(*TaskLog)(nil),           // 11: gridfield.v1.TaskLog
-	(*Explanation)(nil),       // 12: gridfield.v1.Explanation
-	(*AccountingRequest)(nil), // 13: gridfield.v1.AccountingRequest
-	(*Account)(nil),           // 14: gridfield.v1.Account
-	(*AccountRows)(nil),       // 15: gridfield.v1.AccountRows
-	(*Resource)(nil),          // 16: gridfield.v1.Resource
-	(*Range)(nil),             // 17: gridfield.v1.Range
-	(*Job)(nil),               // 18: gridfield.v1.Job
-	(*Page)(nil),              // 19: gridfield.v1.Page
-	(*SignedGrant)(nil),       // 20: gridfield.v1.SignedGrant
-	(*Task)(nil),              // 21: gridfield.v1.Task
-	(*Use)(nil),               // 22: gridfield.v1.Use
+	(*Bookmark)(nil),          // 10: gridfield.v1.Bookmark
+	(*LogPage)(nil),           // 11: gridfield.v1.LogPage
+	(*TaskLog)(nil),           // 12: gridfield.v1.TaskLog
+	(*Explanation)(nil),       // 13: gridfield.v1.Explanation
+	(*AccountingRequest)(nil), // 14: gridfield.v1.AccountingRequest
+	(*Account)(nil),           // 15: gridfield.v1.Account
+	(*AccountRows)(nil),       // 16: gridfield.v1.AccountRows
+	(*Resource)(nil),          // 17: gridfield.v1.Resource
+	(*Range)(nil),             // 18: gridfield.v1.Range
+	(*Job)(nil),               // 19: gridfield.v1.Job
+	(*Page)(nil),              // 20: gridfield.v1.Page
+	(*SignedGrant)(nil),       // 21: gridfield.v1.SignedGrant
+	(*Task)(nil),              // 22: gridfield.v1.Task
+	(*Use)(nil),               // 23: gridfield.v1.Use
 }
 var file_queue_proto_depIdxs = []int32{
 	3,  // 0: gridfield.v1.Queue.windows:type_name -> gridfield.v1.Window
 	2,  // 1: gridfield.v1.QueueStatus.queue:type_name -> gridfield.v1.Queue
-	16, // 2: gridfield.v1.ResourceStatus.resource:type_name -> gridfield.v1.Resource
+	17, // 2: gridfield.v1.ResourceStatus.resource:type_name -> gridfield.v1.Resource
 	4,  // 3: gridfield.v1.QueueList.queues:type_name -> gridfield.v1.QueueStatus
 	5,  // 4: gridfield.v1.QueueList.resources:type_name -> gridfield.v1.ResourceStatus
 	2,  // 5: gridfield.v1.Policy.set_queue:type_name -> gridfield.v1.Queue
-	16, // 6: gridfield.v1.Policy.set_resource:type_name -> gridfield.v1.Resource
+	17, // 6: gridfield.v1.Policy.set_resource:type_name -> gridfield.v1.Resource
 	0,  // 7: gridfield.v1.Control.action:type_name -> gridfield.v1.Control.Action
-	17, // 8: gridfield.v1.Control.tasks:type_name -> gridfield.v1.Range
-	18, // 9: gridfield.v1.LogPage.job:type_name -> gridfield.v1.Job
-	11, // 10: gridfield.v1.LogPage.tasks:type_name -> gridfield.v1.TaskLog
-	19, // 11: gridfield.v1.LogPage.page:type_name -> gridfield.v1.Page
-	20, // 12: gridfield.v1.LogPage.grant:type_name -> gridfield.v1.SignedGrant
-	21, // 13: gridfield.v1.TaskLog.task:type_name -> gridfield.v1.Task
-	1,  // 14: gridfield.v1.AccountingRequest.by:type_name -> gridfield.v1.AccountingRequest.By
-	22, // 15: gridfield.v1.Account.use:type_name -> gridfield.v1.Use
-	14, // 16: gridfield.v1.AccountRows.accounts:type_name -> gridfield.v1.Account
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	18, // 8: gridfield.v1.Control.tasks:type_name -> gridfield.v1.Range
+	10, // 9: gridfield.v1.TasksRequest.since:type_name -> gridfield.v1.Bookmark
+	19, // 10: gridfield.v1.LogPage.job:type_name -> gridfield.v1.Job
+	12, // 11: gridfield.v1.LogPage.tasks:type_name -> gridfield.v1.TaskLog
+	20, // 12: gridfield.v1.LogPage.page:type_name -> gridfield.v1.Page
+	21, // 13: gridfield.v1.LogPage.grant:type_name -> gridfield.v1.SignedGrant
+	10, // 14: gridfield.v1.LogPage.bookmark:type_name -> gridfield.v1.Bookmark
+	22, // 15: gridfield.v1.TaskLog.task:type_name -> gridfield.v1.Task
+	1,  // 16: gridfield.v1.AccountingRequest.by:type_name -> gridfield.v1.AccountingRequest.By
+	23, // 17: gridfield.v1.Account.use:type_name -> gridfield.v1.Use
+	15, // 18: gridfield.v1.AccountRows.accounts:type_name -> gridfield.v1.Account
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_queue_proto_init() }
@@ -1331,14 +1441,14 @@ func file_queue_proto_init() {
 		(*Policy_SetResource)(nil),
 		(*Policy_RemoveResource)(nil),
 	}
-	file_queue_proto_msgTypes[9].OneofWrappers = []any{}
+	file_queue_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_queue_proto_rawDesc), len(file_queue_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

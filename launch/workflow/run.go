@@ -215,7 +215,7 @@ func (r *Run) Step(task int) *wire.Step { return r.steps[r.tasks[task].step].Ste
 // Record returns the ledger's record of a task that has not started.
 func (r *Run) Record(task int) *wire.Task {
 	s, fragment := r.stepOf(task)
-	record := &wire.Task{Index: uint32(task), Rank: uint32(task), Step: uint32(r.tasks[task].step), Source: []byte(s.Place)}
+	record := &wire.Task{Index: uint32(task), Rank: uint32(task), Step: uint32(r.tasks[task].step), Place: s.Place}
 	if s.Outputs != nil {
 		record.Source = bytes.Clone(r.files[s.Outputs[0]].Name)
 	}

@@ -15,7 +15,7 @@ const day = 24 * time.Hour
 func accountOf(job *wire.Job) *wire.Account {
 	account := &wire.Account{
 		User: job.User, Queue: job.Terms.GetQueue(), Job: job.Id, Name: job.Terms.GetName(), PeriodNanos: job.EndedNanos,
-		Jobs: 1, Tasks: int64(job.TasksFinished), Use: job.Use,
+		Jobs: 1, Tasks: int64(job.TasksFinished - job.TasksFresh), Use: job.Use,
 		WaitMillis: max(0, time.Duration(cmp.Or(job.StartedNanos, job.EndedNanos)-job.SubmittedNanos).Milliseconds()),
 	}
 	if job.State == wire.Job_FAILED {

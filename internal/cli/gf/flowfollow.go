@@ -136,11 +136,10 @@ func (r *flowReport) cancel(id client.JobID, cause error) error {
 
 func (r *flowReport) close(j client.JobInfo) {
 	r.failures.Close(j.ID)
-	ending := string(j.State)
-	if j.Reason != "" {
+	if j.Reason != "" && j.State == client.JobFailed {
 		r.say("%s", j.Reason)
 	}
-	r.say("job %d %s: %s, %v", j.ID, ending, formatFlowTasks(j), time.Since(r.began).Round(time.Millisecond))
+	r.say("job %d %s: %s, %v", j.ID, j.State, formatFlowTasks(j), time.Since(r.began).Round(time.Millisecond))
 }
 
 // formatFlowTasks sums up a workflow's tasks.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -81,7 +82,11 @@ func job(c *call) error {
 	} else if err := cmp.Or(printFields(os.Stdout, jobFields(info)...), c.printSubjobs(row.Subjobs)); err != nil {
 		return err
 	}
-	list := newListing(c, []string{"\nRANK", "NODE", "LOCAL", "ATTEMPTS", "TIME", "CPU", "MEMORY", "EXIT"}, taskCells)
+	header := []string{"\nRANK", "NODE", "LOCAL", "ATTEMPTS", "TIME", "CPU", "MEMORY", "EXIT"}
+	if info.Workflow {
+		header = slices.Insert(header, 1, "RULE", "OUTPUT", "FRAGMENT")
+	}
+	list := newListing(c, header, taskCells)
 	return list.close(list.addEach(c.Cluster.Tasks(c.Ctx, id)))
 }
 
@@ -114,10 +119,14 @@ func jobFields(j client.JobInfo) []string {
 	for _, id := range j.Awaited {
 		awaited = append(awaited, fmt.Sprint(id))
 	}
+	tasks := fmt.Sprintf("%d of %d finished, %d failed, %d running", j.TasksFinished, j.TaskCount, j.TasksFailed, j.TasksRunning)
+	if j.Workflow {
+		tasks = formatFlowTasks(j)
+	}
 	return []string{
 		"job", fmt.Sprint(j.ID), "name", formatName(j.Name), "user", j.User, "queue", j.Queue, "command", j.Command,
 		"state", formatState(j), "exit code", formatExit(j.ExitCode, j.Killed), "reason", j.Reason, "waits for", strings.Join(awaited, ", "),
-		"tasks", fmt.Sprintf("%d of %d finished, %d failed, %d running", j.TasksFinished, j.TaskCount, j.TasksFailed, j.TasksRunning),
+		"tasks", tasks,
 		"each task", formatNeeds(j), "priority", strconv.Itoa(j.Priority),
 		"CPU time", formatSeconds(j.CPUSeconds), "peak memory", formatMemory(j.PeakMemory),
 		"read", fmt.Sprintf("%s locally, %s from other nodes", cli.FormatSize(j.LocalBytes), cli.FormatSize(j.RemoteBytes)),
@@ -150,10 +159,21 @@ func taskCells(t client.Task) []string {
 	} else if t.Reason != "" && t.Killed == "" {
 		exit += " (" + t.Reason + ")"
 	}
-	return []string{
-		strconv.Itoa(t.Rank), cmp.Or(t.Node, "-"), local, strconv.Itoa(t.Attempts), formatElapsed(t.Started, t.Ended),
+	return slices.Concat([]string{strconv.Itoa(t.Rank)}, stepCells(t.StepTask), []string{
+		cmp.Or(t.Node, "-"), local, strconv.Itoa(t.Attempts), formatElapsed(t.Started, t.Ended),
 		formatSeconds(t.CPUSeconds), formatMemory(t.PeakMemory), exit,
+	})
+}
+
+func stepCells(t *client.StepTask) []string {
+	if t == nil {
+		return nil
 	}
+	fragment := "-"
+	if t.OutputFragment != nil {
+		fragment = strconv.Itoa(*t.OutputFragment)
+	}
+	return []string{names.Word(t.Rule), cmp.Or(formatName(t.Output), "-"), fragment}
 }
 
 func formatState(j client.JobInfo) string {

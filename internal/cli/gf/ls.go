@@ -17,20 +17,21 @@ import (
 
 type entryRow struct {
 	jsonPath
-	Name      string    `json:"name"`
-	Type      string    `json:"type"`
-	Size      int64     `json:"size"`
-	Fragments int       `json:"fragments"`
-	Mode      string    `json:"mode"`
-	Owner     string    `json:"owner"`
-	Group     string    `json:"group"`
-	Modified  time.Time `json:"modified"`
-	Changed   time.Time `json:"changed"`
-	Inode     uint64    `json:"inode"`
-	Links     int       `json:"links"`
-	Target    string    `json:"target,omitempty"`
-	Format    string    `json:"format,omitempty"`
-	Header    int       `json:"header"`
+	Name      string         `json:"name"`
+	Type      string         `json:"type"`
+	Size      int64          `json:"size"`
+	Fragments int            `json:"fragments"`
+	Mode      string         `json:"mode"`
+	Owner     string         `json:"owner"`
+	Group     string         `json:"group"`
+	Modified  time.Time      `json:"modified"`
+	Changed   time.Time      `json:"changed"`
+	Inode     uint64         `json:"inode"`
+	Links     int            `json:"links"`
+	Target    string         `json:"target,omitempty"`
+	Format    string         `json:"format,omitempty"`
+	Header    int            `json:"header"`
+	Origin    *client.Origin `json:"origin,omitempty"`
 
 	entry client.Entry
 	shown string
@@ -40,7 +41,7 @@ func rowOf(e client.Entry, shown string) entryRow {
 	row := entryRow{
 		jsonPath: jsonPathOf(e.Path), Name: path.Base(e.Path), Type: typeOf(e), Size: e.Size, Fragments: e.Fragments,
 		Mode: fmt.Sprintf("%04o", client.UnixMode(e.Mode)), Owner: e.Owner, Group: e.Group, Modified: e.Modified, Changed: e.Changed,
-		Inode: e.Inode, Links: e.Links, Target: e.Target, Header: e.Header, entry: e, shown: shown,
+		Inode: e.Inode, Links: e.Links, Target: e.Target, Header: e.Header, Origin: e.Origin, entry: e, shown: shown,
 	}
 	if e.Mode.IsRegular() {
 		row.Format = e.Format.String()
@@ -149,7 +150,8 @@ func (c *call) sortRows(rows []entryRow) {
 
 func stat(c *call) error {
 	return c.eachMatch(c.Args().Slice(), func(e client.Entry) (err error) {
-		if e.IsSymlink() && c.Bool("dereference") {
+		// A listing does not say what made a file.
+		if e.IsSymlink() && c.Bool("dereference") || e.Mode.IsRegular() && e.Origin == nil {
 			if e, err = c.Cluster.Stat(c.Ctx, e.Path); err != nil {
 				return err
 			}
@@ -164,9 +166,34 @@ func stat(c *call) error {
 		} else if !e.IsDir() {
 			fields = append(fields, "size", fmt.Sprint(e.Size), "fragments", fmt.Sprint(e.Fragments), "split", names.Quote(row.Format), "header", fmt.Sprint(e.Header))
 		}
-		return printFields(os.Stdout, append(fields, "mode", row.Mode+" "+cli.FormatMode(e.Mode), "owner", e.Owner, "group", e.Group,
-			"links", fmt.Sprint(e.Links), "inode", fmt.Sprint(e.Inode), "modified", formatTime(e.Modified), "changed", formatTime(e.Changed))...)
+		fields = append(fields, "mode", row.Mode+" "+cli.FormatMode(e.Mode), "owner", e.Owner, "group", e.Group,
+			"links", fmt.Sprint(e.Links), "inode", fmt.Sprint(e.Inode), "modified", formatTime(e.Modified), "changed", formatTime(e.Changed))
+		return printFields(os.Stdout, append(fields, originFields(e.Origin)...)...)
 	})
+}
+
+func originFields(o *client.Origin) []string {
+	if o == nil {
+		return nil
+	}
+	fields := []string{"made by", fmt.Sprintf("job %d of %s", o.Job, o.User)}
+	if o.Rule != "" {
+		fields = append(fields, "rule", names.Quote(o.Rule))
+	}
+	for line := range strings.Lines(o.Command) {
+		fields = append(fields, "command", names.Quote(strings.TrimSpace(line)))
+	}
+	for _, input := range o.Inputs {
+		if input.Path == "" {
+			fields = append(fields, "input", names.Quote(input.Name)+" (shipped)")
+		} else {
+			fields = append(fields, "input", names.Quote(input.Path))
+		}
+	}
+	if o.UnlistedInputs > 0 {
+		fields = append(fields, "input", fmt.Sprintf("and %d more", o.UnlistedInputs))
+	}
+	return fields
 }
 
 type fragmentRow struct {
