@@ -90,3 +90,14 @@ func TestQuickStart(t *testing.T) {
 		t.Fatalf("%v, leaving %v:\n%s", err, left, out)
 	}
 }
+
+func TestWordCountExample(t *testing.T) {
+	c := newCluster(t, 3)
+	c.write("book.txt", strings.Repeat("The cat saw the other cat, and the dog.\n", 1000))
+	c.run("gf", "put", "-n", "8", "book.txt", "book.txt")
+	rules, err := filepath.Abs(filepath.Join("examples", "word-count.mf"))
+	c.check(err)
+	c.flow("10 tasks ran", rules)
+	c.flow("1 task ran, 9 up to date", rules, "TOP=3")
+	c.same(c.run("gf", "cat", "top.txt"), "3000 the\n2000 cat\n1000 and\n")
+}

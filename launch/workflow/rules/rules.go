@@ -42,6 +42,16 @@ type Options struct {
 	Files Files
 }
 
+// TargetError says that no rule makes a target that was asked for.
+type TargetError struct {
+	Target string
+	cause  error
+}
+
+func (e *TargetError) Error() string { return e.cause.Error() }
+
+func (e *TargetError) Unwrap() error { return e.cause }
+
 // Load returns the steps that make the targets. The file's name is for messages.
 func Load(file string, text []byte, options Options) (*dag.Graph, error) {
 	r := &report{source: file, work: baseWork + workPerByte*int64(len(text))}

@@ -107,7 +107,7 @@ func (l *loader) goals(targets []string) (goals []*task) {
 			goals = append(goals, t)
 		} else {
 			l.line = 0
-			l.fail("no rule makes %s%s", show(name), l.whyNot(f))
+			l.blame(&TargetError{name, wire.Faultf(wire.Fault_INVALID, "no rule makes %s%s", show(name), l.whyNot(f))})
 		}
 	}
 	return goals
