@@ -13,7 +13,7 @@ import (
 func flowCommand() *urfave.Command {
 	return &urfave.Command{
 		Name: "flow", Usage: "run a workflow of make-like rules", Action: showCommands,
-		Subcommands: []*urfave.Command{flowRunCommand()},
+		Subcommands: []*urfave.Command{flowRunCommand(), flowPlanCommand(), flowReplayCommand()},
 	}
 }
 
