@@ -40,15 +40,19 @@ func (c *cluster) eachFragmentDone(printed string) {
 }
 
 func TestFlowOutlivesItsClient(t *testing.T) {
-	c := newCluster(t, 2)
-	run, log := c.gatedFlow()
-	c.awaitPIDs(4)
-	run.signal(syscall.SIGKILL)
-	run.finish(-1)
-	c.openGate()
-	c.eachFragmentDone(c.run("gf", "logs", "-f", "last"))
-	c.same(c.run("gf", "cat", "/second"), log)
-	c.ranOnce(16)
+	for signal, code := range map[syscall.Signal]int{syscall.SIGKILL: -1, syscall.SIGTERM: 143} {
+		t.Run(signal.String(), func(t *testing.T) {
+			c := newCluster(t, 2)
+			run, log := c.gatedFlow()
+			c.awaitPIDs(4)
+			run.signal(signal)
+			run.finish(code)
+			c.openGate()
+			c.eachFragmentDone(c.run("gf", "logs", "-f", "last"))
+			c.same(c.run("gf", "cat", "/second"), log)
+			c.ranOnce(16)
+		})
+	}
 }
 
 func TestFlowOutlivesTheLeader(t *testing.T) {

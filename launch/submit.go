@@ -125,7 +125,8 @@ func (c *Coordinator) prepare(r *Request) (*job, error) {
 	var l *layout.Layout
 	if err == nil && spec.Flow != nil {
 		return c.prepareFlow(r, record, plan)
-	} else if err == nil && !plan.Unbound {
+	}
+	if err == nil && !plan.Unbound {
 		if l, err = c.bind(r, plan); err == nil {
 			record.Tasks, record.Needs = uint32(l.Tasks()), l.Needs()
 		}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"gridfield/client"
@@ -36,10 +37,11 @@ func (c *call) runFlow(graph *dag.Graph, options client.FlowOptions) (client.Job
 		return client.JobInfo{}, c.printSubmitted(id)
 	}
 	info, err := r.follow(id)
-	if _, interrupted := cli.Interruption(c.Ctx, err); interrupted {
-		return info, r.cancel(id, err)
+	if signal, interrupted := cli.Interruption(c.Ctx, err); interrupted {
+		r.leave(id, syscall.Signal(signal))
+		return info, err
 	} else if err != nil && info.ExitCode == nil {
-		return info, fmt.Errorf("%w; job %d is not cancelled, see: gf logs -f %d", err, id, id)
+		return info, fmt.Errorf("%w; job %d is not cancelled; see: gf logs -f %d", err, id, id)
 	}
 	if r.close(info); err == nil && *info.ExitCode != 0 {
 		err = cli.ExitCode(*info.ExitCode)
@@ -124,14 +126,17 @@ func (r *flowReport) note(info client.JobInfo) {
 	r.explained = true
 }
 
-// cancel returns cause if the job is gone.
-func (r *flowReport) cancel(id client.JobID, cause error) error {
+// leave cancels the job after a Ctrl-C. A lost terminal or a closed pipe is no reason to throw its work away.
+func (r *flowReport) leave(id client.JobID, signal syscall.Signal) {
+	if signal != syscall.SIGINT {
+		r.say("job %d is not cancelled; see: gf logs -f %d", id, id)
+		return
+	}
 	ctx, stop := context.WithTimeout(context.WithoutCancel(r.Ctx), cancelPatience)
 	defer stop()
 	if _, err := r.Cluster.Cancel(ctx, id); err != nil {
 		r.say("job %d may still run: %v; see: gf cancel %d", id, err, id)
 	}
-	return cause
 }
 
 func (r *flowReport) close(j client.JobInfo) {
