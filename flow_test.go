@@ -67,6 +67,18 @@ func TestFlowOutlivesTheLeader(t *testing.T) {
 	c.flow("0 tasks ran, 16 up to date", "--dir", "/")
 }
 
+func TestFlowIsFollowedThroughARestart(t *testing.T) {
+	c := newCluster(t, 2)
+	run, log := c.gatedFlow()
+	c.awaitPIDs(4)
+	c.kill("m1")
+	c.openGate()
+	c.restart()
+	c.eachFragmentDone(run.finish(0))
+	c.same(c.run("gf", "cat", "/second"), log)
+	c.ranOnce(16)
+}
+
 func TestFlowOutlivesANode(t *testing.T) {
 	c := newCluster(t, 3)
 	run, log := c.gatedFlow()

@@ -65,6 +65,7 @@ type JobInfo struct {
 	TasksFinished int `json:"tasks_finished"`
 	TasksRunning  int `json:"tasks_running"`
 	TasksFailed   int `json:"tasks_failed"`
+	TasksStopped  int `json:"tasks_stopped"`
 	// Workflow is set for one. Its tasks that were up to date count as finished, and have no records.
 	Workflow      bool `json:"workflow"`
 	TasksUpToDate int  `json:"tasks_up_to_date"`
@@ -126,7 +127,7 @@ func jobInfoOf(j *wire.Job) JobInfo {
 	info := JobInfo{
 		ID: JobID(j.Id), Name: terms.GetName(), User: j.User, Queue: terms.GetQueue(), State: states[j.State], Command: j.Command, Reason: j.Fault.GetMessage(),
 		TaskCount: int(j.Tasks), TasksFinished: int(j.TasksFinished), TasksRunning: int(j.TasksRunning), TasksFailed: int(j.TasksFailed),
-		Workflow: needs.GetFlow(), TasksUpToDate: int(j.TasksFresh),
+		TasksStopped: int(j.TasksStopped), Workflow: needs.GetFlow(), TasksUpToDate: int(j.TasksFresh),
 		FirstOpen: int(j.FirstOpen), Cancelled: convert(j.Cancelled, rangeOf), Use: useOf(j.Use), Killed: limitOf(j.Failure.GetOutcome()),
 		Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
 		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),

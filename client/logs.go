@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -61,7 +62,11 @@ func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInf
 
 // announceEnd cuts a follower's last pause short. If it fails, the next look at the job says why.
 func (c *Client) announceEnd(ctx context.Context, id JobID, over chan<- struct{}) {
-	_, _ = c.Wait(ctx, id)
+	for {
+		if _, err := c.Wait(ctx, id); !errors.Is(err, ErrNoServer) || sleep(ctx, reconnectPause) != nil {
+			break
+		}
+	}
 	over <- struct{}{}
 }
 
@@ -125,8 +130,16 @@ func (r *logReader) scan(ctx context.Context, page *wire.LogPage, last bool) err
 
 func (r *logReader) page(ctx context.Context, request *wire.TasksRequest) (*wire.LogPage, error) {
 	request.Job = r.job.Id
-	page, err := r.client.meta.Logs(ctx, request)
-	return page, r.client.meta.Explain(err)
+	for asked := time.Now(); ; {
+		page, err := r.client.meta.Logs(ctx, request)
+		// A follower that has found its job outwaits a restart.
+		found := r.Follow && r.job.User != ""
+		if err = r.client.meta.Explain(err); !found || !errors.Is(err, ErrNoServer) || time.Since(asked) > resumePatience {
+			return page, err
+		} else if err := sleep(ctx, reconnectPause); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (r *logReader) begin() {

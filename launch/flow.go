@@ -1,12 +1,14 @@
 package launch
 
 import (
+	"bytes"
 	"cmp"
 	"container/heap"
 	"maps"
 	"slices"
 	"time"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/launch/workflow"
@@ -29,10 +31,12 @@ type flow struct {
 	publications []*wire.Op
 	// fetched has the nodes that have read an input from elsewhere, and so have it in their caches.
 	fetched map[workflow.InputKey][]uint32
+	// headers has the digest of each output's first header, by path. The ledger compares them too, but cannot say whose they are.
+	headers map[string][]byte
 }
 
 func newFlow(run *workflow.Run) *flow {
-	return &flow{Run: run, classes: map[class]*sched.Job{}, fetched: map[workflow.InputKey][]uint32{}}
+	return &flow{Run: run, classes: map[class]*sched.Job{}, fetched: map[workflow.InputKey][]uint32{}, headers: map[string][]byte{}}
 }
 
 type class struct {
@@ -158,6 +162,10 @@ func (c *Coordinator) stageStep(j *job, t *task, fragments []*wire.Fragment) err
 	if err := j.checkOutputs(fragments, len(outputs)); err != nil {
 		return err
 	}
+	if err := f.checkHeaders(outputs, fragments); err != nil {
+		c.abort(j, t.failure(err))
+		return nil
+	}
 	took := t.record.EndedNanos - t.record.StartedNanos
 	for i, output := range outputs {
 		t.recipe.Stamp(fragments[i], output.Name, took)
@@ -166,6 +174,19 @@ func (c *Coordinator) stageStep(j *job, t *task, fragments []*wire.Fragment) err
 	f.Succeed(index, took, fragments)
 	f.uncommitted = true
 	c.change(j, 0)
+	return nil
+}
+
+func (f *flow) checkHeaders(outputs []*wire.Output, fragments []*wire.Fragment) error {
+	for i, output := range outputs {
+		switch header, first := fragments[i].HeaderSha256, f.headers[string(output.Path)]; {
+		case header == nil:
+		case first == nil:
+			f.headers[string(output.Path)] = header
+		case !bytes.Equal(header, first):
+			return wire.Faultf(wire.Fault_INVALID, "its header in %s differs from another task's; check OUT_HEADER", names.Quote(output.Name))
+		}
+	}
 	return nil
 }
 

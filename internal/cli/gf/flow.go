@@ -13,7 +13,10 @@ import (
 func flowCommand() *urfave.Command {
 	return &urfave.Command{
 		Name: "flow", Usage: "run a workflow of make-like rules", Action: showCommands,
-		Subcommands: []*urfave.Command{flowRunCommand(), flowPlanCommand(), flowReplayCommand()},
+		UsageText: "gf flow COMMAND [flags] [operands]",
+		// In "gf help flow", the library would leave the commands out.
+		CustomHelpTemplate: urfave.CommandHelpTemplate + "\nCOMMANDS:{{range .Subcommands}}{{if .Flags}}\n   {{.Name}}\t{{.Usage}}{{end}}{{end}}\n",
+		Subcommands:        []*urfave.Command{flowRunCommand(), flowPlanCommand(), flowReplayCommand()},
 	}
 }
 
@@ -24,7 +27,7 @@ func flowFlags() []urfave.Flag {
 		switchFlag("force", "run every task, even those that are up to date", "B"),
 		textFlag("algorithm", "plan with `NAME`: auto, heft, adaptive, hierarchical, or none to ignore where data is"),
 		switchFlag("detach", "print the job's ID, and do not wait"),
-		switchFlag("json", "print JSON, with --dry-run or --detach"),
+		switchFlag("json", "print JSON, and what the tasks print on stderr"),
 	}, flowJobFlags()...)
 }
 

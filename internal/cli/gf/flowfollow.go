@@ -11,6 +11,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
 )
 
@@ -41,7 +42,8 @@ func (c *call) runFlow(graph *dag.Graph, options client.FlowOptions) (client.Job
 		r.leave(id, syscall.Signal(signal))
 		return info, err
 	} else if err != nil && info.ExitCode == nil {
-		return info, fmt.Errorf("%w; job %d is not cancelled; see: gf logs -f %d", err, id, id)
+		r.say("%v; job %d is not cancelled; see: gf logs -f %d", err, id, id)
+		return info, cli.ExitCode(wire.ExitFailure)
 	}
 	if r.close(info); err == nil && *info.ExitCode != 0 {
 		err = cli.ExitCode(*info.ExitCode)
@@ -95,12 +97,16 @@ func (r *flowReport) progress() string {
 // follow returns when it is interrupted, even if a write to stdout is stuck.
 func (r *flowReport) follow(id client.JobID) (client.JobInfo, error) {
 	cli.WidenPipe(os.Stdout)
+	stdout := os.Stdout
+	if r.Bool("json") {
+		stdout = os.Stderr
+	}
 	var info client.JobInfo
 	followed := make(chan error, 1)
 	go func() {
 		var err error
 		info, err = r.Cluster.Logs(r.Ctx, id, client.LogOptions{
-			Stdout: r.status.Share(os.Stdout), Stderr: r.status.Share(os.Stderr), Follow: true, Finished: r.failures.Note, Progress: r.note,
+			Stdout: r.status.Share(stdout), Stderr: r.status.Share(os.Stderr), Follow: true, Finished: r.failures.Note, Progress: r.note,
 		})
 		followed <- err
 	}()
@@ -141,19 +147,23 @@ func (r *flowReport) leave(id client.JobID, signal syscall.Signal) {
 
 func (r *flowReport) close(j client.JobInfo) {
 	r.failures.Close(j.ID)
+	summary := formatFlowTasks(j)
 	if j.Reason != "" && j.State == client.JobFailed {
-		r.say("%s", j.Reason)
+		summary = j.Reason + "; " + summary
 	}
-	r.say("job %d %s: %s, %v", j.ID, j.State, formatFlowTasks(j), time.Since(r.began).Round(time.Millisecond))
+	r.say("job %d %s: %s, %v", j.ID, j.State, summary, time.Since(r.began).Round(time.Millisecond))
 }
 
 // formatFlowTasks sums up a workflow's tasks.
 func formatFlowTasks(j client.JobInfo) string {
-	text := cli.Count(j.TasksFinished-j.TasksUpToDate, "task") + " ran"
+	text := cli.Count(j.TasksFinished-j.TasksUpToDate-j.TasksStopped, "task") + " ran"
 	if j.TasksFailed > 0 {
 		text += fmt.Sprintf(" (%d failed)", j.TasksFailed)
 	}
 	text += fmt.Sprintf(", %d up to date", j.TasksUpToDate)
+	if j.TasksStopped > 0 {
+		text += fmt.Sprintf(", %d stopped", j.TasksStopped)
+	}
 	switch left := j.TaskCount - j.TasksFinished; {
 	case j.ExitCode == nil:
 		text += fmt.Sprintf(", %d running, %d waiting", j.TasksRunning, left-j.TasksRunning)

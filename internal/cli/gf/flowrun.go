@@ -1,6 +1,7 @@
 package gf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,7 +51,10 @@ func flowRun(c *call) error {
 	case c.Bool("dot"):
 		return graph.WriteDOT(os.Stdout)
 	}
-	_, err = c.runFlow(graph, options)
+	info, err := c.runFlow(graph, options)
+	if info.ExitCode != nil && c.Bool("json") {
+		return cmp.Or(c.printJobJSON(newJobRow(info)), err)
+	}
 	return err
 }
 

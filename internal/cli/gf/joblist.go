@@ -120,14 +120,16 @@ func jobFields(j client.JobInfo) []string {
 		awaited = append(awaited, fmt.Sprint(id))
 	}
 	tasks := fmt.Sprintf("%d of %d finished, %d failed, %d running", j.TasksFinished, j.TaskCount, j.TasksFailed, j.TasksRunning)
+	needs := formatNeeds(j)
 	if j.Workflow {
-		tasks = formatFlowTasks(j)
+		// Each rule has its own needs.
+		tasks, needs = formatFlowTasks(j), ""
 	}
 	return []string{
 		"job", fmt.Sprint(j.ID), "name", formatName(j.Name), "user", j.User, "queue", j.Queue, "command", j.Command,
 		"state", formatState(j), "exit code", formatExit(j.ExitCode, j.Killed), "reason", j.Reason, "waits for", strings.Join(awaited, ", "),
 		"tasks", tasks,
-		"each task", formatNeeds(j), "priority", strconv.Itoa(j.Priority),
+		"each task", needs, "priority", strconv.Itoa(j.Priority),
 		"CPU time", formatSeconds(j.CPUSeconds), "peak memory", formatMemory(j.PeakMemory),
 		"read", fmt.Sprintf("%s locally, %s from other nodes", cli.FormatSize(j.LocalBytes), cli.FormatSize(j.RemoteBytes)),
 		"submitted", formatTime(j.Submitted), "begin", formatTime(j.Begin), "deadline", formatTime(j.Deadline),
