@@ -26,8 +26,8 @@ type script struct {
 	standIns      map[string]string
 	// known is made when first needed.
 	known *places
-	// runsShell is set if some line may hand text to a shell.
-	runsShell bool
+	// runsShell is set if some line may hand text to a shell, and interprets if one names an interpreter.
+	runsShell, interprets bool
 }
 
 // places is what a task has in its directory, by name.
@@ -50,17 +50,10 @@ func (e *expander) writeCommand(t *task, step *dag.Step) (program string) {
 	e.automatic = s.automaticWords
 	s.rename()
 	lines := s.expandLines()
-	var parts []string
-	for _, line := range lines {
-		e.line = line.number
-		text := s.inShell(s.render(line.text))
-		if len(lines) > 1 || line.mayFail || s.before != nil || s.after != nil {
-			text = subshell(text)
-		}
-		if line.mayFail {
-			text = "{ " + text + " || true; }"
-		}
-		parts = append(parts, text)
+	parts := s.renderLines(lines)
+	if s.standIns != nil {
+		// A file that has a stand-in anywhere has it throughout.
+		parts = s.renderLines(lines)
 	}
 	if len(lines) == 0 {
 		parts = []string{":"}
@@ -78,6 +71,21 @@ func (e *expander) writeCommand(t *task, step *dag.Step) (program string) {
 		e.overLimit("a command with its variables can have at most %d MiB", wire.MaxStepCommand>>20)
 	}
 	return unescape(program)
+}
+
+func (s *script) renderLines(lines []recipeLine) (parts []string) {
+	for _, line := range lines {
+		s.line = line.number
+		text := s.inShell(s.render(line.text))
+		if len(lines) > 1 || line.mayFail || s.before != nil || s.after != nil {
+			text = subshell(text)
+		}
+		if line.mayFail {
+			text = "{ " + text + " || true; }"
+		}
+		parts = append(parts, text)
+	}
+	return parts
 }
 
 // subshell gives a line a shell of its own, as make does.
@@ -111,6 +119,7 @@ func (s *script) expandLines() (lines []recipeLine) {
 	}
 	if slices.ContainsFunc(lines, func(l recipeLine) bool { return mayHaveEscapes(l.text) }) {
 		s.runsShell = slices.ContainsFunc(lines, func(l recipeLine) bool { return mentionsShell.MatchString(l.text) })
+		s.interprets = slices.ContainsFunc(lines, func(l recipeLine) bool { return interpreter.MatchString(l.text) })
 	}
 	return lines
 }
@@ -245,7 +254,7 @@ func (s *script) link(name, other string, isOutput bool) {
 }
 
 func (s *script) argument(name string) string {
-	if name[0] == '-' {
+	if startsOption(name[0]) {
 		name = "./" + name
 	}
 	return s.refer(name, 0)
@@ -253,7 +262,7 @@ func (s *script) argument(name string) string {
 
 // refer returns what stands for a name where that quote is open.
 func (s *script) refer(name string, quote byte) string {
-	if !strings.ContainsFunc(name, func(r rune) bool { return !isPlain(r) }) {
+	if !strings.ContainsFunc(name, isSpecial) {
 		return name
 	}
 	variable := s.carriers[name]

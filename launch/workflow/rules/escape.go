@@ -36,20 +36,26 @@ func isPlain(r rune) bool {
 	return isLetter(c) || isDigit(c) || c == '.' || c == '/' || c == '-' || c == '+' || c == '@'
 }
 
+func isSpecial(r rune) bool { return !isPlain(r) }
+
+// startsOption reports whether some programs take an argument that starts so for something other than a file.
+func startsOption(c byte) bool { return c == '-' || c == '+' || c == '@' }
+
 func escapeByte(c byte) string { return string(rune(firstEscape + int(c))) }
 
 // escape turns a name into a word.
 func escape(name string) string {
 	var word []byte
 	copied := 0
-	for i, size := 0, 0; i < len(name); i += size {
-		var r rune
-		r, size = utf8.DecodeRuneInString(name[i:])
-		if startsName := i == 0 || name[i-1] == '/'; isPlain(r) && (r != '-' || !startsName) {
+	for i, r := range name {
+		if startsName := i == 0 || name[i-1] == '/'; isPlain(r) && (!startsName || !startsOption(name[i])) {
 			continue
 		}
-		word = append(append(word, name[copied:i]...), escapeByte(name[i])...)
-		size, copied = 1, i+1
+		_, size := utf8.DecodeRuneInString(name[i:])
+		word = append(word, name[copied:i]...)
+		for copied = i; copied < i+size; copied++ {
+			word = append(word, escapeByte(name[copied])...)
+		}
 	}
 	if word == nil {
 		return name

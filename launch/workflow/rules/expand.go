@@ -107,7 +107,7 @@ func (e *expander) reference(text string, quoted bool) (value string, length int
 
 // unbracketed reads $NAME as Makeflow does or, failing that, as make does: $N and then AME.
 func (e *expander) unbracketed(name string) (value string, length int) {
-	if len(e.assignments(name)) == 0 && e.isForShell(name) {
+	if e.isForShell(name) {
 		return "$", 1
 	}
 	if value, found := e.lookup(name); found {
@@ -122,12 +122,21 @@ func (e *expander) unbracketed(name string) (value string, length int) {
 	return "", 1 + len(name)
 }
 
+// runTimePrefix starts the names of the variables that a node gives a task.
+const runTimePrefix = "GF_"
+
 var shellAssignment = regexp.MustCompile(`(?:^|[\s;&|({@])(?:(\w+)=|for\s+(\w+)|read\s+([-\w \t]+))`)
 
 // isForShell reports whether a variable has its value only when the task runs.
 func (e *expander) isForShell(name string) bool {
-	if strings.HasPrefix(name, "GF_") {
+	if _, bound := e.bound[name]; bound || name == "" || len(e.assignments(name)) > 0 {
+		return false
+	}
+	if strings.HasPrefix(name, runTimePrefix) {
 		return true
+	}
+	if !e.spend(len(e.command)) || !strings.Contains(e.command, name) {
+		return false
 	}
 	e.spend(len(e.command) * workPerItem)
 	for _, groups := range shellAssignment.FindAllStringSubmatch(e.command, -1) {
@@ -169,6 +178,11 @@ func (e *expander) bracketed(text string, quoted bool) (value string, length int
 			return value, len(whole)
 		}
 	}
+	if name := identifier(inner); text[1] == '{' && e.isForShell(name) {
+		return "$", 1
+	} else if name == inner && strings.HasPrefix(name, runTimePrefix) {
+		return "${" + name + "}", len(whole)
+	}
 	name, substitution := inner, ""
 	if colon := find(inner, ":"); strings.Contains(inner[colon:], "=") {
 		name, substitution = inner[:colon], inner[colon+1:]
@@ -194,14 +208,10 @@ func (e *expander) bracketed(text string, quoted bool) (value string, length int
 }
 
 func (e *expander) variable(name string) (value string, found bool) {
-	switch {
-	case isAutomatic(name):
+	if isAutomatic(name) {
 		return e.automaticValue(name), true
-	case identifier(name) == name && e.bound[name] == "" && len(e.assignments(name)) == 0 && e.isForShell(name):
-		return "${" + name + "}", true
-	default:
-		return e.lookup(name)
 	}
+	return e.lookup(name)
 }
 
 func isAutomatic(name string) bool {

@@ -91,7 +91,7 @@ func parseAssignment(text string) (a assignment, ok bool) {
 	name, value, found := strings.Cut(text, "=")
 	a.name = strings.TrimRight(name, ":+?!")
 	a.operator, a.name = name[len(a.name):], trim(a.name)
-	if !found || a.name == "" || strings.ContainsAny(a.name, " \t:#;$@") {
+	if !found || a.name == "" || strings.ContainsAny(a.name, " \t:#;$@/\\\"'") {
 		return a, false
 	}
 	a.text = trim(strings.ReplaceAll(value[:find(value, "#")], `\#`, "#"))
@@ -275,6 +275,9 @@ func (l *loader) addRule(r *rule, words []string, inputs []input, stem string) {
 		name, as := l.cutRename(word)
 		if strings.ContainsAny(name, "*?") || strings.Contains(name, beginEach) {
 			l.fail("an output cannot have a wildcard, or be in $(each)")
+		}
+		if strings.Contains(name, "$GF_") || strings.Contains(name, "${GF_") {
+			l.fail("%s has a variable that is set only when a task runs", show(name))
 		}
 		f := l.fileOf(name)
 		if f.line == 0 {

@@ -78,7 +78,7 @@ func (l *loader) attempts(name string) (found []attempt) {
 			if t.anyDir {
 				a.dir, subject = dir, base
 			}
-			if stem, ok := t.match(subject); ok && stem != "" && (!path.IsAbs(stem) || t.prefix != "") {
+			if stem, ok := t.match(subject); ok && stem != "" {
 				a.stem = stem
 				found = append(found, a)
 				break

@@ -89,6 +89,7 @@ type loader struct {
 	files map[string]*file
 	// named lists the targets of rules other than patterns, in the order written.
 	named    []*file
+	byName   *listing
 	patterns []*rule
 	chain    []attempt
 	tasks    []*task

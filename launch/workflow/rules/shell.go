@@ -9,7 +9,10 @@ import (
 	"gridfield/internal/names"
 )
 
-const shells = `(?:ba|da|a|z|k|c|tc|fi)?sh`
+const (
+	shells    = `(?:ba|da|a|z|k|c|tc|fi)?sh`
+	maxOption = 64
+)
 
 var (
 	mentionsShell = regexp.MustCompile(`\b(?:` + shells + `|eval|source)\b|(?:^|[;&|]\s*)\.\s`)
@@ -18,8 +21,10 @@ var (
 		shells + `\s+(?:-\S+\s+(?:\w+\s+)?)*-\w*c\b)|\|\s*(?:\S*/)?` + shells + `\b`)
 	// misreads finds programs that take an operand such as a=b or "cmd|" for something other than a file.
 	misreads = regexp.MustCompile(`\b(?:[gmn]?awk|perl)\b`)
-	// takesCode finds the options after which an argument is a program.
-	takesCode = regexp.MustCompile(`(?:\s-\w*[ce]|\b(?:[gmn]?awk|sed))\s+$`)
+	// takesCode finds what comes just before a program's text.
+	takesCode   = regexp.MustCompile(`\b(?:[gmn]?awk|sed|perl|python[\d.]*|ruby|node|Rscript)\s+(?:-[a-eg-zA-Z]+\s+)*$|\bsed\s.*\s-e\s+$`)
+	interpreter = regexp.MustCompile(`(?:^|[\s;&|(/])(?:` + shells +
+		`|eval|source|\.|[gmn]?awk|sed|perl|python[\d.]*|ruby|node|R|Rscript|julia|php|lua|tclsh|gnuplot|octave|matlab|root|jq|sqlite3|duckdb|psql|mysql)(?:\s|$)`)
 )
 
 // nesting is a command, which may be within another's $( ) or backquotes.
@@ -28,6 +33,7 @@ type nesting struct {
 	quote  byte
 	// start is where its present simple command starts, word its present word, and opened its open quotation.
 	start, word, opened int
+	arithmetic          bool
 }
 
 // renderer follows a line as the shell will, to put each name in as that place requires.
@@ -113,6 +119,7 @@ func (r *renderer) unquoted(c byte, i int) {
 
 func (r *renderer) enter(closer byte, start int) {
 	r.outer, r.nesting = append(r.outer, r.nesting), nesting{closer: closer, start: start, word: start}
+	r.arithmetic = strings.HasSuffix(r.text[:start], "((")
 }
 
 func (r *renderer) writeName(start, end int) {
@@ -122,16 +129,23 @@ func (r *renderer) writeName(start, end int) {
 		return
 	}
 	name := unescape(word)
-	if strings.HasPrefix(word, escapeByte('-')) && r.startsArgument(start) {
+	if word[0] == privateLead && startsOption(name[0]) && r.startsArgument(start) {
 		name = "./" + name
 	}
-	text := r.refer(name, r.quote)
-	if isCode := r.isCode(start, end); text != name && (isCode || r.misread) {
-		if other := r.standIn(name); other != "" {
-			text = other
-		} else if isCode {
-			r.fail("%s is not one of the rule's files, and would be read as code here; pass it as an argument of its own", show(name))
-		}
+	if !strings.ContainsFunc(name, isSpecial) {
+		r.out.WriteString(name)
+		return
+	}
+	text := r.standIns[path.Clean(name)]
+	certain := r.reparsed || r.arithmetic
+	isCode := certain || r.mayBeCode(start, end)
+	if text == "" && (isCode || r.misread && (strings.ContainsAny(name, "=|<>") || name != strings.TrimSpace(name))) {
+		text = r.standIn(name)
+	}
+	if text == "" && (certain || isCode && r.interprets) {
+		r.fail("%s is not one of the rule's files, and would be read as code here; pass it as an argument of its own", show(name))
+	} else if text == "" {
+		text = r.refer(name, r.quote)
 	}
 	r.out.WriteString(text)
 }
@@ -139,30 +153,28 @@ func (r *renderer) writeName(start, end int) {
 // startsArgument reports whether a program could take a name there for an option.
 func (r *renderer) startsArgument(start int) bool {
 	before := r.text[r.word:start]
-	return len(before) <= 1 && strings.Trim(before, `"'`) == "" || r.quote != 0 && !r.prints() && strings.IndexByte(" \t\"'", r.text[start-1]) >= 0
+	return len(before) <= 1 && strings.Trim(before, `"'`) == "" || r.quote != 0 && (!r.echoes() || r.runsShell) && strings.IndexByte(" \t\"'", r.text[start-1]) >= 0
 }
 
-// prints reports whether the present command only prints its arguments, and no shell will read that.
-func (r *renderer) prints() bool {
+// echoes reports whether the present command only prints its arguments.
+func (r *renderer) echoes() bool {
 	rest := r.text[r.start:min(r.start+64, len(r.text))]
 	for {
 		var program string
 		switch program, rest = cutWord(trim(rest)); program {
 		case "do", "then", "else", "{":
 		default:
-			return (program == "echo" || program == "printf") && !r.runsShell
+			return program == "echo" || program == "printf"
 		}
 	}
 }
 
-// isCode reports whether some program may read the name as part of a program.
-func (r *renderer) isCode(start, end int) bool {
+// mayBeCode reports whether the name may be part of a program's text.
+func (r *renderer) mayBeCode(start, end int) bool {
 	switch {
-	case r.reparsed:
-		return true
-	case r.prints():
+	case r.echoes() && !r.runsShell:
 		return false
-	case r.runsShell && strings.HasPrefix(trim(r.text[r.start:start]), "echo "), takesCode.MatchString(r.text[max(r.start, r.word-16):r.word]):
+	case r.echoes(), takesCode.MatchString(r.text[max(r.start, r.word-40):r.word]):
 		return true
 	case r.quote == 0:
 		// Such as 'BEGIN { print "'$<'" }'.
@@ -176,6 +188,9 @@ func (r *renderer) isCode(start, end int) bool {
 // onlyNames reports whether a name is all of its quotation, or all but a --option= before it.
 func (r *renderer) onlyNames(start, end int) bool {
 	before := r.text[r.opened+1 : start]
+	if len(before) > maxOption {
+		return false
+	}
 	option, isOption := strings.CutSuffix(before, "=")
 	return end < len(r.text) && r.text[end] == r.quote && !strings.ContainsAny(r.text[max(r.word, r.opened-1):r.opened], `"'`) &&
 		(before == "" || isOption && nameLength(option) == len(option))

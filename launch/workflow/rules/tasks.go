@@ -274,10 +274,17 @@ func (l *loader) awaitedBy(index int) (others []int) {
 func (l *loader) dropLoops() {
 	knots := dag.Knots(len(l.tasks), l.awaitedBy)
 	for i, t := range l.tasks {
-		t.needs = slices.DeleteFunc(t.needs, func(n need) bool {
+		var kept []need
+		for j, n := range t.needs {
 			other := n.awaited()
-			return n.loose && other != nil && other.number > 0 && knots[other.number-1] == knots[i]
-		})
+			if !n.loose || other == nil || other.number == 0 || knots[other.number-1] != knots[i] {
+				kept = append(kept, n)
+			} else if isLast := j+1 == len(t.needs) || t.needs[j+1].in != n.in; isLast && !n.in.optional && (kept == nil || kept[len(kept)-1].in != n.in) {
+				l.line = n.in.line
+				l.missing("%s matches only what is made by this rule, or from its outputs", show(n.in.word))
+			}
+		}
+		t.needs = kept
 	}
 }
 

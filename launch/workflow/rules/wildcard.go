@@ -205,7 +205,23 @@ func (l *loader) gather(find func(Side) []match) []match {
 // matchesNamed reports whether a wildcard matches a target that the rules name outright.
 func (l *loader) matchesNamed(word string) bool {
 	test, _ := names.Matcher(l.nameOf(globOf(word)))
-	return slices.ContainsFunc(l.named, func(f *file) bool { return l.spend(workPerItem) && test(f.name) })
+	if l.byName == nil {
+		l.byName = &listing{}
+		for _, f := range l.named {
+			l.byName.Entries = append(l.byName.Entries, Entry{Name: f.name})
+		}
+		l.byName.sort()
+	}
+	name := l.nameOf(unescape(word))
+	prefix := name[:max(strings.IndexAny(name, "*?["), 0)]
+	for _, entry := range l.byName.from(prefix) {
+		if !strings.HasPrefix(entry.Name, prefix) || !l.spend(workPerItem) {
+			break
+		} else if test(entry.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 // plannedDirs lists what is made for any rule, whatever the targets are.
