@@ -19,7 +19,11 @@ func (c Command) Check() error {
 	if err == nil && unix.Stat(c.within(path), &info) == nil && info.Mode&unix.S_IFMT != unix.S_IFREG {
 		err = unix.EACCES
 	}
-	if line, isScript := bytes.CutPrefix(firstLine(c.within(path)), []byte("#!")); err == nil && isScript {
+	if err != nil {
+		// Reading it could wait for ever, as with a named pipe.
+		return c.explain(path, err)
+	}
+	if line, isScript := bytes.CutPrefix(firstLine(c.within(path)), []byte("#!")); isScript {
 		if words := bytes.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' }); len(words) > 0 {
 			err = unix.Access(c.within(string(words[0])), unix.X_OK)
 		}
