@@ -15,7 +15,7 @@ import (
 // inform sends a node the job's launch, unless it has the current one.
 func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 	if version := c.roster.Version(); j.launch == nil || j.launchVersion != version && j.namesNodes() {
-		launch, err := c.describe(tx, j, j.layout)
+		launch, err := c.describe(tx, j)
 		if err != nil {
 			return err
 		}
@@ -62,8 +62,26 @@ func (c *Coordinator) renewLaunches() {
 	c.refreshLaunches()
 }
 
-// describe builds what every node needs to know of a job, or of one of its subjobs.
-func (c *Coordinator) describe(tx *state.Tx, j *job, l *layout.Layout) (*wire.Launch, error) {
+// describe builds what every node needs to know of a job.
+func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
+	files := &fileList{tx: tx, starts: map[fragmentRun]uint32{}}
+	launch, err := c.describeLayout(tx, j, j.layout, files)
+	if err != nil || files.fragments == nil {
+		return launch, err
+	}
+	relays := c.relays(j)
+	for run := range slices.Chunk(files.fragments, wire.PageSize) {
+		page, err := c.roster.Page(session.AnyNode, run)
+		if err != nil {
+			return nil, err
+		}
+		page.Relays, launch.Pages = relays, append(launch.Pages, page)
+	}
+	return launch, nil
+}
+
+// describeLayout is for the job, or for one of its subjobs.
+func (c *Coordinator) describeLayout(tx *state.Tx, j *job, l *layout.Layout, files *fileList) (*wire.Launch, error) {
 	spec := proto.CloneOf(l.Spec)
 	spec.Args, spec.Hosts, spec.Array, spec.Only, spec.Terms, spec.Subjobs = nil, nil, nil, nil, nil, nil
 	launch := &wire.Launch{
@@ -72,57 +90,60 @@ func (c *Coordinator) describe(tx *state.Tx, j *job, l *layout.Layout) (*wire.La
 		Pmi: l.Together, ProcessMapping: j.processMapping(), Round: j.record.Round, FirstRank: uint32(l.FirstRank),
 	}
 	for _, subjob := range l.Subjobs {
-		sub, err := c.describe(tx, j, subjob)
+		sub, err := c.describeLayout(tx, j, subjob, files)
 		if err != nil {
 			return nil, err
 		}
 		launch.Subjobs = append(launch.Subjobs, sub)
 	}
-	var err error
 	if l.Subjobs == nil {
-		err = c.listFiles(tx, j, l, launch)
+		files.add(l, launch)
 	}
 	if launch.Logged = j.record.Detached; launch.Logged {
 		// Too few nodes for a second copy of its logs is no reason to keep a job waiting.
 		launch.LogPlacement, _ = c.roster.Place(session.AnyNode, j.record.Lease, tx.As("").RuleFor("/", 0), nil)
 	}
-	if l.Outputs != nil && err == nil {
+	var err error
+	if l.Outputs != nil {
 		launch.Placement, err = c.roster.Place(session.AnyNode, j.record.Lease, j.plan.Rule, nil)
 	}
 	return launch, err
 }
 
-// listFiles adds the files that every task can read, and where they are.
-func (c *Coordinator) listFiles(tx *state.Tx, j *job, l *layout.Layout, launch *wire.Launch) error {
-	spec := l.Spec
-	var fragments []*wire.Fragment
-	stage := func(name string, content []byte, first, count uint32) *wire.StagedFile {
-		file := &wire.StagedFile{Name: []byte(name), FirstFragment: uint32(len(fragments)), Fragments: count}
-		fragments = append(fragments, tx.Fragments(content, first, count)...)
-		return file
+// fileList has the fragments that tasks read whole. Subjobs share it, and so its grants,
+// because a relay brings a fragment into its site once for each grant.
+type fileList struct {
+	tx        *state.Tx
+	fragments []*wire.Fragment
+	starts    map[fragmentRun]uint32
+}
+
+type fragmentRun struct {
+	content      string
+	first, count uint32
+}
+
+func (f *fileList) stage(name string, content []byte, first, count uint32) *wire.StagedFile {
+	run := fragmentRun{string(content), first, count}
+	if _, listed := f.starts[run]; !listed {
+		f.starts[run] = uint32(len(f.fragments))
+		f.fragments = append(f.fragments, f.tx.Fragments(content, first, count)...)
 	}
+	return &wire.StagedFile{Name: []byte(name), FirstFragment: f.starts[run], Fragments: count}
+}
+
+// add names in a launch the files that each of its tasks can read.
+func (f *fileList) add(l *layout.Layout, launch *wire.Launch) {
 	for _, whole := range l.Wholes {
-		file := stage(whole.Name, whole.Entry.Inode.Content, whole.First, whole.Count)
+		file := f.stage(whole.Name, whole.Entry.Inode.Content, whole.First, whole.Count)
 		file.Dir, file.Executable = whole.Entry.Inode.Dir, whole.Entry.Inode.Mode&0o111 != 0
 		file.Source, file.SourceFragment, file.Part = whole.Entry.Path, whole.First, whole.Part
 		launch.Files = append(launch.Files, file)
 	}
-	if spec.Shipped != nil {
-		launch.Shipped = stage("shipped.tar", spec.Shipped, 0, 1)
+	if l.Spec.Shipped != nil {
+		launch.Shipped = f.stage("shipped.tar", l.Spec.Shipped, 0, 1)
 	}
-	if spec.Program != nil {
-		launch.Program = stage("program", spec.Program, 0, spec.ProgramFragments())
+	if l.Spec.Program != nil {
+		launch.Program = f.stage("program", l.Spec.Program, 0, l.Spec.ProgramFragments())
 	}
-	var relays []*wire.Peer
-	if fragments != nil {
-		relays = c.relays(j)
-	}
-	for run := range slices.Chunk(fragments, wire.PageSize) {
-		page, err := c.roster.Page(session.AnyNode, run)
-		if err != nil {
-			return err
-		}
-		page.Relays, launch.Pages = relays, append(launch.Pages, page)
-	}
-	return nil
 }

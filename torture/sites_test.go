@@ -40,6 +40,13 @@ func TestTheSlowLinkIsCrossedOnce(t *testing.T) {
 		_, err = s.GF(t.Context(), "put", "--split", "fixed:1000", "-n", "5", "--on", "n1,n2", "input", "/")
 		s.check(err)
 		s.crossesOnce("an input", input, client.Job{Args: []string{"sh", "-c", `cksum <"$0"`, "gf:/input"}, Site: "far", Ranks: 8})
+
+		_, err = s.GF(t.Context(), "put", "--split", "fixed:1000", "-n", "5", "--on", "n1,n2", "input", "/shared")
+		s.check(err)
+		s.check(os.WriteFile(filepath.Join(s.Work, "sum"), []byte("#!/bin/sh\ncksum <\"$1\"\n"), 0o700))
+		s.crossesOnce("an input of two subjobs", input, client.Job{Dir: s.Work, Site: "far", Subjobs: []client.Subjob{
+			{Args: []string{"sh", "-c", `cksum <"$0"`, "gf:/shared"}, Ranks: 4}, {Args: []string{"./sum", "gf:/shared"}, Ranks: 4},
+		}})
 	})
 }
 
@@ -53,9 +60,9 @@ func (s *scene) crossesOnce(what string, data []byte, job client.Job) {
 	s.check(err)
 	var out strings.Builder
 	job.Env, job.Stdout, job.Stderr = os.Environ(), &out, s.Output()
-	_, err = s.client.Run(s.Context(), job)
+	info, err := s.client.Run(s.Context(), job)
 	s.check(err)
-	if want := strings.Repeat(string(sum), job.Ranks); out.String() != want {
+	if want := strings.Repeat(string(sum), info.TaskCount); out.String() != want {
 		s.Fatalf("%s: the ranks printed %q, want %q", what, &out, want)
 	}
 	after, err := rig.LinkBytes()

@@ -25,6 +25,8 @@ type fetcher struct {
 	*Agent
 	ctx    context.Context
 	launch *wire.Launch
+	// pages are the whole job's, even for the launch of a subjob.
+	pages  []*wire.Page
 	staged *staged
 }
 
@@ -38,7 +40,7 @@ type piece struct {
 
 func (f *fetcher) pieces(file *wire.StagedFile) (pieces []piece, size int64) {
 	for i := file.FirstFragment; i < file.FirstFragment+file.Fragments; i++ {
-		page := f.launch.Pages[i/wire.PageSize]
+		page := f.pages[i/wire.PageSize]
 		p := piece{Fragment: page.Fragments[i%wire.PageSize], page: page}
 		if !file.Part {
 			p.from = p.Skip

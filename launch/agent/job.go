@@ -93,7 +93,8 @@ func (j *job) close() {
 }
 
 func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*staged, error) {
-	subjob, launch := j.launch.Load().SubjobOf(rank)
+	whole := j.launch.Load()
+	subjob, launch := whole.SubjobOf(rank)
 	if launch.Files == nil && launch.Shipped == nil && launch.Program == nil && !hasScript(launch) {
 		return nothingStaged, nil
 	}
@@ -102,7 +103,7 @@ func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*s
 	if s == nil {
 		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, len(j.stagings))}
 		j.staged[subjob], j.stagings = s, append(j.stagings, s.name)
-		j.busy.Go(func() { j.fill(s, launch) })
+		j.busy.Go(func() { j.fill(s, launch, whole.Pages) })
 	}
 	j.mu.Unlock()
 	select {
@@ -114,11 +115,11 @@ func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*s
 	}
 }
 
-func (j *job) fill(s *staged, launch *wire.Launch) {
+func (j *job) fill(s *staged, launch *wire.Launch, pages []*wire.Page) {
 	defer close(s.ready)
 	work, ctx := errgroup.WithContext(j.ctx)
 	work.SetLimit(parallelFetches)
-	f := &fetcher{Agent: j.agent, ctx: ctx, launch: launch, staged: s}
+	f := &fetcher{Agent: j.agent, ctx: ctx, launch: launch, pages: pages, staged: s}
 	for _, file := range launch.Files {
 		work.Go(func() error { return cmp.Or(f.whole(file), f.note(file)) })
 	}
