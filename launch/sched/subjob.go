@@ -51,6 +51,8 @@ func (d *dealer) dealSubjobs(subjobs []Subjob, nodes []*node) []*node {
 func (d *dealer) dealSubjob(sub Subjob, nodes []*node) []*node {
 	usable := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !sub.mayUse(n) })
 	if sub.PerNode == 0 {
+		// Go on round the nodes from where the subjobs before it stopped.
+		slices.SortStableFunc(usable, func(a, b *node) int { return d.taken[a] - d.taken[b] })
 		return d.round(usable, sub.Size, 1)
 	}
 	d.dealt = nil

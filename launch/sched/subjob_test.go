@@ -25,6 +25,12 @@ func TestSubjobsGoToTheirSitesInRankOrder(t *testing.T) {
 	}
 }
 
+func TestSubjobsSpreadOverTheirSite(t *testing.T) {
+	s := sited("aa")
+	addSubjobs(s, 1, Subjob{Site: "a", Size: 1}, Subjob{Site: "a", Size: 1})
+	expect(t, s, start, "1.0@1 1.1@2")
+}
+
 func TestSubjobHasAsManyNodesAsItAsksFor(t *testing.T) {
 	s := sited("aa")
 	// Dealt in rank order, the first would leave no node whole for the second.
