@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"gridfield/client"
 )
 
@@ -184,9 +186,30 @@ func TestOpenMPIIsRefusedWithACommandThatWorks(t *testing.T) {
 		t.Fatalf("it ran, and printed %q", out)
 	}
 	refused.mentioned(`mpirun --mca plm_rsh_agent "gf rsh" -H`)
-	out := c.run("env", "OMPI_MCA_oob_tcp_if_include=lo", "PRTE_MCA_prte_if_include=lo",
+	if !strings.Contains(c.run("mpirun.openmpi", "--version"), ") 4.") {
+		t.Skip("only version 4's daemons can be kept to loopback")
+	}
+	out := c.run("env", "OMPI_MCA_oob_tcp_if_include=lo",
 		"mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none", "--mca", "plm_rsh_agent", "gf rsh", "-H", "n2:2", c.path("allreduce"))
 	c.same(out, "2 ranks on 1 nodes: sum 1\n")
+}
+
+func TestRanksShareCPUsInShortTurns(t *testing.T) {
+	if attr, err := unix.SchedGetAttr(0, 0); err != nil || attr.Runtime == 0 || attr.Policy != unix.SCHED_NORMAL {
+		t.Skip("this kernel has no time slice for each process")
+	}
+	c := newCluster(t, 1)
+	c.write("rank", speakPMI+atGate+"ask finalize")
+	run := c.start("gfrun", "-N", "2", "sh", "-c", "sh rank; exit")
+	for _, pid := range c.awaitPIDs(2) {
+		attr, err := unix.SchedGetAttr(pid, 0)
+		c.check(err)
+		if session, _ := unix.Getsid(pid); attr.Runtime != 100_000 || session == c.pid("n1") {
+			t.Errorf("a rank has turns of %d ns, in session %d", attr.Runtime, session)
+		}
+	}
+	c.openGate()
+	run.finish(0)
 }
 
 func TestOnlyRanksAreOfferedPMI(t *testing.T) {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,6 +26,21 @@ func hydra(nodes, perNode int) []string {
 	}
 }
 
+// startUnprivileged keeps the ranks from running as root, which the ssh peer's do not either.
+// Root may read more of each PCI device, and that makes MPI_Init slower under any launcher.
+func (b *bench) startUnprivileged(nodes int, flags ...string) error {
+	const nobody = 65534
+	if os.Geteuid() != 0 {
+		return b.startGridfield(nodes, flags...)
+	}
+	dir, id := filepath.Join(b.dir, "gridfield"), strconv.Itoa(nobody)
+	if err := errors.Join(os.Mkdir(dir, 0o700), os.Chown(dir, nobody, nobody)); err != nil {
+		return err
+	}
+	gf := []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups", "env", "HOME=" + dir, "gf"}
+	return b.start(dir, slices.Concat(gf, []string{"up", "--dir", dir, "--nodes", strconv.Itoa(nodes)}, flags), slices.Concat(gf, []string{"down", "--dir", dir}))
+}
+
 func allreduce(b *bench) (string, error) {
 	const nodes, perNode, ranks = 4, 4, 16
 	if !installed(false, "mpicc.mpich") {
@@ -32,7 +50,7 @@ func allreduce(b *bench) (string, error) {
 	if _, err := b.output("mpicc.mpich", "-O2", "-o", program, source); err != nil {
 		return "", err
 	}
-	if err := b.startGridfield(nodes, "--slots", strconv.Itoa(perNode)); err != nil {
+	if err := b.startUnprivileged(nodes, "--slots", strconv.Itoa(perNode)); err != nil {
 		return "", err
 	}
 	check := func(a answer) error {

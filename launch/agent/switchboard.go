@@ -29,8 +29,9 @@ type switchboard struct {
 
 // member is a rank, with the node's end of its line while that is open.
 type member struct {
-	rank *pmi.Rank
-	line socket
+	rank  *pmi.Rank
+	line  socket
+	heard bool
 }
 
 type socket int
@@ -89,6 +90,10 @@ func (b *switchboard) serveReady(uintptr) (done bool) {
 
 // listen reads once, and reports whether there may be more.
 func (b *switchboard) listen(m *member) bool {
+	if !m.heard {
+		m.heard = true
+		m.line.shortenTurns()
+	}
 	n, _, err := unix.Recvfrom(int(m.line), b.buffer[:], unix.MSG_DONTWAIT)
 	switch {
 	case errors.Is(err, unix.EAGAIN):
@@ -124,7 +129,11 @@ func (b *switchboard) connect(m *member) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := unix.EpollCtl(b.epoll, unix.EPOLL_CTL_ADD, ends[0], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(ends[0])}); err != nil {
+	err = errors.Join(
+		unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_PASSCRED, 1),
+		unix.EpollCtl(b.epoll, unix.EPOLL_CTL_ADD, ends[0], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(ends[0])}),
+	)
+	if err != nil {
 		return 0, errors.Join(err, unix.Close(ends[0]), unix.Close(ends[1]))
 	}
 	b.mu.Lock()
