@@ -48,13 +48,17 @@ func (d *dealer) dealSubjobs(subjobs []Subjob, nodes []*node) []*node {
 	return slices.Concat(dealt...)
 }
 
+// dealSubjob goes by the nodes' room and not their order, so that a job which was found to fit also starts.
 func (d *dealer) dealSubjob(sub Subjob, nodes []*node) []*node {
 	usable := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !sub.mayUse(n) })
+	left := func(n *node) int { return d.holds(n) - d.taken[n] }
 	if sub.PerNode == 0 {
 		// Go on round the nodes from where the subjobs before it stopped.
-		slices.SortStableFunc(usable, func(a, b *node) int { return d.taken[a] - d.taken[b] })
+		slices.SortStableFunc(usable, func(a, b *node) int { return cmp.Or(d.taken[a]-d.taken[b], left(b)-left(a), a.leaf-b.leaf) })
 		return d.round(usable, sub.Size, 1)
 	}
+	// The tightest fit leaves the larger gaps to the subjobs after it.
+	slices.SortStableFunc(usable, func(a, b *node) int { return cmp.Or(left(a)-left(b), a.leaf-b.leaf) })
 	d.dealt = nil
 	for _, n := range usable {
 		if d.give(n, min(sub.PerNode, sub.Size-len(d.dealt))); len(d.dealt) == sub.Size {

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 )
 
 func addSubjobs(s *Scheduler, id uint64, subjobs ...Subjob) *Job {
@@ -72,4 +74,32 @@ func TestBusySiteIdlesTheOtherOnlyForAWhile(t *testing.T) {
 	expect(t, s, now, "")
 	s.Release(Placement{Job: small, Node: 1}, now)
 	expect(t, s, now, "2.0@1 2.1@1 2.2@2 2.3@2")
+}
+
+func TestSubjobsThatFitStartOnIdleNodes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := cluster()
+		for i, slots := range rapid.SliceOfN(rapid.IntRange(2, 4), 2, 3).Draw(t, "slots") {
+			s.SetNode(Node{ID: NodeID(i + 1), Site: "a", Slots: slots, State: Ready})
+		}
+		subjob := rapid.Custom(func(t *rapid.T) Subjob {
+			perNode := rapid.IntRange(0, 3).Draw(t, "per node")
+			return Subjob{Site: rapid.SampledFrom([]string{"", "a"}).Draw(t, "site"), Size: max(1, perNode), PerNode: perNode}
+		})
+		j := addSubjobs(s, 1, rapid.SliceOfN(subjob, 2, 4).Draw(t, "subjobs")...)
+		err := s.Fits(j)
+		if s.Plan(start); j.HasGang() != (err != nil) {
+			t.Fatalf("waiting is %v, and the refusal is %v", j.HasGang(), err)
+		}
+	})
+}
+
+func TestSubjobsFitUnequalNodesInEitherOrder(t *testing.T) {
+	for _, slots := range [][]int{{3, 4}, {4, 3}} {
+		s := cluster(slots...)
+		j := addSubjobs(s, 1, Subjob{Size: 3, PerNode: 3}, Subjob{Size: 2, PerNode: 2}, Subjob{Size: 2, PerNode: 2})
+		if s.Plan(start); j.HasGang() {
+			t.Errorf("3, 2 and 2 ranks do not start in %v slots", slots)
+		}
+	}
 }
