@@ -112,6 +112,18 @@ func TestFullSiteDoesNotHoldTheOther(t *testing.T) {
 	c.run("gf", "wait", id)
 }
 
+func TestLoneRankRunsAgainOnlyInItsSite(t *testing.T) {
+	c := newCluster(t, 4, "--sites", "a=2,b=2")
+	c.run("gf", "submit", "--site", "a", "-N", "2", "--ppn", "2", "sh", "-c", atGate)
+	c.awaitPIDs(2)
+	// The first choice cannot start a task.
+	tasks := filepath.Join(c.dir, "n3", "tasks")
+	c.check(os.RemoveAll(tasks))
+	c.check(os.WriteFile(tasks, nil, 0o600))
+	c.write("job.rsl", `&(resourceManagerContact=b)(executable=sh)(arguments=-c 'echo $GF_NODE $GF_ATTEMPT')`)
+	c.same(c.run("gfrun", "--rsl", "job.rsl"), "n4 2\n")
+}
+
 func TestEachSubjobHasItsOwnLimits(t *testing.T) {
 	if _, err := exec.LookPath("perl"); err != nil {
 		t.Skip("the tasks need perl")

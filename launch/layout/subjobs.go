@@ -75,6 +75,10 @@ func addSubjobNeeds(needs *wire.Needs, spec *wire.JobSpec) {
 			Memory: sub.Memory, TimeLimitNanos: sub.TimeLimitNanos,
 		})
 	}
+	if len(needs.Subjobs) == 1 {
+		// A lone rank may run again as an ordinary task, which knows only the job's site.
+		needs.Site = needs.Subjobs[0].Site
+	}
 	if needs.Memory, needs.TimeLimitNanos = slices.Min(memories), slices.Max(limits); slices.Contains(limits, 0) {
 		needs.TimeLimitNanos = 0
 	}
