@@ -28,7 +28,7 @@ func (c *Coordinator) prepareSliced(j *job) (*job, error) {
 		if sites != nil {
 			spec.Site = sites[0]
 		} else if c.sched.HasSites() {
-			spec.Site = c.sched.BestSite(j.queue, c.holdersOfGang(tx, j))
+			spec.Site = c.sched.BestSite(j.queue, c.holdersOfGang(tx, j), c.parkedSlots())
 		}
 		spec.Memory = cmp.Or(spec.Memory, c.sched.SliceOfMemory(spec.Site)*int64(j.queue.CPUs))
 		return nil
@@ -59,6 +59,18 @@ func (c *Coordinator) namedSites(spec *wire.JobSpec) []string {
 	}
 	delete(sites, "")
 	return slices.Sorted(maps.Keys(sites))
+}
+
+// parkedSlots returns what the jobs that are far back in their lines wait for in each site.
+func (c *Coordinator) parkedSlots() map[string]int {
+	slots := map[string]int{}
+	for _, l := range c.lines {
+		if len(l.parked) > 0 {
+			j := l.parked[0]
+			slots[j.queue.Site] += len(l.parked) * max(1, int(j.record.Tasks)) * j.queue.CPUs
+		}
+	}
+	return slots
 }
 
 // holdersOfGang names a node once for each fragment of the input that it holds.

@@ -84,7 +84,7 @@ func (s *Scheduler) fitsResources(j *Job) error {
 }
 
 func (q Queue) fits(j *Job) error {
-	slots := j.ranks() * j.need().slots
+	slots := j.slots()
 	if limit := int(q.GetSlots()); limit > 0 && slots > limit {
 		return overLimit("the job needs %d slots at once, and queue %s allows %d", slots, q.Name, limit)
 	}

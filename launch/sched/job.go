@@ -86,6 +86,9 @@ func (j *Job) ranks() int {
 	return 1
 }
 
+// slots is how many its gang needs, or else its next task.
+func (j *Job) slots() int { return j.ranks() * j.need().slots }
+
 func (j *Job) waits() bool { return j.gang != nil || len(j.pending) > 0 }
 
 func (j *Job) atMaxRunning() bool { return j.MaxRunning > 0 && j.running+j.ranks() > j.MaxRunning }

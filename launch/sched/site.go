@@ -81,24 +81,42 @@ func (s *Scheduler) closest(j *Job, v view, near []NodeID, emptiest *node) *node
 	return emptiest
 }
 
-// BestSite picks one for a job: of those that it fits, the one with the most of the holders, and then the most free slots.
-// If it fits none, that is the largest.
-func (s *Scheduler) BestSite(j *Job, holders []NodeID) string {
-	held := map[string]int{}
+// BestSite picks one for a sliced job: of those that it fits, the one with the most of the holders, then one where only
+// sliced jobs are in its way, and then the least crowded. If it fits none, that is the largest.
+// unseen has the slots that jobs which have not been added wait for in each site.
+func (s *Scheduler) BestSite(j *Job, holders []NodeID, unseen map[string]int) string {
+	held, waiting := map[string]float64{}, map[string]int{}
 	for _, id := range holders {
 		held[s.node(id).site]++
 	}
-	merit := map[string][]int{}
+	for _, other := range s.waitingJobs() {
+		waiting[other.Site] += other.slots()
+	}
+	merit := map[string][]float64{}
 	for site := range s.members {
 		there := Job{CPUs: j.CPUs, Memory: j.Memory, Subjobs: j.Subjobs, Site: site, gang: j.gang}
 		slots, _ := s.indexOf(site).sum((*node).size)
 		switch {
 		case site == "":
 		case s.fitsNodes(&there, (*node).size, "") == nil:
-			merit[site] = []int{1, held[site], s.indexOf(site).slots[freeView]}
+			booked, unshared := s.indexOf(site).booked()
+			lacking, wanted := max(0, unshared+j.slots()-slots), booked+waiting[site]+unseen[site]+j.slots()
+			merit[site] = []float64{1, held[site], -float64(min(1, lacking)), -float64(wanted) / float64(slots)}
 		default:
-			merit[site] = []int{0, slots}
+			merit[site] = []float64{0, float64(slots)}
 		}
 	}
 	return slices.MaxFunc(slices.Sorted(maps.Keys(merit)), func(a, b string) int { return slices.Compare(merit[a], merit[b]) })
+}
+
+// booked returns the slots of all running tasks, and of those that do not share theirs.
+func (x *index) booked() (all, unshared int) {
+	for _, n := range x.nodes {
+		for _, r := range n.runs {
+			if all += r.need.slots; !r.job.Sliced {
+				unshared += r.need.slots
+			}
+		}
+	}
+	return all, unshared
 }

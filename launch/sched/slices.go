@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -32,23 +33,36 @@ func (s *Scheduler) countSliced(n *node, j *Job, slots int) int {
 	return n.load.most() - before
 }
 
+// waitingJobs returns those with a task to place, in no order.
+func (s *Scheduler) waitingJobs() (waiting []*Job) {
+	s.prepare()
+	for _, l := range s.busy {
+		waiting = append(waiting, l.jobs...)
+	}
+	return slices.DeleteFunc(waiting, func(j *Job) bool { return !j.waits() })
+}
+
+// lacksOnlyNodes reports whether the job would start if running tasks made room for it.
+func (p *planner) lacksOnlyNodes(j *Job) bool {
+	return p.eligible(j) && p.shortOf(j, p.now) == len(j.draws) && p.possible(j)
+}
+
+func byAge(a, b *Job) int { return cmp.Compare(a.ID, b.ID) }
+
 // share starts waiting gangs in the slots of other sliced jobs, the oldest first, and reports whether it started any.
 func (p *planner) share() (started bool) {
 	if len(p.sliced) == 0 {
 		return false
 	}
-	var waiting []*Job
-	for _, l := range p.busy {
-		waiting = append(waiting, l.jobs...)
-	}
-	if !slices.ContainsFunc(waiting, func(j *Job) bool { return j.Sliced && j.waits() }) {
+	waiting := p.waitingJobs()
+	if !slices.ContainsFunc(waiting, func(j *Job) bool { return j.Sliced }) {
 		return false
 	}
-	slices.SortFunc(waiting, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(waiting, byAge)
 	var older []*Job
 	for _, j := range waiting {
 		switch {
-		case !p.eligible(j) || p.shortOf(j, p.now) < len(j.draws) || !p.possible(j):
+		case !p.lacksOnlyNodes(j):
 		case j.Sliced && p.stack(j, older):
 			p.served(j)
 			started = true
@@ -59,39 +73,78 @@ func (p *planner) share() (started bool) {
 	return started
 }
 
-// stack starts a gang in the first slice that has room, unless that would keep the slots from an older job for longer.
-// A task that runs again by itself is started likewise, in the slice where its job still runs.
-func (p *planner) stack(j *Job, older []*Job) bool {
+func (j *Job) wants(n *node) bool {
+	return j.mayUse(n) && j.accepts(n) && (j.hosts() == nil || slices.Contains(j.hosts(), n.id))
+}
+
+// opportunity is a slice with room for a job's gang, which has been dealt, or else for its next task.
+type opportunity struct {
+	slice int
+	nodes []*node
+	holds func(*node) int
+}
+
+// findSlice returns the first that has room on nodes which no older job waits for, or nil.
+// For a task that runs again by itself, that can only be the slice where its job still runs.
+func (p *planner) findSlice(j *Job, older []*Job, need func(*node) room) *opportunity {
 	v := p.viewOf(j, p.now)
 	for slice := range max(1, p.Slices) {
 		if j.running > 0 && slice != j.Slice {
 			continue
 		}
 		holds := func(n *node) int {
-			wanted := func(other *Job) bool { return other.mayUse(n) && other.accepts(n) }
-			if n.state != Ready || !j.mayUse(n) || !j.accepts(n) || slices.ContainsFunc(older, wanted) {
+			if n.state != Ready || !j.wants(n) || slices.ContainsFunc(older, func(other *Job) bool { return other.wants(n) }) {
 				return 0
 			}
 			free := room{n.rooms[v].slots, n.free().memory}
 			if n.load != nil {
 				free.slots += n.load.most() - n.load[slice]
 			}
-			return free.holds(j.needOn(n))
+			return free.holds(need(n))
 		}
 		nodes := slices.DeleteFunc(slices.Clone(p.indexOf(j.Site).nodes), func(n *node) bool { return holds(n) == 0 })
-		slices.SortStableFunc(nodes, func(a, b *node) int { return holds(b) - holds(a) })
-		if j.gang == nil && len(nodes) > 0 {
-			j.Slice = slice
-			p.place(j, j.take(cmp.Or(j.nextFor(nodes[0].id, len(p.nodes)), j.movable.peek())), nodes[0])
-			return true
+		if slices.SortStableFunc(nodes, func(a, b *node) int { return holds(b) - holds(a) }); j.gang != nil {
+			nodes = p.deal(j, nodes, holds)
 		}
-		if dealt := p.deal(j, nodes, holds); dealt != nil {
-			j.Slice = slice
-			p.seat(j, dealt, holds)
-			return true
+		if len(nodes) > 0 {
+			return &opportunity{slice, nodes, holds}
 		}
 	}
-	return false
+	return nil
+}
+
+// stack starts a job's gang, or its next task, in a slice that has room.
+func (p *planner) stack(j *Job, older []*Job) bool {
+	found := p.findSlice(j, older, j.needOn)
+	if found == nil {
+		return false
+	}
+	if j.Slice = found.slice; j.gang != nil {
+		p.seat(j, found.nodes, found.holds)
+	} else {
+		n := found.nodes[0]
+		p.place(j, j.take(cmp.Or(j.nextFor(n.id, len(p.nodes)), j.movable.peek())), n)
+	}
+	return true
+}
+
+// whyNoSlice says what keeps a sliced job from sharing slots.
+func (p *planner) whyNoSlice(j *Job) string {
+	if p.findSlice(j, nil, func(*node) room { return room{slots: j.need().slots} }) == nil {
+		return "too few can be shared"
+	} else if p.findSlice(j, nil, j.needOn) == nil {
+		return "too little memory is free to share slots"
+	}
+	var older []*Job
+	for _, other := range slices.SortedFunc(slices.Values(p.waitingJobs()), byAge) {
+		if other.ID >= j.ID || !p.lacksOnlyNodes(other) {
+			continue
+		}
+		if older = append(older, other); p.findSlice(j, older, j.needOn) == nil {
+			return fmt.Sprintf("it does not share the slots for which older job %d waits", other.ID)
+		}
+	}
+	return "it is about to share slots"
 }
 
 // Timetable says in which of some slices each job runs, as a bit for each. Jobs that always run are left out.

@@ -3,6 +3,7 @@ package sched
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -63,6 +64,71 @@ func TestTaskThatRunsAgainReturnsToItsSlice(t *testing.T) {
 	second.Enqueue(Task{Index: 1})
 	expect(t, s, start, "2.1@1")
 	expectTurns(t, s, "map[1:{2 map[1:1 2:2]}]")
+}
+
+func TestSlicedJobsShareNodesThatAnOlderJobDoesNotName(t *testing.T) {
+	s := sited("ab")
+	s.Slices = 2
+	addSliced(s, 1, 4)
+	expect(t, s, start, "1.0@1 1.1@2 1.2@1 1.3@2")
+	older := &Job{ID: 2}
+	older.EnqueueGang(Gang{Size: 2, Hosts: []NodeID{1, 1}})
+	s.Add(older)
+	addSliced(s, 3, 2)
+	expect(t, s, start, "3.0@2 3.1@2")
+}
+
+func TestSlicedJobsSpreadOverFullSites(t *testing.T) {
+	s := sited("ab")
+	s.Slices = 2
+	var sites string
+	for id := range uint64(8) {
+		j := &Job{ID: id + 1, Sliced: true}
+		j.EnqueueGang(Gang{Size: 2})
+		j.Site = s.BestSite(j, nil, nil)
+		sites += j.Site
+		// Some come in a burst, with no plan between them.
+		if s.Add(j); id%3 == 2 {
+			s.Plan(start)
+		}
+	}
+	if sites != "abababab" {
+		t.Errorf("the jobs went to %s", sites)
+	}
+}
+
+func TestSlicedJobGoesWhereItCanShare(t *testing.T) {
+	s := sited("ab")
+	s.Slices = 3
+	add(s, 1, anywhere(2)...).Site = "a"
+	addSliced(s, 2, 2).Site = "b"
+	addSliced(s, 3, 2).Site = "b"
+	s.Plan(start)
+	if site := s.BestSite(&Job{Sliced: true}, nil, nil); site != "b" {
+		t.Errorf("it went to site %s, which an ordinary job fills", site)
+	}
+}
+
+func TestWhyASlicedJobDoesNotShare(t *testing.T) {
+	s := cluster()
+	s.SetNode(Node{ID: 1, Slots: 1, Memory: 3, State: Ready})
+	s.Slices = 2
+	expectWhy := func(j *Job, want string) {
+		t.Helper()
+		if s.Plan(start); !strings.Contains(s.Why(j, start), want) {
+			t.Errorf("job %d waits because %s, want %s", j.ID, s.Why(j, start), want)
+		}
+		s.Remove(j)
+	}
+	addSliced(s, 1, 1).Memory = 2
+	large := addSliced(s, 2, 1)
+	large.Memory = 2
+	expectWhy(large, "too little memory is free to share slots")
+	older := add(s, 3, nil)
+	expectWhy(addSliced(s, 4, 1), "older job 3 waits")
+	s.Remove(older)
+	addSliced(s, 5, 1)
+	expectWhy(addSliced(s, 6, 1), "too few can be shared")
 }
 
 // sliceWorld checks placements and timetables against its own account of a cluster.

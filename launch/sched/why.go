@@ -98,7 +98,7 @@ func (s *Scheduler) whyNodes(j *Job, now time.Time) string {
 	}
 	lack := "no slot that suits it is free"
 	short := slices.IndexFunc(j.Subjobs, func(sub Subjob) bool { return !s.hasRoom(j.alone(sub), max(v, freeView)) })
-	switch slots := j.ranks() * j.need().slots; {
+	switch slots := j.slots(); {
 	case short >= 0:
 		lack = fmt.Sprintf("too little is free for subjob %d%s", short, j.alone(j.Subjobs[short]).where())
 	case s.lacksOnlyMemory(j, max(v, freeView)):
@@ -108,7 +108,10 @@ func (s *Scheduler) whyNodes(j *Job, now time.Time) string {
 	case s.indexOf(j.Site).slots[freeView] == 0:
 		lack = "no slot is free"
 	}
-	if lack += j.where(); s.hasReservation(j) {
+	if lack += j.where(); j.Sliced && len(s.sliced) > 0 {
+		lack += ", and " + (&planner{Scheduler: s, now: now}).whyNoSlice(j)
+	}
+	if s.hasReservation(j) {
 		return lack + "; room is being set aside for it " + s.reservedUntil(j)
 	}
 	return lack + "; " + s.whoIsAhead(j, now)
