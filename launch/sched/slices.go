@@ -93,7 +93,8 @@ func (p *planner) findSlice(j *Job, older []*Job, need func(*node) room) *opport
 			continue
 		}
 		holds := func(n *node) int {
-			if n.state != Ready || !j.wants(n) || slices.ContainsFunc(older, func(other *Job) bool { return other.wants(n) }) {
+			claims := func(other *Job) bool { return other.wants(n) && !other.truce.yielded[n.site] }
+			if n.state != Ready || !j.wants(n) || slices.ContainsFunc(older, claims) {
 				return 0
 			}
 			free := room{n.rooms[v].slots, n.free().memory}

@@ -78,6 +78,17 @@ func TestSlicedJobsShareNodesThatAnOlderJobDoesNotName(t *testing.T) {
 	expect(t, s, start, "3.0@2 3.1@2")
 }
 
+func TestSlicedJobsShareASiteThatAnOlderJobHasGivenBack(t *testing.T) {
+	s := sited("ab")
+	s.Slices = 2
+	add(s, 1, []NodeID{2})
+	expect(t, s, start, "1.0@2")
+	addSubjobs(s, 2, Subjob{Site: "a", Size: 2}, Subjob{Site: "b", Size: 2})
+	addSliced(s, 3, 2).Site = "a"
+	addSliced(s, 4, 2).Site = "a"
+	expect(t, s, expect(t, s, start, ""), "3.0@1 3.1@1 4.0@1 4.1@1")
+}
+
 func TestSlicedJobsSpreadOverFullSites(t *testing.T) {
 	s := sited("ab")
 	s.Slices = 2
