@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// shortestSlice is the least that Linux lets a thread ask for.
-const shortestSlice = 100 * time.Microsecond
+	"gridfield/launch/proc"
+)
 
 // alarm is a kernel timer. Go's own are up to a millisecond late, and wake a thread that waits behind busy tasks.
 type alarm int
@@ -30,7 +29,7 @@ func (a alarm) serve(ring func() bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if usual, err := unix.SchedGetAttr(0, 0); err == nil {
-		hurry(*usual)
+		hurry()
 		defer func() { _ = unix.SchedSetAttr(0, usual, 0) }()
 	}
 	for count := make([]byte, 8); ; {
@@ -41,10 +40,9 @@ func (a alarm) serve(ring func() bool) {
 }
 
 // hurry makes this a real-time thread if it may. If not it asks for short slices, which go first since Linux 6.12.
-func hurry(usual unix.SchedAttr) {
+func hurry() {
 	if unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1, Flags: unix.SCHED_FLAG_RESET_ON_FORK}, 0) != nil {
-		usual.Runtime = uint64(shortestSlice)
-		_ = unix.SchedSetAttr(0, &usual, 0)
+		proc.ShortenTurns(0)
 	}
 }
 
