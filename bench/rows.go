@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"gridfield/client"
+	"gridfield/launch/workflow/plan"
 )
 
 // row is one line of the table. measure returns its cells from the third on.
@@ -48,6 +49,11 @@ func rows() []row {
 		{"J4R", "the same again, with nothing changed", touchFlow(true)},
 		{"W1", "Montage replayed on 8 nodes: 2,122 tasks", montage("montage-chameleon-dss-15d-001.json", 0.002, 0.01)},
 		{"W2", "a Montage of 58 tasks", montage("montage-chameleon-2mass-005d-001.json", 0.1, 1)},
+		{"P1", "plan 10,000 tasks on 1,000 nodes of 1 slot, `adaptive`", planningSpeed(plan.Adaptive{}, thousandNodes(false, 1), 1000)},
+		{"P1S", "of 8 slots", planningSpeed(plan.Adaptive{}, thousandNodes(false, 8), 1000)},
+		{"P2", "of 1 slot in 4 unequal sites, `hierarchical`", planningSpeed(plan.Hierarchical{}, thousandNodes(true, 1), 200)},
+		{"PM", "plan a million tasks, as in P1 and as in P2", planMillion},
+		{"PQ", "makespans of recorded workflows on 9 platforms", planRecorded},
 		{"F1", "put 1 GiB, 2 copies, on disk", putLarge},
 		{"F1R", "the same as CSV, against `--split none`", putRecords},
 		{"F2", "1 GiB to a pipe", catLarge},

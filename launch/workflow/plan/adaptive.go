@@ -10,7 +10,7 @@ func (Adaptive) Plan(w *Workflow, p *Platform) (Schedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	return problem.newPass().run(), nil
+	return problem.improve(problem.newPass(nil).run(), nil), nil
 }
 
 const (
@@ -20,78 +20,27 @@ const (
 	lightShare = 0.01
 )
 
-// problem is what all passes over one workflow share.
-type problem struct {
-	*graph
-	links
-	workflow *Workflow
-	platform *Platform
-	rank     []float64
-	// queue has the tasks by falling rank, each after its parents.
-	queue   []int32
-	fastest float64
-}
-
-func newProblem(w *Workflow, p *Platform) (*problem, error) {
-	g, err := prepare(w, p)
-	if err != nil {
-		return nil, err
-	}
-	pr := &problem{graph: g, links: p.links(), workflow: w, platform: p, rank: g.ranks(p.means())}
-	pr.queue = byRoughRank(g.order, pr.rank)
-	for _, site := range p.Sites {
-		pr.fastest = max(pr.fastest, site.Speed)
-	}
-	return pr, nil
-}
-
-// byRoughRank is a radix sort of ranks rounded to a millionth of the highest. Ties stay in order.
-func byRoughRank(order []int32, ranks []float64) []int32 {
-	const digitBits, digits = 10, 1 << 10
-	highest := 1e-9
-	for _, rank := range ranks {
-		highest = later(highest, rank)
-	}
-	scale := (digits*digits - 1) / highest
-	key := func(task int32) uint32 { return uint32((highest - ranks[task]) * scale) }
-	var low, high [digits]int32
-	for task := range ranks {
-		k := key(int32(task))
-		low[k%digits]++
-		high[k>>digitBits%digits]++
-	}
-	var lows, highs int32
-	for digit := range digits {
-		low[digit], lows = lows, lows+low[digit]
-		high[digit], highs = highs, highs+high[digit]
-	}
-	half, sorted := make([]int32, len(order)), make([]int32, len(order))
-	for _, task := range order {
-		place := &low[key(task)%digits]
-		half[*place] = task
-		*place++
-	}
-	for _, task := range half {
-		place := &high[key(task)>>digitBits%digits]
-		sorted[*place] = task
-		*place++
-	}
-	return sorted
-}
-
 // pass makes one schedule.
 type pass struct {
 	*problem
 	pools    []pool
 	inputs   arrivals
 	schedule Schedule
+	// These are nil in a plain pass.
+	split  *siteSplit
+	thrift *thrift
+	// horizon is a time before which the workflow cannot end. Only a pass with a split keeps it.
+	horizon float64
 }
 
-func (pr *problem) newPass() *pass {
+func (pr *problem) newPass(split *siteSplit) *pass {
 	p := &pass{problem: pr, pools: make([]pool, len(pr.platform.Sites)), inputs: newArrivals(pr.platform), schedule: make(Schedule, len(pr.queue))}
+	power := 0.0
 	for i, site := range pr.platform.Sites {
 		p.pools[i] = newPool(site, pr.graph)
+		power += float64(len(p.pools[i].free)) * site.Speed
 	}
+	p.split, p.horizon = split, pr.work/power
 	return p
 }
 
@@ -104,9 +53,10 @@ const (
 func (p *pass) run() Schedule {
 	for rest := p.queue; len(rest) > 0; {
 		group := p.nextGroup(rest)
+		searchAll := len(group) < minGroup || p.thrift != nil
 		for _, task := range group {
-			if len(group) < minGroup || p.schedule[task].Site == toSearch || !p.deal(task) {
-				p.book(task, p.search(task))
+			if searchAll || p.schedule[task].Site == toSearch || !p.deal(task) {
+				p.search(task)
 			}
 		}
 		rest = rest[len(group):]
@@ -145,34 +95,56 @@ func (p *pass) deal(task int32) bool {
 		}
 		best.consider(i, o, length)
 	}
-	p.book(task, best)
+	if p.split != nil {
+		home := p.claimOn(task)
+		o := p.pools[home.site].next(ready)
+		if end := o.start + seconds/p.pools[home.site].speed; end-p.loyalty(task, home, end) <= best.end {
+			best = choice{o, home.site, end}
+		}
+	}
+	p.book(task, &best)
 	return true
 }
 
-// search finds where a task ends first, and among equals takes a parent's node.
-func (p *pass) search(task int32) choice {
+// search books a task where it ends first, as HEFT would, unless its home or thrift has a claim on it.
+func (p *pass) search(task int32) {
 	p.inputs.gather(p.parents(task), p.schedule)
-	best := choice{end: never}
-	for i := range p.pools {
-		if host := p.inputs.host(i); host != nobody {
-			best.consider(i, p.onNode(task, i, host), p.seconds[task]/p.pools[i].speed)
+	best, home := choice{site: nobody, end: never}, choice{site: nobody, end: never}
+	if p.split != nil {
+		c := p.claimOn(task)
+		p.searchSite(task, c.site, &home)
+		best.end = home.end - p.loyalty(task, c, home.end)
+	}
+	for site := range p.pools {
+		if site != home.site {
+			p.searchSite(task, site, &best)
 		}
 	}
-	for i := range p.pools {
-		if ready, length := p.inputs.anywhere(i), p.seconds[task]/p.pools[i].speed; ready+length < best.end {
-			best.consider(i, p.pools[i].search(ready, length), length)
-		}
+	if best.site == nobody {
+		best = home
 	}
-	return best
+	if p.thrift != nil {
+		best = p.thrift.cheapest(task, best)
+	}
+	p.book(task, &best)
 }
 
-// onNode returns a node's first opening for the task that was last searched for.
-func (p *pass) onNode(task int32, site int, node int32) opening {
-	return p.pools[site].scanNode(node, p.inputs.on(site, node), p.seconds[task]/p.pools[site].speed)
+// searchSite improves on best if it can. Among equal openings it takes one beside a parent.
+func (p *pass) searchSite(task int32, site int, best *choice) {
+	length := p.seconds[task] / p.pools[site].speed
+	if host := p.inputs.host(site); host != nobody {
+		best.consider(site, p.pools[site].scanNode(host, p.inputs.on(site, host), length), length)
+	}
+	if ready := p.inputs.anywhere(site); ready+length < best.end {
+		best.consider(site, p.pools[site].search(ready, length, best.end-length), length)
+	}
 }
 
-func (p *pass) book(task int32, c choice) {
+func (p *pass) book(task int32, c *choice) {
 	site := &p.pools[c.site]
 	site.book(c.opening, c.end)
 	p.schedule[task] = site.booking(c.site, c.opening, c.end)
+	if p.split != nil {
+		p.horizon = max(p.horizon, c.end+p.tails[task])
+	}
 }

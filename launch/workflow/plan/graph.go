@@ -38,6 +38,8 @@ type graph struct {
 	firstEdge []int32
 	edges     []edge
 	files     []fileUse
+	// mentions counts all Inputs and After, and so is the most edges that there can be.
+	mentions int
 	// order has each task after its parents.
 	order []int32
 	// shortest and work are the least and the sum of seconds.
@@ -55,48 +57,47 @@ func newGraph(w *Workflow) (*graph, error) {
 	if file := slices.IndexFunc(w.Sizes, func(size int64) bool { return size < 0 }); file >= 0 {
 		return nil, fmt.Errorf("file %d has a negative size", file)
 	}
-	mentions, err := g.noteTasks(w)
-	if err != nil {
+	if err := g.noteTasks(w); err != nil {
 		return nil, err
 	}
-	if mentions+n > math.MaxInt32 {
+	if g.mentions+n > math.MaxInt32 {
 		return nil, fmt.Errorf("a workflow may have at most %d tasks and inputs", math.MaxInt32)
 	}
-	sorted, err := g.link(w, mentions)
+	sorted, err := g.link(w)
 	if err == nil && !sorted {
 		g.order, err = g.walk(g.order)
 	}
 	return g, err
 }
 
-// noteTasks takes down seconds and writers, and returns how many edges there can be.
-func (g *graph) noteTasks(w *Workflow) (mentions int, err error) {
-	shortest, work, files := float64(MaxSeconds), 0.0, g.files
+// noteTasks takes down seconds and writers.
+func (g *graph) noteTasks(w *Workflow) error {
+	shortest, work, mentions, files := float64(MaxSeconds), 0.0, 0, g.files
 	for i := range w.Tasks {
 		task := &w.Tasks[i]
 		if !(task.Seconds >= 0 && task.Seconds <= MaxSeconds) {
-			return 0, fmt.Errorf("task %d takes %g seconds, not 0 to %g", i, task.Seconds, MaxSeconds)
+			return fmt.Errorf("task %d takes %g seconds, not 0 to %g", i, task.Seconds, MaxSeconds)
 		}
 		seconds := math.Abs(task.Seconds) // -0 would not compare by its bits.
 		g.seconds[i], g.order[i] = seconds, int32(i)
 		shortest, work, mentions = sooner(shortest, seconds), work+seconds, mentions+len(task.Inputs)+len(task.After)
 		for _, file := range task.Outputs {
 			if uint(file) >= uint(len(files)) {
-				return 0, fmt.Errorf("task %d writes file %d, which does not exist", i, file)
+				return fmt.Errorf("task %d writes file %d, which does not exist", i, file)
 			}
 			if other := int(files[file].writer) - 1; other >= 0 && other != i {
-				return 0, fmt.Errorf("tasks %d and %d both write file %d", other, i, file)
+				return fmt.Errorf("tasks %d and %d both write file %d", other, i, file)
 			}
 			files[file].writer = int32(i + 1)
 		}
 	}
-	g.shortest, g.work = shortest, work
-	return mentions, nil
+	g.shortest, g.work, g.mentions = shortest, work, mentions
+	return nil
 }
 
 // link makes one edge for each parent of each task, and reports whether all parents come before their children.
-func (g *graph) link(w *Workflow, mentions int) (sorted bool, err error) {
-	edges, files, count := make([]edge, mentions), g.files, int32(0)
+func (g *graph) link(w *Workflow) (sorted bool, err error) {
+	edges, files, count := make([]edge, g.mentions), g.files, int32(0)
 	// A parent's latest edge is the one before pastEdge[parent].
 	pastEdge := make([]int32, len(w.Tasks))
 	sorted = true

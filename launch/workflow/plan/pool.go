@@ -48,15 +48,15 @@ func (p *pool) next(ready float64) opening {
 	return opening{later(ready, p.free[slot]), slot, atEnd}
 }
 
-// search returns the earliest opening that it finds in maxProbes steps.
-func (p *pool) search(ready, length float64) opening {
+// search returns the earliest opening that it finds in maxProbes steps. It looks for no gap from limit on.
+func (p *pool) search(ready, length, limit float64) opening {
 	best := p.next(ready)
 	var pending [slotBits + 2]int32
 	pending[0] = 1
 	for count, probes := 1, 0; count > 0 && probes < maxProbes && best.start > ready; {
 		count--
 		i := pending[count]
-		if !p.roomUnder[i].mayHold(ready, length, best.start) {
+		if !p.roomUnder[i].mayHold(ready, length, sooner(limit, best.start)) {
 			continue
 		}
 		if probes++; i >= p.leaves {

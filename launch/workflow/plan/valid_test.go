@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gridfield/internal/shapes"
 	"gridfield/launch/workflow/plan"
 )
 
@@ -20,7 +21,7 @@ func init() {
 	_ = flag.Set("rapid.nofailfile", "true")
 }
 
-var planners = []plan.Planner{plan.HEFT{}, plan.Adaptive{}, plan.Hierarchical{}}
+var planners = []plan.Planner{plan.HEFT{}, plan.Adaptive{}, plan.Hierarchical{}, plan.OnePass{}, plan.OnePass{Split: true}}
 
 func before(a, b float64) bool { return a < b-1e-9*math.Max(1, b) }
 
@@ -124,11 +125,39 @@ func TestSchedulesAreValidAndRepeatable(t *testing.T) {
 		for _, planner := range planners {
 			s, err := planner.Plan(w, p)
 			if err = cmp.Or(err, validate(w, p, s)); err != nil {
-				t.Fatalf("%T: %v", planner, err)
+				t.Fatalf("%#v: %v", planner, err)
 			}
 			if again, _ := planner.Plan(w, p); !reflect.DeepEqual(s, again) {
-				t.Fatalf("%T made two schedules", planner)
+				t.Fatalf("%#v made two schedules", planner)
 			}
 		}
 	})
+}
+
+// mustPlan returns a valid schedule.
+func mustPlan(t *testing.T, planner plan.Planner, w *plan.Workflow, p *plan.Platform) plan.Schedule {
+	t.Helper()
+	s, err := planner.Plan(w, p)
+	if err == nil {
+		err = validate(w, p, s)
+	}
+	if err != nil {
+		t.Fatalf("%#v: %v", planner, err)
+	}
+	return s
+}
+
+func oneSite(nodes, slots int, lan float64) *plan.Platform {
+	return &plan.Platform{Sites: []plan.Site{{Nodes: nodes, Slots: slots, Speed: 1}}, LAN: lan}
+}
+
+// Slots with thousands of tasks have more gaps than the fast planners keep.
+func TestLongSchedulesAreValid(t *testing.T) {
+	p := &plan.Platform{Sites: []plan.Site{{Nodes: 6, Slots: 2, Speed: 1}, {Nodes: 4, Slots: 1, Speed: 2}}, LAN: 1e7, WAN: 2e6}
+	for _, shape := range shapes.Plain {
+		w := shape.Make(3000, 1)
+		for _, planner := range planners {
+			mustPlan(t, planner, w, p)
+		}
+	}
 }
