@@ -76,7 +76,8 @@ func (pr *problem) worthImproving() bool {
 	for _, site := range pr.platform.Sites {
 		nodes += min(site.Nodes, len(pr.seconds))
 	}
-	looks := nodes * (len(pr.seconds) + pr.mentions)
+	// However few the nodes are, a pass costs about as much as with 8.
+	looks := max(nodes, 8) * (len(pr.seconds) + pr.mentions)
 	if nodes < 2 || looks > manyLooks {
 		return false
 	}
