@@ -27,7 +27,7 @@ func launchOfStep(job *wire.Launch, step *wire.StepLaunch) *wire.Launch {
 	spec := proto.CloneOf(job.Spec)
 	spec.Dir, spec.Env = nil, wire.Overlay(spec.Env, step.Env)
 	spec.Cpus, spec.LimitCpus, spec.Memory, spec.TimeLimitNanos = step.Cpus, step.LimitCpus, step.Memory, step.TimeLimitNanos
-	return &wire.Launch{Job: job.Job, User: job.User, Account: job.Account, Lease: job.Lease, Size: job.Size, Spec: spec, Pages: step.Pages}
+	return &wire.Launch{Job: job.Job, User: job.User, Account: job.Account, Lease: job.Lease, Size: job.Size, Spec: spec}
 }
 
 // prepareStep fills a task's directory with its inputs and the directories of its outputs, and returns its command line.
@@ -50,7 +50,7 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 	}
 	work, ctx := errgroup.WithContext(r.ctx)
 	work.SetLimit(parallelFetches)
-	f := &stepFetcher{fetcher: fetcher{Agent: r.agent, ctx: ctx, launch: r.launch, staged: &staged{}}, run: r}
+	f := &stepFetcher{fetcher: fetcher{Agent: r.agent, ctx: ctx, launch: r.launch, pages: r.Step.Pages, staged: &staged{}}, run: r}
 	for _, input := range r.Step.Files {
 		file, err := local(input.Name)
 		work.Go(func() error {
