@@ -48,7 +48,12 @@ func (c *Client) LoadRules(ctx context.Context, file string, options RulesOption
 	})
 }
 
-// ruleFiles tells rules what is in the cluster and on the local disk.
+// LoadLocalRules is LoadRules without a cluster. An input that is not on the local disk is taken to exist.
+func LoadLocalRules(file string, text []byte, targets []string) (*dag.Graph, error) {
+	return rules.Load(file, text, rules.Options{Dir: "/workflow", Targets: targets, Environment: os.Environ(), Files: ruleFiles{}, NoCluster: true})
+}
+
+// ruleFiles tells rules what is on the local disk and, if it has a client, in the cluster.
 type ruleFiles struct {
 	ctx    context.Context
 	client *Client

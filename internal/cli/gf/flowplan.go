@@ -11,12 +11,12 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
+	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
 	"gridfield/launch/workflow/dag"
 	"gridfield/launch/workflow/gantt"
 	"gridfield/launch/workflow/plan"
-	"gridfield/launch/workflow/rules"
 	"gridfield/launch/workflow/wfformat"
 )
 
@@ -133,7 +133,7 @@ func readWorkflow(file string, targets []string) (*dag.Graph, error) {
 		}
 		return graph, nil
 	}
-	graph, err := rules.Standalone(file, data, targets)
+	graph, err := client.LoadLocalRules(file, data, targets)
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func (l *loader) flatten(t *task) {
 			flat = append(flat, n)
 			continue
 		}
-		if !n.phony && l.disks.files != nil && l.exists(n.file) && !n.source.Dir {
+		if !n.phony && !l.noCluster && l.exists(n.file) && !n.source.Dir {
 			flat = append(flat, need{n.file, n.in, true, given})
 		} else if len(n.added) == 0 && t.rule != nil && !t.outputs[0].phony {
 			l.unsupported("forcing a rule to run with "+show(n.name), "a task runs when its command or its inputs have changed")

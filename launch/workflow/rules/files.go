@@ -62,9 +62,10 @@ func (l *listing) from(name string) []Entry {
 // disks remembers what Files has said.
 type disks struct {
 	*report
-	files    Files
-	dir      string
-	listings map[location]*listing
+	files     Files
+	noCluster bool
+	dir       string
+	listings  map[location]*listing
 }
 
 func (d *disks) fetch(side Side, dirs []string) {
@@ -74,7 +75,7 @@ func (d *disks) fetch(side Side, dirs []string) {
 			d.listings[at], unknown = &listing{}, append(unknown, dir)
 		}
 	}
-	if unknown == nil || d.files == nil || d.err != nil {
+	if unknown == nil || side == Cluster && d.noCluster || d.err != nil {
 		return
 	}
 	all, err := d.files.List(side, unknown)
@@ -193,10 +194,11 @@ func (l *loader) exists(f *file) bool {
 	if f.source != nil {
 		return true
 	}
-	if l.disks.files == nil {
-		f.source = &Entry{}
-	} else if f.source = l.stat(location{Cluster, l.pathOf(f.name)}); f.source == nil && f.local != "" {
+	if f.source = l.stat(location{Cluster, l.pathOf(f.name)}); f.source == nil && f.local != "" {
 		f.source, f.side = l.stat(location{Local, f.local}), Local
+	}
+	if f.source == nil && l.noCluster && !l.sifting {
+		f.source, f.side = &Entry{}, Cluster
 	}
 	return f.source != nil
 }

@@ -134,7 +134,7 @@ func (l *loader) isObtainable(in input) bool {
 		return false
 	}
 	if l.isWildcard(in) {
-		return in.optional || l.disks.files == nil || len(l.glob(in.word, Cluster)) > 0 || len(l.glob(in.word, Local)) > 0 || l.matchesNamed(in.word)
+		return in.optional || l.noCluster || len(l.glob(in.word, Cluster)) > 0 || len(l.glob(in.word, Local)) > 0 || l.matchesNamed(in.word)
 	}
 	f := l.fileOf(in.word)
 	return !f.searching && (l.search(f) || f.phony || f.added != nil || l.exists(f))
@@ -142,7 +142,7 @@ func (l *loader) isObtainable(in input) bool {
 
 // prefetch lists, together, the directories in which the rules' inputs will be looked for.
 func (l *loader) prefetch() {
-	if l.disks.files == nil {
+	if l.noCluster {
 		return
 	}
 	var wanted []*file

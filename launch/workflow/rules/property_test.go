@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gridfield/launch/workflow/dag"
 	"gridfield/launch/workflow/rules"
 )
 
@@ -99,8 +100,12 @@ func TestDirectoriesAreListedTogether(t *testing.T) {
 	}
 }
 
+func withoutCluster(file, text string) (*dag.Graph, error) {
+	return rules.Load(file, []byte(text), rules.Options{Dir: "/w", Files: newWorld("local:l/c", "local:b.txt"), NoCluster: true})
+}
+
 func TestKindsAndPlaces(t *testing.T) {
-	g, err := rules.Standalone("Makeflow", []byte("a: x.n\n\tLOCAL sort $<\n%.n: %.txt\n\twc $<\nCATEGORY=big\nb: a\n\tcp a b\n"), nil)
+	g, err := withoutCluster("Makeflow", "a: x.n\n\tLOCAL sort $<\n%.n: %.txt\n\twc $<\nCATEGORY=big\nb: a\n\tcp a b\n")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -130,7 +135,7 @@ func FuzzLoad(f *testing.F) {
 		} else if !strings.HasPrefix(err.Error(), "F:") || strings.Contains(err.Error(), "\n") {
 			t.Fatalf("%q", err)
 		}
-		if g, err = rules.Standalone("F", []byte(text), nil); err == nil {
+		if g, err = withoutCluster("F", text); err == nil {
 			checkGraph(t, g)
 		}
 	})

@@ -38,8 +38,9 @@ type Options struct {
 	Targets []string
 	// Variables, as NAME=VALUE, override the file's, which override those of the Environment.
 	Variables, Environment []string
-	// With no Files, what no rule makes is taken to be in the cluster.
-	Files Files
+	Files                  Files
+	// With NoCluster, Files is asked only about the local disk, and what is not there is taken to be in the cluster.
+	NoCluster bool
 }
 
 // TargetError says that no rule makes a target that was asked for.
@@ -56,7 +57,7 @@ func (e *TargetError) Unwrap() error { return e.cause }
 func Load(file string, text []byte, options Options) (*dag.Graph, error) {
 	r := &report{source: file, work: baseWork + workPerByte*int64(len(text))}
 	lines := r.splitLines(text)
-	disks := &disks{report: r, files: options.Files, dir: options.Dir, listings: map[location]*listing{}}
+	disks := &disks{report: r, files: options.Files, noCluster: options.NoCluster, dir: options.Dir, listings: map[location]*listing{}}
 	// $(wildcard) leaves out what the rules make, and the rules depend on what it finds. So they are read until the two agree.
 	hidden := map[string]bool{}
 	for range maxPasses {
@@ -76,11 +77,6 @@ func Load(file string, text []byte, options Options) (*dag.Graph, error) {
 	return nil, r.err
 }
 
-// Standalone is Load without a cluster.
-func Standalone(file string, text []byte, targets []string) (*dag.Graph, error) {
-	return Load(file, text, Options{Dir: "/workflow", Targets: targets})
-}
-
 // loader is one reading of the rules.
 type loader struct {
 	*disks
@@ -97,6 +93,8 @@ type loader struct {
 	twice func()
 
 	parsed bool
+	// sifting is set while a wildcard's match is looked into. No file is assumed then, or any pattern rule would make it.
+	sifting bool
 	// found is what $(wildcard) has matched while parsing, and hidden what it must not.
 	found  []match
 	hidden map[string]bool

@@ -166,7 +166,7 @@ func (l *loader) link(t *task) {
 				l.needMatch(t, in, m, given)
 			}
 		}
-		if len(matches) == 0 && !in.optional {
+		if l.checkSeen(in.word, matches); len(matches) == 0 && !in.optional {
 			l.needNamed(t, in)
 		}
 	}
@@ -176,7 +176,7 @@ func (l *loader) needNamed(t *task, in *input) {
 	f := l.fileOf(in.word)
 	maker := l.makerOf(f)
 	switch isFile := maker == nil && l.exists(f) && !f.source.Dir; {
-	case maker != nil || isFile && l.disks.files != nil:
+	case maker != nil || isFile && !l.noCluster:
 	case l.plannedDirs()[l.pathOf(f.name)] != nil || f.source != nil && f.source.Dir:
 		l.needDirectory(t, in, in.word)
 		return

@@ -150,6 +150,8 @@ func (l *loader) beneath(word string, side Side) (files []match) {
 func (l *loader) isMade(m match) bool {
 	if !m.entry.Dir {
 		f := l.fileOf(m.word)
+		defer func(was bool) { l.sifting = was }(l.sifting)
+		l.sifting = true
 		return l.search(f) && !f.phony
 	}
 	dir := strings.TrimSuffix(m.word, "/") + "/"
@@ -175,6 +177,7 @@ func (l *loader) wildcard(word string) (words []string) {
 	found := sources(func(side Side) []match { return l.glob(word, side) }, func(m match) bool {
 		return l.hidden[m.word] || l.parsed && l.isMade(m)
 	})
+	l.checkSeen(word, found)
 	for _, m := range found {
 		words = append(words, m.word)
 	}
@@ -182,6 +185,13 @@ func (l *loader) wildcard(word string) (words []string) {
 		l.found = append(l.found, found...)
 	}
 	return words
+}
+
+// checkSeen refuses a wildcard whose files can only be in a cluster that is not there to ask.
+func (l *loader) checkSeen(word string, matches []match) {
+	if l.noCluster && len(matches) == 0 && hasWildcard(word) && len(l.glob(word, Local)) == 0 {
+		l.missing("%s matches no local file, and without a cluster no others can be listed", show(word))
+	}
 }
 
 // hideOutputs reports whether $(wildcard) found something that the rules turn out to make.
