@@ -3,6 +3,7 @@ package rules
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -149,11 +150,15 @@ func (e *expander) isForShell(name string) bool {
 	return false
 }
 
+// toolFlags are those that Makefiles mention without setting, for their users to fill in.
+var toolFlags = []string{"CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "LDFLAGS", "LDLIBS"}
+
 func (e *expander) undefined(reference, name string) {
 	switch _, active := e.active[name]; {
 	case e.testing:
 	case active:
 		e.fail("%s refers to itself", show(name))
+	case slices.Contains(toolFlags, name):
 	case name == "MAKE" || name == "CURDIR" || name == "MAKECMDGOALS" || name == "MAKEFILE_LIST":
 		e.unsupported(reference)
 	case e.automatic != nil:

@@ -11,6 +11,7 @@ var accepted = []struct{ name, files, args, text, want string }{
 	{"utf-16", "", "", "\xff\xfea\x00:\x00;\x00x\x00", "a < | x"},
 	{"lines", "", "", "a b &: ; @one\n\t-two\n\t# no\n\t@cd x # why", "a b < | ( one ) && { ( two ) || true; } && ( :; cd x # why\n)"},
 	{"variables", "", "D=cli", "A=1\nB=$(A)$(L)\nC:=$A\nA=2\nA?=3\nC+=$A\nD=no\nL=l\na:\n\techo $B ${C} $(D) $HOME $Ax", "a < | echo 2l 1 2 cli /h 2x"},
+	{"tool flags", "", "", "CFLAGS ?= -O\na:\n\t$(CC) $(CFLAGS) x$(LDFLAGS)", "a < | cc -O x"},
 	{"position", "", "", "X=1\na:\n\te $X $Y\nX=$X 2\nb:\n\te $X\nY=y", "a < | e 1 y\nb < | e 1 2"},
 	{"locals", "", "", "X=g\na:\n@X=l\n\te $X\nb:\n\t@X+=m\n\te $X\nc:\n\t@X=s e $X", "a < | e l\nb < | e g m\nc < | X=s e g"},
 	{"export", "", "N=5 M=6", "export PATH=/o:${PATH}\nV=v\nexport V\na:\n\te $$N", "a < | e $N [env PATH=/o:/bin,V=v,N=5]"},
