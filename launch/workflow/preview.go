@@ -37,8 +37,9 @@ func (r *Run) explain(c Catalogue, task int) *wire.Staleness {
 	}
 	for _, output := range s.Outputs {
 		stored := r.files[output].stored
-		switch making := r.making(c, output, fromStored, min(fragment, stored.fragments-1)); {
-		case !stored.exists:
+		piece := r.piece(c, output, fromStored, min(fragment, stored.fragments-1))
+		switch making := piece.GetMaking(); {
+		case !stored.exists || isLost(piece):
 			return because(wire.Staleness_MISSING, output)
 		case making == nil:
 			return because(wire.Staleness_FOREIGN, output)

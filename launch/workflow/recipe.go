@@ -83,19 +83,22 @@ func (r Recipe) Stamp(fragment *wire.Fragment, output []byte, runNanos int64) {
 	fragment.Making = &wire.Making{Command: r.command, Recipe: r.of(output), RunNanos: runNanos, Executable: fragment.Making.GetExecutable()}
 }
 
-// making returns how a source's fragment of an output was made, or nil.
-func (r *Run) making(c Catalogue, output uint32, from source, fragment int) *wire.Making {
+// piece returns a source's fragment of an output, or nil.
+func (r *Run) piece(c Catalogue, output uint32, from source, fragment int) *wire.Fragment {
 	content := r.content(&r.files[output], from)
 	if content == nil {
 		return nil
 	}
-	return c.Piece(content, uint32(fragment)).GetMaking()
+	return c.Piece(content, uint32(fragment))
 }
+
+// isLost reports whether no copy is left. One on a node that is only down still counts.
+func isLost(fragment *wire.Fragment) bool { return fragment != nil && len(fragment.Nodes) == 0 }
 
 // HasMade reports whether the catalogue has what a task of this run wrote.
 func (r *Run) HasMade(c Catalogue, task int) bool {
 	s, fragment := r.stepOf(task)
-	return !slices.ContainsFunc(s.Outputs, func(output uint32) bool { return r.making(c, output, fromThisRun, fragment) == nil })
+	return !slices.ContainsFunc(s.Outputs, func(output uint32) bool { return r.piece(c, output, fromThisRun, fragment) == nil })
 }
 
 // judge returns a source that has all that a task would write. They must be of one run, since a command may not repeat itself.
@@ -108,11 +111,13 @@ func (r *Run) judge(c Catalogue, task int) source {
 sources:
 	for from := fromStored; from < fromEarlier+source(len(r.earlier)); from++ {
 		for _, output := range s.Outputs {
-			making := r.making(c, output, from, fragment)
-			if making != nil && recipe.digest == nil {
+			piece := r.piece(c, output, from, fragment)
+			if piece.GetMaking() == nil || isLost(piece) {
+				continue sources
+			} else if recipe.digest == nil {
 				recipe = r.Recipe(c, task)
 			}
-			if making == nil || !bytes.Equal(making.Recipe, recipe.of(r.files[output].Name)) {
+			if !bytes.Equal(piece.Making.Recipe, recipe.of(r.files[output].Name)) {
 				continue sources
 			}
 		}

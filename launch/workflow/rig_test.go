@@ -116,6 +116,17 @@ func (r *rig) remove(name string) {
 	}
 }
 
+// lose drops the only copy of one of a file's fragments.
+func (r *rig) lose(name string, index uint32) {
+	mark := &wire.MarkReplica{Node: 1, State: wire.MarkReplica_DROPPED}
+	r.view(func(a *state.Access) {
+		entry, err := a.Stat("/"+name, true)
+		r.must(err)
+		mark.Fragment = a.Piece(entry.Inode.Content, index).Id
+	})
+	r.commit(&wire.Op{Op: &wire.Op_Upkeep{Upkeep: &wire.Upkeep{Op: &wire.Upkeep_MarkReplica{MarkReplica: mark}}}})
+}
+
 func (r *rig) join(fragments []*wire.Fragment, part bool) (text string) {
 	for _, fragment := range fragments {
 		stored, exists := r.bytes[string(fragment.Id)]

@@ -179,6 +179,9 @@ func TestPreviewSaysWhy(t *testing.T) {
 	expect("1/1 COMMAND_CHANGED sum")
 	r.put("sum", "by hand")
 	expect("1/1 FOREIGN sum")
+	r.lose("hits", 1)
+	expect("1/3 MISSING hits, 1/1 INPUT_PENDING hits")
+	expect("")
 }
 
 func TestMalformedGraphsAreRefused(t *testing.T) {
