@@ -137,7 +137,7 @@ func (f ruleFiles) Stat(side rules.Side, p string) (*rules.Entry, error) {
 	if err != nil {
 		return nil, unlessAbsent(err)
 	}
-	return &rules.Entry{Name: path.Base(p), Dir: entry.IsDir(), Size: entry.Size}, nil
+	return &rules.Entry{Name: path.Base(p), Dir: entry.IsDir(), Size: entry.Size, Made: entry.Origin != nil}, nil
 }
 
 // unlessAbsent drops an error that only says that nothing is at a path.

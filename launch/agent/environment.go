@@ -70,11 +70,12 @@ func (r *run) seatVariables() []variable {
 func (r *run) environment(dir string) (environment, error) {
 	rank, size := strconv.Itoa(int(r.Rank)), strconv.Itoa(int(r.launch.Size))
 	var input, source, firstRecord, fragment string
-	if r.Step != nil && r.Step.Fragment != nil {
+	switch {
+	case r.Step != nil && r.Step.Fragment != nil:
 		fragment = strconv.Itoa(int(*r.Step.Fragment))
-	} else if r.Inputs != nil {
+	case r.Inputs != nil:
 		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
-	} else if r.launch.Beside != nil {
+	case r.launch.Beside != nil:
 		input, source = r.agent.View.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
 	}
 	own := []variable{

@@ -25,6 +25,8 @@ type Entry struct {
 	Name string
 	Dir  bool
 	Size int64
+	// Made is set by Stat if a workflow made the file.
+	Made bool
 }
 
 // Listing is what a directory holds. That is nothing if there is no such directory.

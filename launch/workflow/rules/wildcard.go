@@ -164,17 +164,38 @@ func (l *loader) isMade(m match) bool {
 	return len(entries) > 0
 }
 
-// sources returns what is found in the cluster and is not left out or, if nothing is, what is found locally.
-func sources(find func(Side) []match, leaveOut func(match) bool) []match {
-	if found := slices.DeleteFunc(find(Cluster), leaveOut); len(found) > 0 {
+// sources returns what is found and is not left out. The cluster's files hide the local ones, unless workflows made them all:
+// an output whose rule is gone must not take the place of the files that it was made from.
+func (l *loader) sources(find func(Side) []match, leaveOut func(match) bool) []match {
+	found := slices.DeleteFunc(find(Cluster), leaveOut)
+	if len(found) > 0 && isRooted(found[0].word) {
 		return found
 	}
-	return slices.DeleteFunc(find(Local), leaveOut)
+	local := slices.DeleteFunc(find(Local), leaveOut)
+	if len(found) == 0 {
+		return local
+	} else if len(local) == 0 || slices.ContainsFunc(found, l.isOriginal) {
+		return found
+	}
+	return inNameOrder(append(found, local...))
+}
+
+// isOriginal reports whether a match in the cluster is anything but a workflow's output.
+func (l *loader) isOriginal(m match) bool {
+	entry, err := l.disks.files.Stat(Cluster, l.locate(m.word, Cluster).path)
+	l.blame(err)
+	return entry == nil || !entry.Made
+}
+
+// inNameOrder keeps the first of those with one name.
+func inNameOrder(all []match) []match {
+	slices.SortStableFunc(all, func(a, b match) int { return strings.Compare(unescape(a.word), unescape(b.word)) })
+	return slices.CompactFunc(all, func(a, b match) bool { return a.word == b.word })
 }
 
 // wildcard is the function of that name. It finds only what no rule makes, which is the same before and after a run.
 func (l *loader) wildcard(word string) (words []string) {
-	found := sources(func(side Side) []match { return l.glob(word, side) }, func(m match) bool {
+	found := l.sources(func(side Side) []match { return l.glob(word, side) }, func(m match) bool {
 		return l.hidden[m.word] || l.parsed && l.isMade(m)
 	})
 	l.checkSeen(word, found)
@@ -207,9 +228,7 @@ func (l *loader) hideOutputs() bool {
 
 // gather returns the sources that are found, with what the workflow will have made there, in name order.
 func (l *loader) gather(find func(Side) []match) []match {
-	all := append(sources(find, l.isMade), find(planned)...)
-	slices.SortStableFunc(all, func(a, b match) int { return strings.Compare(unescape(a.word), unescape(b.word)) })
-	return slices.CompactFunc(all, func(a, b match) bool { return a.word == b.word })
+	return inNameOrder(append(l.sources(find, l.isMade), find(planned)...))
 }
 
 // matchesNamed reports whether a wildcard matches a target that the rules name outright.
