@@ -33,14 +33,21 @@ func touchFlow(again bool) func(*bench) (string, error) {
 		ran := map[bool]int{false: touchRules}[again]
 		r.ours = b.contender("gf flow run", func(answer) error { return b.checkFlow(ran) }, "gf", "flow", "run")
 		r.ours.reset = b.step(map[bool]string{false: "gf rm -rf out", true: "gf flow run"}[again])
-		if installed(false, "snakemake") {
-			run := []string{"snakemake", "--quiet", "--cores", strconv.Itoa(nodes * slots), "--scheduler", "greedy"}
-			peer := b.contender("snakemake", func(answer) error { return b.expectLines(touchRules, "ls", "out") }, run...)
-			peer.reset = b.step(map[bool]string{false: "rm -rf out .snakemake", true: strings.Join(run, " ")}[again])
-			r.peers = append(r.peers, peer)
+		made := func(answer) error { return b.expectLines(touchRules, "ls", "out") }
+		for name, scheduler := range map[string]string{"snakemake": "ilp", "snakemake --scheduler greedy": "greedy"} {
+			if installed(false, "snakemake") && (!again || scheduler == "ilp") {
+				run := []string{"snakemake", "--quiet", "--cores", strconv.Itoa(nodes * slots), "--scheduler", scheduler}
+				peer := b.contender(name, made, run...)
+				peer.reset = b.step(map[bool]string{false: "rm -rf out .snakemake", true: strings.Join(run, " ")}[again])
+				r.peers = append(r.peers, peer)
+			}
 		}
 		if again {
+			// The check of each run has seen to that.
 			r.target = target{"no task runs", func(race) string { return "met" }}
+		} else {
+			r.floor = b.contender("xargs -P16", made, "sh", "-c", fmt.Sprintf("seq %d | xargs -P%d -I{} sh -c 'touch out/{}'", touchRules, nodes*slots))
+			r.floor.reset = b.step("rm -rf out; mkdir out")
 		}
 		return r.run(b.runs)
 	}

@@ -33,8 +33,13 @@ func (c *Coordinator) flowWish(tx *state.Tx, j *job, t *task) (sched.Task, error
 			if holders == nil && !fragment.Absent() {
 				return wish, noReplica(input, i)
 			}
-			for _, id := range c.withinSite(j, append(holders, f.fetched[input.Key]...)) {
+			holders = append(holders, f.fetched[input.Key]...)
+			for _, id := range c.withinSite(j, holders) {
 				spared[id] += fragment.Size
+			}
+			// The planned node fetches it once for all the tasks that are to read it there.
+			if reads := f.Reads(f.guide, input.Key, i, hint.Node); reads > 1 && !slices.Contains(holders, hint.Node) {
+				spared[hint.Node] += fragment.Size - fragment.Size/reads
 			}
 		}
 	}

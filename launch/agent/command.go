@@ -63,7 +63,7 @@ func (r *run) workingDir() (string, error) {
 		}
 	}
 	r.privateDir = true
-	dir, err := r.slot.mkdir("work")
+	dir, err := r.slot.workDir()
 	if err != nil || r.launch.Shipped == nil {
 		return dir, err
 	}

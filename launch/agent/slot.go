@@ -26,11 +26,13 @@ type slots struct {
 }
 
 type slot struct {
-	pool              *slots
-	dir, tmp, profile string
-	profileSize       int
+	pool                    *slots
+	dir, tmp, work, profile string
+	profileSize             int
 	// extended is set when the directory holds more than it did at first.
 	extended bool
+	// hasWork is set once work has been made, and worked while a task has it.
+	hasWork, worked bool
 }
 
 func newSlots(dir string, count int, profile func() session.Profile) (*slots, error) {
@@ -48,11 +50,11 @@ func newSlots(dir string, count int, profile func() session.Profile) (*slots, er
 func (p *slots) name() *slot {
 	p.made++
 	dir := filepath.Join(p.dir, strconv.Itoa(p.made))
-	return &slot{pool: p, dir: dir, tmp: filepath.Join(dir, "tmp"), profile: filepath.Join(dir, "profile.json")}
+	return &slot{pool: p, dir: dir, tmp: filepath.Join(dir, "tmp"), work: filepath.Join(dir, "work"), profile: filepath.Join(dir, "profile.json")}
 }
 
 func (s *slot) create() error {
-	s.extended, s.profileSize = false, 0
+	s.extended, s.hasWork, s.worked, s.profileSize = false, false, false, 0
 	return errors.Join(os.Mkdir(s.dir, 0o700), os.Mkdir(s.tmp, 0o700), os.WriteFile(s.profile, nil, 0o600))
 }
 
@@ -103,6 +105,34 @@ func (s *slot) extend() string {
 	return s.dir
 }
 
+// workDir returns an empty directory. It is kept from task to task, since making and removing it costs about as much as a short task.
+func (s *slot) workDir() (string, error) {
+	if s.hasWork {
+		s.worked = true
+		return s.work, nil
+	}
+	s.hasWork, s.worked = true, true
+	return s.work, os.Mkdir(s.work, 0o700)
+}
+
+// emptyWork reports whether the working directory is as good as new.
+func (s *slot) emptyWork() bool {
+	if !s.worked {
+		return true
+	}
+	s.worked = false
+	if info, err := os.Lstat(s.work); err != nil || info.Mode() != os.ModeDir|0o700 {
+		return false
+	}
+	entries, err := os.ReadDir(s.work)
+	for _, entry := range entries {
+		err = errors.Join(err, removeAll(filepath.Join(s.work, entry.Name())))
+	}
+	// A task may write beside its directory, through a name that starts with two dots.
+	all, _ := os.ReadDir(s.dir)
+	return err == nil && len(all) == 3
+}
+
 func (s *slot) mkdir(name string) (string, error) {
 	dir := filepath.Join(s.extend(), name)
 	return dir, os.Mkdir(dir, 0o700)
@@ -129,7 +159,7 @@ func (s *slot) untouched() bool {
 }
 
 func (s *slot) release() {
-	if !s.untouched() && (removeAll(s.dir) != nil || s.create() != nil) {
+	if (!s.untouched() || !s.emptyWork()) && (removeAll(s.dir) != nil || s.create() != nil) {
 		return
 	}
 	s.pool.mu.Lock()

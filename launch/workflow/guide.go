@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -15,17 +14,20 @@ const (
 	unknownRun   = time.Second
 	unknownBytes = 1 << 20
 	// maxWanted is how many nodes are named for an output's further copies.
-	maxWanted = 3
+	maxWanted  = 3
+	maxReaders = 16
 )
 
 // Guide is a plan, as the tasks that are left consult it.
 type Guide struct {
 	hints []Hint
-	// wanted has, for each fragment that is to be made, the nodes that are to read it most.
-	wanted [][]uint32
+	// readers has, for each fragment that is to be made, the nodes that are to read it most.
+	readers [][]reader
 	// firstPart numbers each file's fragments among all that are made.
 	firstPart []int32
 }
+
+type reader struct{ node, reads uint32 }
 
 // Hint is what the plan says of a task.
 type Hint struct {
@@ -45,9 +47,25 @@ func (r *Run) Wanted(g *Guide, task int) [][]uint32 {
 	s, fragment := r.stepOf(task)
 	wanted := make([][]uint32, len(s.Outputs))
 	for i, output := range s.Outputs {
-		wanted[i] = g.wanted[int(g.firstPart[output])+fragment]
+		readers := g.readers[int(g.firstPart[output])+fragment]
+		for _, reader := range readers[:min(len(readers), maxWanted)] {
+			wanted[i] = append(wanted[i], reader.node)
+		}
 	}
 	return wanted
+}
+
+// Reads returns how many tasks are to read a fragment of an input on a node, if the workflow makes it and that is among the most.
+func (r *Run) Reads(g *Guide, input InputKey, fragment int, node uint32) int64 {
+	if r.files[input.File].maker == none {
+		return 0
+	}
+	for _, reader := range g.readers[int(g.firstPart[input.File])+max(fragment, int(input.Fragment))] {
+		if reader.node == node {
+			return int64(reader.reads)
+		}
+	}
+	return 0
 }
 
 func (r *Run) kind(s *step) uint64 {
@@ -75,23 +93,23 @@ func (r *Run) Plan(c Catalogue, planner plan.Planner, platform *plan.Platform, n
 	for order, i := range byStart {
 		g.hints[open[i]].Order = order + 1
 	}
-	for i := range readers {
-		readers[i] = mostOften(readers[i])
+	g.readers = make([][]reader, len(readers))
+	for i, nodes := range readers {
+		g.readers[i] = mostOften(nodes)
 	}
-	g.wanted = readers
 	return g, nil
 }
 
-func mostOften(nodes []uint32) []uint32 {
-	if len(nodes) < 2 {
-		return nodes
+func mostOften(nodes []uint32) (readers []reader) {
+	slices.Sort(nodes)
+	for i, node := range nodes {
+		if i == 0 || node != nodes[i-1] {
+			readers = append(readers, reader{node: node})
+		}
+		readers[len(readers)-1].reads++
 	}
-	counts := map[uint32]int{}
-	for _, node := range nodes {
-		counts[node]++
-	}
-	nodes = slices.SortedFunc(maps.Keys(counts), func(a, b uint32) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	return nodes[:min(len(nodes), maxWanted)]
+	slices.SortStableFunc(readers, func(a, b reader) int { return cmp.Compare(b.reads, a.reads) })
+	return slices.Clip(readers[:min(len(readers), maxReaders)])
 }
 
 // model returns the tasks that are left, with a file for each fragment that the workflow makes, and their numbers in the run.
