@@ -19,7 +19,6 @@ const (
 	maxCopiedInput = 8 << 20
 	// maxInlineCommand is below the kernel's limit on one argument.
 	maxInlineCommand = 100 << 10
-	shell            = "/bin/sh"
 )
 
 // launchOfStep returns the launch that a job would have if it had only that task.
@@ -63,7 +62,7 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 	err := work.Wait()
 	r.outcome.LocalBytes, r.outcome.RemoteBytes = f.staged.local.Load(), f.staged.remote.Load()
 	if r.outcome.Local = r.outcome.RemoteBytes == 0; err != nil || len(r.Step.Command) <= maxInlineCommand {
-		return []string{shell, "-c", string(r.Step.Command)}, err
+		return commandLine(string(r.Step.Command)), err
 	}
 	script := filepath.Join(r.slot.extend(), "command")
 	return []string{shell, script}, os.WriteFile(script, r.Step.Command, readOnly)
