@@ -57,6 +57,8 @@ type Node struct {
 	Host          string `json:"host"`
 	Address       string `json:"address"`
 	PID           int    `json:"pid"`
+	// Version is that of its gfd.
+	Version string `json:"version"`
 	// Arch is as Go names it. Load is the host's, over 1, 5 and 15 minutes, as it was up to 30 s ago.
 	Arch string `json:"arch"`
 	CPUs int    `json:"cpus"`
@@ -76,7 +78,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
 			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(), BytesSetAside: s.Usage.GetBytesSetAside(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
-			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(),
+			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(), Version: s.Node.Version,
 		}
 		switch {
 		case s.Node.Down:

@@ -22,13 +22,15 @@ type Meta struct {
 	Reachable bool `json:"reachable"`
 	// Joining is set while it catches up, and has no vote.
 	Joining bool `json:"joining"`
+	// Version is that of its gfd, or empty if the leader has not reached it.
+	Version string `json:"version"`
 }
 
 // Metas returns the metadata servers, in name order.
 func (c *Client) Metas(ctx context.Context) ([]Meta, error) {
 	group, err := c.meta.Group.Members(ctx, &wire.GroupRequest{})
 	return convert(group.GetMembers(), func(m *wire.Member) Meta {
-		return Meta{m.Name, m.Address, m.Name == group.Leader, m.Reachable, m.Joining}
+		return Meta{m.Name, m.Address, m.Name == group.Leader, m.Reachable, m.Joining, m.Process.GetVersion()}
 	}), c.meta.Explain(err)
 }
 

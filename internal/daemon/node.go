@@ -20,6 +20,7 @@ import (
 	"gridfield/internal/mailbox"
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
+	"gridfield/internal/version"
 	"gridfield/internal/wire"
 	"gridfield/launch/agent"
 	"gridfield/launch/limit"
@@ -59,7 +60,8 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	n.claim = &wire.Node{
 		Site: d.config.Site, Host: host, Address: d.server.Addr().String(), GossipAddress: d.gossip.Address(),
 		Slots: uint32(d.config.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
-		Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(d.config.Memory, limit.HostMemory()),
+		Version: version.String(),
+		Arch:    runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(d.config.Memory, limit.HostMemory()),
 	}
 	peers := transfer.NewClient(d.creds)
 	peers.Self, peers.Site, peers.ReadLocal = d.creds.Self.Name, d.config.Site, n.store.ReadRange

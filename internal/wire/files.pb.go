@@ -1534,7 +1534,9 @@ type Node struct {
 	// That of its certificate.
 	Serial string `protobuf:"bytes,14,opt,name=serial,proto3" json:"serial,omitempty"`
 	// The bytes that its tasks may ask for in all.
-	Memory        int64 `protobuf:"varint,15,opt,name=memory,proto3" json:"memory,omitempty"`
+	Memory int64 `protobuf:"varint,15,opt,name=memory,proto3" json:"memory,omitempty"`
+	// That of its gfd.
+	Version       string `protobuf:"bytes,100,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1672,6 +1674,13 @@ func (x *Node) GetMemory() int64 {
 		return x.Memory
 	}
 	return 0
+}
+
+func (x *Node) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 // Usage is what a node says of itself. It stays out of raft.
@@ -2193,7 +2202,7 @@ const file_files_proto_rawDesc = "" +
 	"\aholders\x18\b \x03(\v2\x12.gridfield.v1.PeerR\aholders\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xdd\x02\n" +
+	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xf7\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2210,7 +2219,8 @@ const file_files_proto_rawDesc = "" +
 	"\x04arch\x18\f \x01(\tR\x04arch\x12\x12\n" +
 	"\x04cpus\x18\r \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06serial\x18\x0e \x01(\tR\x06serial\x12\x16\n" +
-	"\x06memory\x18\x0f \x01(\x03R\x06memory\"\xe9\x01\n" +
+	"\x06memory\x18\x0f \x01(\x03R\x06memory\x12\x18\n" +
+	"\aversion\x18d \x01(\tR\aversion\"\xe9\x01\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +

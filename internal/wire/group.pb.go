@@ -66,7 +66,9 @@ type Member struct {
 	// It is catching up, and has no vote yet.
 	Joining bool `protobuf:"varint,3,opt,name=joining,proto3" json:"joining,omitempty"`
 	// The leader has heard from it just now.
-	Reachable     bool `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
+	Reachable bool `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
+	// Absent until this server has connected to it.
+	Process       *Process `protobuf:"bytes,100,opt,name=process,proto3" json:"process,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +131,66 @@ func (x *Member) GetReachable() bool {
 	return false
 }
 
+func (x *Member) GetProcess() *Process {
+	if x != nil {
+		return x.Process
+	}
+	return nil
+}
+
+// Process is one run of a metadata server.
+type Process struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Incarnation   uint64                 `protobuf:"fixed64,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Process) Reset() {
+	*x = Process{}
+	mi := &file_group_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Process) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Process) ProtoMessage() {}
+
+func (x *Process) ProtoReflect() protoreflect.Message {
+	mi := &file_group_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
+	return file_group_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Process) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Process) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
 // Greeting is what a server knows of its group. A connection for calls starts with them, until one says that it serves.
 type Greeting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -143,7 +205,7 @@ type Greeting struct {
 
 func (x *Greeting) Reset() {
 	*x = Greeting{}
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -155,7 +217,7 @@ func (x *Greeting) String() string {
 func (*Greeting) ProtoMessage() {}
 
 func (x *Greeting) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -168,7 +230,7 @@ func (x *Greeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
 func (*Greeting) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
+	return file_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Greeting) GetFrom() string {
@@ -215,7 +277,7 @@ type BackupPiece struct {
 
 func (x *BackupPiece) Reset() {
 	*x = BackupPiece{}
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +289,7 @@ func (x *BackupPiece) String() string {
 func (*BackupPiece) ProtoMessage() {}
 
 func (x *BackupPiece) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +302,7 @@ func (x *BackupPiece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupPiece.ProtoReflect.Descriptor instead.
 func (*BackupPiece) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{3}
+	return file_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BackupPiece) GetData() []byte {
@@ -265,7 +327,7 @@ type BackupHeader struct {
 
 func (x *BackupHeader) Reset() {
 	*x = BackupHeader{}
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +339,7 @@ func (x *BackupHeader) String() string {
 func (*BackupHeader) ProtoMessage() {}
 
 func (x *BackupHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +352,7 @@ func (x *BackupHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupHeader.ProtoReflect.Descriptor instead.
 func (*BackupHeader) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{4}
+	return file_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BackupHeader) GetTimeNanos() int64 {
@@ -340,12 +402,16 @@ var File_group_proto protoreflect.FileDescriptor
 const file_group_proto_rawDesc = "" +
 	"\n" +
 	"\vgroup.proto\x12\fgridfield.v1\"\x0e\n" +
-	"\fGroupRequest\"n\n" +
+	"\fGroupRequest\"\x9f\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
 	"\ajoining\x18\x03 \x01(\bR\ajoining\x12\x1c\n" +
-	"\treachable\x18\x04 \x01(\bR\treachable\"\x92\x01\n" +
+	"\treachable\x18\x04 \x01(\bR\treachable\x12/\n" +
+	"\aprocess\x18d \x01(\v2\x15.gridfield.v1.ProcessR\aprocess\"E\n" +
+	"\aProcess\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12 \n" +
+	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\"\x92\x01\n" +
 	"\bGreeting\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
 	"\x06serves\x18\x02 \x01(\bR\x06serves\x12\x16\n" +
@@ -382,32 +448,34 @@ func file_group_proto_rawDescGZIP() []byte {
 	return file_group_proto_rawDescData
 }
 
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_group_proto_goTypes = []any{
 	(*GroupRequest)(nil), // 0: gridfield.v1.GroupRequest
 	(*Member)(nil),       // 1: gridfield.v1.Member
-	(*Greeting)(nil),     // 2: gridfield.v1.Greeting
-	(*BackupPiece)(nil),  // 3: gridfield.v1.BackupPiece
-	(*BackupHeader)(nil), // 4: gridfield.v1.BackupHeader
+	(*Process)(nil),      // 2: gridfield.v1.Process
+	(*Greeting)(nil),     // 3: gridfield.v1.Greeting
+	(*BackupPiece)(nil),  // 4: gridfield.v1.BackupPiece
+	(*BackupHeader)(nil), // 5: gridfield.v1.BackupHeader
 }
 var file_group_proto_depIdxs = []int32{
-	1, // 0: gridfield.v1.Greeting.members:type_name -> gridfield.v1.Member
-	1, // 1: gridfield.v1.BackupHeader.members:type_name -> gridfield.v1.Member
-	0, // 2: gridfield.v1.MetaGroup.Pulse:input_type -> gridfield.v1.GroupRequest
-	0, // 3: gridfield.v1.MetaGroup.Members:input_type -> gridfield.v1.GroupRequest
-	1, // 4: gridfield.v1.MetaGroup.AddMember:input_type -> gridfield.v1.Member
-	1, // 5: gridfield.v1.MetaGroup.RemoveMember:input_type -> gridfield.v1.Member
-	0, // 6: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
-	2, // 7: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
-	2, // 8: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
-	2, // 9: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
-	2, // 10: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
-	3, // 11: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
-	7, // [7:12] is the sub-list for method output_type
-	2, // [2:7] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 0: gridfield.v1.Member.process:type_name -> gridfield.v1.Process
+	1, // 1: gridfield.v1.Greeting.members:type_name -> gridfield.v1.Member
+	1, // 2: gridfield.v1.BackupHeader.members:type_name -> gridfield.v1.Member
+	0, // 3: gridfield.v1.MetaGroup.Pulse:input_type -> gridfield.v1.GroupRequest
+	0, // 4: gridfield.v1.MetaGroup.Members:input_type -> gridfield.v1.GroupRequest
+	1, // 5: gridfield.v1.MetaGroup.AddMember:input_type -> gridfield.v1.Member
+	1, // 6: gridfield.v1.MetaGroup.RemoveMember:input_type -> gridfield.v1.Member
+	0, // 7: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
+	3, // 8: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
+	3, // 9: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
+	3, // 10: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
+	3, // 11: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
+	4, // 12: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
+	8, // [8:13] is the sub-list for method output_type
+	3, // [3:8] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -421,7 +489,7 @@ func file_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -57,8 +57,9 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 // streams carries raft over the cluster's mutual TLS.
 type streams struct {
 	*session.Inbox
-	creds  *session.Credentials
-	dialed *atomic.Uint64
+	creds     *session.Credentials
+	dialed    *atomic.Uint64
+	processes *processes
 	// open ends when the member stops, which must not wait for one that is frozen, or is stopping too.
 	open context.Context
 }
@@ -71,7 +72,12 @@ func (s streams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Co
 		return nil, err
 	}
 	s.dialed.Add(1)
-	return dialedConn{conn, context.AfterFunc(s.open, func() { conn.Close() })}, nil
+	dialed := dialedConn{conn, context.AfterFunc(s.open, func() { conn.Close() })}
+	if err := s.processes.hear(conn); err != nil {
+		dialed.Close()
+		return nil, err
+	}
+	return dialed, nil
 }
 
 type dialedConn struct {

@@ -60,10 +60,11 @@ type Group struct {
 	gatherer          gatherer
 	log               *raftboltdb.BoltStore
 
-	self     raft.ServerID
-	contacts contacts
-	dialed   atomic.Uint64
-	hangUp   func()
+	self      raft.ServerID
+	contacts  contacts
+	processes *processes
+	dialed    atomic.Uint64
+	hangUp    func()
 	// started is closed once raft is set.
 	started chan struct{}
 	// current is the last term in which this member led with all earlier entries applied.
@@ -101,7 +102,8 @@ func (g *Group) start(config Config) error {
 	if options.NoSnapshotRestoreOnStart, err = g.hasLatest(snapshots); err != nil {
 		return err
 	}
-	network := streams{Inbox: config.Inbox, creds: config.Credentials, dialed: &g.dialed}
+	g.processes = newProcesses(string(g.self))
+	network := streams{Inbox: config.Inbox, creds: config.Credentials, dialed: &g.dialed, processes: g.processes}
 	network.open, g.hangUp = context.WithCancel(context.Background())
 	transport := raft.NewNetworkTransportWithLogger(network, connsPerMember, session.Patience, options.Logger)
 	g.contacts = contacts{NetworkTransport: transport, leads: g.leads, last: map[raft.ServerID]contact{}}

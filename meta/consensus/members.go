@@ -30,6 +30,7 @@ func (g *Group) Greeting() *wire.Greeting {
 		_, heard := g.contacts.since(server.ID, time.Now().Add(-leaderTimeout), greeting.Term)
 		greeting.Members = append(greeting.Members, &wire.Member{
 			Name: string(server.ID), Address: string(server.Address), Joining: server.Suffrage != raft.Voter, Reachable: heard || server.ID == g.self,
+			Process: g.processes.of(string(server.ID)),
 		})
 	}
 	slices.SortFunc(greeting.Members, func(a, b *wire.Member) int { return names.CompareNodes(a.Name, b.Name) })

@@ -58,10 +58,10 @@ func nodes(c *call) error {
 	if err != nil {
 		return err
 	}
-	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "ADDRESS"}, func(n client.Node) []string {
+	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "ADDRESS", "VERSION"}, func(n client.Node) []string {
 		return []string{
 			n.Name, n.Site, string(n.State), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
-			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), n.Address,
+			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), n.Address, orDash(n.Version),
 		}
 	})
 	return list.close(list.addAll(all))

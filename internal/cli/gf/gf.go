@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,12 +13,16 @@ import (
 
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
+	"gridfield/internal/version"
 )
 
 const name = "gf"
 
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
+	if version.Answer(os.Stdout, name, args) {
+		return 0
+	}
 	app := &urfave.App{
 		Name: name, HelpName: name, Usage: "manage a Gridfield cluster, its files and its jobs",
 		UsageText: "gf COMMAND [flags] [operands]",

@@ -34,14 +34,14 @@ func meta(c *call) error {
 	if err != nil {
 		return err
 	}
-	list := newListing(c, []string{"NAME", "ROLE", "STATE", "ADDRESS"}, func(m client.Meta) []string {
+	list := newListing(c, []string{"NAME", "ROLE", "STATE", "ADDRESS", "VERSION"}, func(m client.Meta) []string {
 		role := "follower"
 		if m.Leader {
 			role = "leader"
 		} else if m.Joining {
 			role = "joining"
 		}
-		return []string{m.Name, role, map[bool]string{true: "reachable", false: "unreachable"}[m.Reachable], m.Address}
+		return []string{m.Name, role, map[bool]string{true: "reachable", false: "unreachable"}[m.Reachable], m.Address, orDash(m.Version)}
 	})
 	return list.close(list.addAll(members))
 }

@@ -26,6 +26,7 @@ func shellCommands() []*urfave.Command {
 			Name: "completion", Category: category, Usage: "print the script that completes commands, flags and cluster paths", ArgsUsage: "bash|zsh",
 			Description: `Add to ~/.bashrc: eval "$(gf completion bash)"`, Action: completion,
 		},
+		versionCommand(),
 		{Name: "complete", Hidden: true, SkipFlagParsing: true, Action: complete},
 	}
 }

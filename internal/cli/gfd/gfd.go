@@ -19,11 +19,13 @@ import (
 	"gridfield/internal/cluster"
 	"gridfield/internal/daemon"
 	"gridfield/internal/names"
+	"gridfield/internal/version"
 )
 
 const usage = `Usage: gfd serve --dir DIR [--tethered]
        gfd sweep --dir DIR
        gfd restore FILE [--dir DIR]
+       gfd version [--json]
 
 gfd is Gridfield's daemon. "gf up" prepares each daemon's directory, and starts it.
 
@@ -36,6 +38,12 @@ gfd is Gridfield's daemon. "gf up" prepares each daemon's directory, and starts 
 
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
+	if len(args) > 0 && args[0] == "version" {
+		args = append([]string{"--version"}, args[1:]...)
+	}
+	if version.Answer(os.Stdout, "gfd", args) {
+		return 0
+	}
 	flags := flag.NewFlagSet("gfd", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	dir, tethered := flags.String("dir", "", ""), flags.Bool("tethered", false, "")

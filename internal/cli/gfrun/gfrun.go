@@ -11,6 +11,7 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/jobflags"
+	"gridfield/internal/version"
 	"gridfield/internal/wire"
 )
 
@@ -18,6 +19,7 @@ const name = "gfrun"
 
 const usage = `Usage: gfrun [flags] PROGRAM [ARG...]
        gfrun [flags] --rsl FILE
+       gfrun --version [--json]
 
 Runs PROGRAM once per fragment of its input, on the nodes that hold them, and prints the output in order.
 
@@ -32,6 +34,9 @@ failed; 126 or 127 if PROGRAM cannot be run or found; 130 if the job was cancell
 
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
+	if version.Answer(os.Stdout, name, args) {
+		return 0
+	}
 	options, err := jobflags.ParseRun(args)
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)

@@ -1,0 +1,23 @@
+package gf
+
+import (
+	"os"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"gridfield/internal/cli"
+	"gridfield/internal/version"
+)
+
+func versionCommand() *urfave.Command {
+	return &urfave.Command{
+		Name: "version", Category: "Shell", Usage: "show which source this program was built from", Flags: flags(jsonFlag()),
+		Description: "For the daemons' versions, see: gf nodes, gf meta",
+		Action: func(c *urfave.Context) error {
+			if c.NArg() > 0 {
+				return cli.Usagef("version takes no operand")
+			}
+			return version.Print(os.Stdout, name, c.Bool("json"))
+		},
+	}
+}
