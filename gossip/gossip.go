@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -16,17 +17,25 @@ import (
 
 // Member is one daemon's part in the gossip.
 type Member struct {
-	list *memberlist.Memberlist
+	name string
+	key  []byte
+	bind netip.AddrPort
+	list atomic.Pointer[memberlist.Memberlist]
 	mu   sync.Mutex
 	gone map[string]bool
 }
 
-// Start listens on a port of host, or on any free one if that is 0.
-func Start(name, host string, port int, key []byte) (*Member, error) {
-	m := &Member{gone: map[string]bool{}}
+// Start listens at bind, and tells the others to use advertise. If bind's port is 0, both get any that is free.
+func Start(name string, bind, advertise netip.AddrPort, key []byte) (*Member, error) {
+	m := &Member{name: name, key: key, bind: bind, gone: map[string]bool{}}
+	return m, m.start(advertise)
+}
+
+func (m *Member) start(advertise netip.AddrPort) error {
 	config := memberlist.DefaultLANConfig()
-	config.Name, config.SecretKey, config.Label = name, key, "gridfield/1"
-	config.BindAddr, config.BindPort, config.AdvertiseAddr, config.AdvertisePort = host, port, host, port
+	config.Name, config.SecretKey, config.Label = m.name, m.key, "gridfield/1"
+	config.BindAddr, config.BindPort = m.bind.Addr().String(), int(m.bind.Port())
+	config.AdvertiseAddr, config.AdvertisePort = advertise.Addr().String(), int(advertise.Port())
 	// A broken session is the fast hint, so gossip can be slow and leave the CPUs to tasks.
 	config.ProbeInterval, config.GossipInterval = 2*time.Second, time.Second
 	// A restarted daemon may have a new port.
@@ -34,20 +43,30 @@ func Start(name, host string, port int, key []byte) (*Member, error) {
 	config.EnableCompression = false
 	config.Events = events{m}
 	config.Logger = log.New(problems{}, "", 0)
-	var err error
-	m.list, err = memberlist.Create(config)
-	return m, err
+	list, err := memberlist.Create(config)
+	if err == nil {
+		m.list.Store(list)
+	}
+	return err
+}
+
+// Move advertises another host. memberlist cannot change that, so the member starts anew, and has to Join again.
+func (m *Member) Move(host netip.Addr) error {
+	if err := m.Close(); err != nil {
+		return err
+	}
+	return m.start(netip.AddrPortFrom(host, uint16(m.Port())))
 }
 
 // Address is where other members reach this one.
-func (m *Member) Address() string { return m.list.LocalNode().Address() }
+func (m *Member) Address() string { return m.list.Load().LocalNode().Address() }
 
 // Port is the port of that address.
-func (m *Member) Port() int { return int(m.list.LocalNode().Port) }
+func (m *Member) Port() int { return int(m.list.Load().LocalNode().Port) }
 
 // Join exchanges the membership with the member at address.
 func (m *Member) Join(address string) error {
-	_, err := m.list.Join([]string{address})
+	_, err := m.list.Load().Join([]string{address})
 	return err
 }
 
@@ -62,13 +81,13 @@ func (m *Member) Gone(name string) bool {
 func (m *Member) Answers(name, address string) bool {
 	target, err := netip.ParseAddrPort(address)
 	if err == nil {
-		_, err = m.list.Ping(name, net.UDPAddrFromAddrPort(target))
+		_, err = m.list.Load().Ping(name, net.UDPAddrFromAddrPort(target))
 	}
 	return err == nil
 }
 
 // Close stops gossiping.
-func (m *Member) Close() error { return m.list.Shutdown() }
+func (m *Member) Close() error { return m.list.Load().Shutdown() }
 
 // events runs under memberlist's lock, so it only takes notes.
 type events struct{ m *Member }

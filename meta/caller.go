@@ -90,6 +90,15 @@ func (s *Server) identify(ctx context.Context, t *term, method string) (*caller,
 	id, token := session.Caller(ctx)
 	c := &caller{term: t, id: id}
 	switch joining := method == wire.Meta_Join_FullMethodName; {
+	case method == wire.MetaGroup_Enrol_FullMethodName:
+		if id.Enrols() != "" {
+			c.user = id.Name
+			return c, nil
+		}
+	case method == wire.MetaGroup_TakeSeat_FullMethodName:
+		if id.Role == session.Meta {
+			return c, nil
+		}
 	case joining && id.Role == session.Node:
 		return c, nil
 	case !joining && id.Role == session.User:
@@ -108,12 +117,14 @@ func (s *Server) identify(ctx context.Context, t *term, method string) (*caller,
 
 // lookUp refuses a user who has been removed, or a profile from before that.
 func (s *Server) lookUp(c *caller) error {
-	if c.id.Role == session.Node {
+	if c.id.IsDaemon() {
 		return nil
 	}
 	return s.Group.State.View(func(tx *state.Tx) error {
 		account := tx.Account(c.user)
-		if account == nil || c.id.Role == session.User && account.Serial != c.id.Serial {
+		if c.id.Enrols() != "" && (account == nil || account.Serial != c.id.Serial) {
+			return wire.Faultf(wire.Fault_DENIED, "the token was made by %s, who has since been removed; an admin makes another with: gf token", c.user)
+		} else if account == nil || c.id.Role == session.User && account.Serial != c.id.Serial {
 			return wire.Faultf(wire.Fault_DENIED, "this profile of user %s is no longer valid; ask an admin for a new one", c.user)
 		}
 		if c.account == nil {

@@ -45,6 +45,8 @@ type Server struct {
 	changed chan struct{}
 	// naming is held alone from the check of a tree's removal to its commit, and shared by changes that move names.
 	naming sync.RWMutex
+	// enrolling keeps a node and a metadata server from taking one name.
+	enrolling sync.Mutex
 }
 
 // term is what exists only while this server leads.

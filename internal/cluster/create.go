@@ -104,11 +104,16 @@ func (s *setup) voters() (found []string) {
 	return found
 }
 
-func (s *setup) create(ctx context.Context) (err error) {
-	if s.authority, err = session.NewAuthority(); err != nil {
+func (s *setup) makeKeys() (err error) {
+	s.gossipKey, s.owner = wire.RandomBytes(daemondir.GossipKeySize), ownerName()
+	s.authority, err = session.NewAuthority()
+	return err
+}
+
+func (s *setup) create(ctx context.Context) error {
+	if err := s.makeKeys(); err != nil {
 		return err
 	}
-	s.gossipKey, s.owner = wire.RandomBytes(daemondir.GossipKeySize), ownerName()
 	address, err := s.choosePort(ctx, "")
 	if err != nil {
 		return err
@@ -212,7 +217,7 @@ func (s *setup) prepareNode(name, site string, options Options, nodes int) error
 	if errors.Is(err, fs.ErrNotExist) {
 		config = daemondir.Config{
 			Version: daemondir.Version, Listen: net.JoinHostPort(loopback, "0"), GossipKey: s.gossipKey,
-			Site: defaultSite, Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
+			Site: daemondir.DefaultSite, Slots: runtime.NumCPU(), TaskProfile: &session.Profile{},
 		}
 		// The serial lets this node be removed, and another take its name.
 		if config.Profile, err = s.authority.Issue(session.Identity{Role: session.Node, Name: name, Serial: hex.EncodeToString(wire.RandomBytes(8))}, s.servers); err == nil {

@@ -1,4 +1,5 @@
-// Package cluster makes, starts and stops a cluster whose daemons all run on this machine.
+// Package cluster makes, starts and stops a cluster whose daemons all run on this machine, and makes the directories
+// of a permanent cluster's daemons.
 package cluster
 
 import (

@@ -13,8 +13,6 @@ import (
 	"gridfield/internal/session"
 )
 
-const maxMetas = 9
-
 // startMetas starts the servers that are down and still have their logs, and returns when one leads.
 func (c *Cluster) startMetas(ctx context.Context, s *setup) (*client.Client, error) {
 	if running, all := len(c.Dir.running(s.voters())), len(s.voters()); running < all && 2*running > all {

@@ -23,16 +23,23 @@ type restoration struct {
 	// The first member gets the backup, in the directory named home. "gf up" adds the others.
 	members []*wire.Member
 	home    string
+	// settings are those of a permanent server.
+	settings *daemondir.Settings
 }
 
 // Restore starts a new group from a backup, in the directory of a cluster or of one metadata server. found fills its
 // first member's directory. The old servers' directories are set aside, and it returns where.
-func Restore(ctx context.Context, dir Dir, header *wire.BackupHeader, found func(daemondir.Dir, *wire.Member) error) (movedTo []string, err error) {
+func Restore(ctx context.Context, dir Dir, header *wire.BackupHeader, given daemondir.Settings, found func(daemondir.Dir, *wire.Member) error) (movedTo []string, err error) {
 	r := &restoration{setup: setup{dir: dir, gossipKey: header.GossipKey, owner: header.Owner, group: rand.Text()}}
 	if r.authority, err = session.LoadAuthority(session.KeyPair{Cert: header.CaCert, Key: header.CaKey}); err != nil {
 		return nil, fmt.Errorf("the backup's CA: %w", err)
 	}
-	alone := r.locate()
+	var alone bool
+	if IsPermanent(header) {
+		r.dir, r.home = Dir(filepath.Dir(string(dir))), filepath.Base(string(dir))
+	} else if alone = r.locate(); given.Listen != "" || given.Advertise != "" {
+		return nil, errors.New(`the backup is of a cluster that "gf up" made, which chooses its own addresses`)
+	}
 	if err := os.MkdirAll(string(r.dir), 0o700); err != nil {
 		return nil, err
 	}
@@ -41,12 +48,15 @@ func Restore(ctx context.Context, dir Dir, header *wire.BackupHeader, found func
 		return nil, err
 	}
 	defer unlock()
-	if alone {
+	switch {
+	case IsPermanent(header):
+		err = r.planPermanent(ctx, header.Members, given)
+	case alone:
 		err = r.planAlone()
-	} else {
+	default:
 		err = r.planCluster(header.Members)
 	}
-	if err == nil {
+	if err == nil && r.settings == nil {
 		err = r.checkStopped(ctx)
 	}
 	if err != nil {
@@ -154,7 +164,9 @@ func (r *restoration) carryOut(found func(daemondir.Dir, *wire.Member) error) (m
 		if err != nil {
 			return movedTo, err
 		}
-		movedTo = append(movedTo, aside)
+		if aside != "" {
+			movedTo = append(movedTo, aside)
+		}
 	}
 	err = os.Rename(string(fresh), string(r.dir.daemon(r.home)))
 	for _, member := range r.members[1:] {
@@ -169,6 +181,8 @@ func (r *restoration) configure(dir daemondir.Dir, member *wire.Member) error {
 	config, err := r.metaConfig(member.Name, member.Address)
 	if err != nil {
 		return err
+	} else if r.settings != nil {
+		return r.configurePermanent(dir, config)
 	}
 	return dir.SetConfig(config)
 }

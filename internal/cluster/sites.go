@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gridfield/internal/daemondir"
 )
 
-const defaultSite = "local"
-
-var siteAndCount = regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]{0,63})=([0-9]+)$`)
+var siteAndCount = regexp.MustCompile(`^(` + daemondir.SitePattern + `)=([0-9]+)$`)
 
 // ParseSites reads a list such as a=2,b=2, and returns the site of each node, n1 first.
 func ParseSites(text string) (sites []string, err error) {

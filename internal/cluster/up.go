@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client"
+	"gridfield/internal/wire"
 )
 
 // MaxNodes bounds the nodes on one machine.
@@ -63,8 +64,8 @@ func Up(ctx context.Context, dir Dir, options Options) (_ *Cluster, err error) {
 	c := &Cluster{Dir: dir, ended: map[string]error{}}
 	if options.Nodes > MaxNodes {
 		return nil, fmt.Errorf("one machine can have at most %d nodes", MaxNodes)
-	} else if options.Metas > maxMetas {
-		return nil, fmt.Errorf("a cluster can have at most %d metadata servers", maxMetas)
+	} else if options.Metas > wire.MaxMetas {
+		return nil, fmt.Errorf("a cluster can have at most %d metadata servers", wire.MaxMetas)
 	}
 	if c.gfd, err = findDaemon(); err != nil {
 		return nil, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"runtime"
 
@@ -19,9 +18,13 @@ import (
 type daemon struct {
 	dir    daemondir.Dir
 	config daemondir.Config
-	creds  *session.Credentials
-	server *session.Server
-	gossip *gossip.Member
+	// settings are the admin's, over those in the config.
+	settings daemondir.Settings
+	reach    reach
+	spot     spot
+	creds    *session.Credentials
+	server   *session.Server
+	gossip   *gossip.Member
 }
 
 // canonical names a directory the same way however it was reached, since tasks are marked with that name.
@@ -46,6 +49,10 @@ func Serve(ctx context.Context, path string) error {
 	if d.creds, err = d.config.Profile.Credentials(); err != nil {
 		return err
 	}
+	if d.settings, err = d.dir.Settings(); err != nil {
+		return err
+	}
+	d.settings = d.settings.Over(d.config)
 	var run func(context.Context) error
 	switch role := d.creds.Self.Role; {
 	case role == session.Meta && d.config.Authority != nil:
@@ -67,32 +74,20 @@ func Serve(ctx context.Context, path string) error {
 	if d.config.Threads > 0 {
 		runtime.GOMAXPROCS(d.config.Threads)
 	}
-	if d.server, err = d.creds.Listen(ctx, d.config.Listen); err != nil {
+	if err := d.listen(ctx); err != nil {
 		return err
 	}
 	defer d.server.Close()
+	if d.awaitSpot(ctx) != nil {
+		return nil
+	}
 	if err := d.startGossip(); err != nil {
 		return err
 	}
 	defer d.gossip.Close()
-	slog.Info("started", "as", d.creds.Self, "address", d.server.Addr())
+	slog.Info("started", "as", d.creds.Self, "address", d.spot.String())
 	defer slog.Info("stopped")
 	return run(ctx)
-}
-
-// startGossip keeps its port if it can, since the others doubt a member that comes back on another.
-func (d *daemon) startGossip() (err error) {
-	host := d.server.Addr().(*net.TCPAddr).IP.String()
-	if d.config.GossipPort != 0 {
-		if d.gossip, err = gossip.Start(d.creds.Self.Name, host, d.config.GossipPort, d.config.GossipKey); err == nil {
-			return nil
-		}
-	}
-	if d.gossip, err = gossip.Start(d.creds.Self.Name, host, 0, d.config.GossipKey); err != nil {
-		return err
-	}
-	d.config.GossipPort = d.gossip.Port()
-	return d.dir.SetConfig(d.config)
 }
 
 // Sweep ends what the tasks of a node that died have left running.

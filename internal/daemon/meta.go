@@ -26,7 +26,7 @@ func (d *daemon) runMeta(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	calls, members := session.NewInbox(d.server.Addr()), session.NewInbox(d.server.Addr())
+	calls, members := session.NewInbox(d.spot), session.NewInbox(d.spot)
 	group, err := consensus.Open(consensus.Config{
 		Storage: storageIn(d.dir), Credentials: d.creds, Inbox: members,
 		Bootstrap: d.config.Bootstrap, Join: d.config.Join,
@@ -62,7 +62,16 @@ func (d *daemon) runMeta(ctx context.Context) (err error) {
 			}
 		}),
 	})
-	return server.Serve(ctx, calls)
+	seated := make(chan error, 1)
+	go func() {
+		refusal := d.takeSeat(ctx, group)
+		if seated <- refusal; refusal != nil {
+			stop()
+		}
+	}()
+	err = server.Serve(ctx, calls)
+	stop()
+	return errors.Join(err, <-seated)
 }
 
 func storageIn(dir daemondir.Dir) consensus.Storage {

@@ -58,16 +58,16 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		return err
 	}
 	n.claim = &wire.Node{
-		Site: d.config.Site, Host: host, Address: d.server.Addr().String(), GossipAddress: d.gossip.Address(),
-		Slots: uint32(d.config.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
+		Site: d.settings.Site, Host: host,
+		Slots: uint32(d.settings.Slots), Disk: n.store.Disk, Incarnation: rand.Uint64(), Pid: uint32(os.Getpid()),
 		Version: version.String(),
-		Arch:    runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(d.config.Memory, limit.HostMemory()),
+		Arch:    runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(int64(d.settings.Memory), limit.HostMemory()),
 	}
 	peers := transfer.NewClient(d.creds)
-	peers.Self, peers.Site, peers.ReadLocal = d.creds.Self.Name, d.config.Site, n.store.ReadRange
+	peers.Self, peers.Site, peers.ReadLocal = d.creds.Self.Name, d.settings.Site, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
 	n.agent, err = agent.New(agent.Config{
-		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.config.Site, Slots: d.config.Slots, View: view, NoCgroups: d.config.NoCgroups,
+		Dir: string(d.dir), Name: d.creds.Self.Name, Site: d.settings.Site, Slots: d.settings.Slots, View: view, NoCgroups: d.config.NoCgroups,
 		Store: n.store, Peers: peers, Credentials: d.creds, TaskProfile: n.group.taskProfile, News: n.news,
 	})
 	if err != nil {
@@ -119,6 +119,10 @@ func (n *node) stayJoined(ctx context.Context) error {
 func (n *node) join(ctx context.Context) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
+	if err := n.relocate(ctx); err != nil {
+		return err
+	}
+	go n.leaveOnMove(ctx, n.spot, end)
 	meta := n.creds.DialMeta(n.group.servers(), "")
 	welcome, err := meta.Join(ctx, n.claim)
 	meta.Close()

@@ -2,13 +2,11 @@ package session
 
 import (
 	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"time"
 )
@@ -67,37 +65,33 @@ func (a *Authority) KeyPair() KeyPair { return a.pem }
 
 // Issue returns a new profile for id.
 func (a *Authority) Issue(id Identity, servers []string) (Profile, error) {
+	pair, err := certify(templateFor(id), a)
+	return Profile{Version: profileVersion, Servers: servers, CA: a.pem.Cert, KeyPair: pair}, err
+}
+
+func templateFor(id Identity) *x509.Certificate {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: id.Name, SerialNumber: id.Serial, OrganizationalUnit: []string{string(id.Role)}},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
-	if id.IsDaemon() {
+	// A token's holder answers the leader's call back.
+	if id.IsDaemon() || id.Enrols() != "" {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 		template.DNSNames = []string{id.serverName()}
 	}
-	pair, err := certify(template, a)
-	return Profile{Version: profileVersion, Servers: servers, CA: a.pem.Cert, KeyPair: pair}, err
+	return template
 }
 
 // certify makes a key and its certificate, which signs itself if there is no issuer.
 func certify(template *x509.Certificate, issuer *Authority) (KeyPair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := NewKey()
 	if err != nil {
 		return KeyPair{}, err
 	}
 	if issuer == nil {
-		issuer = &Authority{cert: template, key: key}
+		issuer = &Authority{cert: template, key: key.private}
 	}
-	template.NotBefore = time.Now().Add(-certificateBackdate)
-	template.NotAfter = time.Now().Add(certificateLife)
-	certDER, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
-	if err != nil {
-		return KeyPair{}, err
-	}
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return KeyPair{
-		Cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
-	}, err
+	cert, err := issuer.sign(template, key.private.Public(), certificateLife)
+	return key.Pair(certPEM(cert)), err
 }

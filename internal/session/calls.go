@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -95,26 +96,37 @@ func Caller(ctx context.Context) (id Identity, token string) {
 	return id, token
 }
 
+// CallerExpires returns the end of the certificate that a call's connection was opened with.
+func CallerExpires(ctx context.Context) (expires time.Time) {
+	if p, ok := peer.FromContext(ctx); ok {
+		info, _ := p.AuthInfo.(peerInfo)
+		expires = info.expires
+	}
+	return expires
+}
+
 // alreadySecure tells gRPC that its connections have been through this package's handshake.
 type alreadySecure struct{}
 
 type peerInfo struct {
 	credentials.CommonAuthInfo
-	id Identity
+	id      Identity
+	expires time.Time
 }
 
 func (peerInfo) AuthType() string { return "tls" }
 
-func secured(conn net.Conn, id Identity) (net.Conn, credentials.AuthInfo, error) {
-	return conn, peerInfo{credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}, id}, nil
+func secured(conn *Conn) (net.Conn, credentials.AuthInfo, error) {
+	common := credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
+	return conn, peerInfo{common, conn.Peer, conn.ConnectionState().PeerCertificates[0].NotAfter}, nil
 }
 
 func (alreadySecure) ClientHandshake(_ context.Context, _ string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return secured(conn, conn.(*Conn).Peer)
+	return secured(conn.(*Conn))
 }
 
 func (alreadySecure) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return secured(conn, conn.(*Conn).Peer)
+	return secured(conn.(*Conn))
 }
 
 func (alreadySecure) Info() credentials.ProtocolInfo {

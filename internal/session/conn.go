@@ -53,13 +53,17 @@ func (c *Credentials) Dial(ctx context.Context, address string, want Identity, p
 	if err != nil {
 		return nil, err
 	}
-	config := c.tlsConfig(string(protocol))
+	config := c.tlsConfig(string(protocol), string(explain))
 	config.ServerName = want.serverName()
 	conn, err := handshake(ctx, raw, func(s net.Conn) *tls.Conn { return tls.Client(s, config) })
+	if err == nil && conn.protocol() == explain {
+		err = hearDialect(ctx, conn, protocol)
+	}
 	if err != nil {
 		raw.Close()
+		return nil, err
 	}
-	return conn, err
+	return conn, nil
 }
 
 func handshake(ctx context.Context, raw net.Conn, secure func(net.Conn) *tls.Conn) (*Conn, error) {

@@ -18,6 +18,9 @@ const (
 	Task Role = "task"
 )
 
+// joinPrefix and a daemon's role make the role of a token for such daemons.
+const joinPrefix Role = "join-"
+
 // Identity is who is at one end of a connection.
 type Identity struct {
 	Role Role
@@ -39,10 +42,20 @@ func (id Identity) String() string {
 // IsDaemon reports whether the identity serves connections.
 func (id Identity) IsDaemon() bool { return id.Role == Meta || id.Role == Node }
 
+// Enrols returns the role of the daemons that a token is for, and nothing for any other identity.
+func (id Identity) Enrols() Role {
+	if id.Role == joinPrefix+Meta || id.Role == joinPrefix+Node {
+		return id.Role[len(joinPrefix):]
+	}
+	return ""
+}
+
 // serverName is the name that a dialer expects in the daemon's certificate. It is never looked up.
 func (id Identity) serverName() string {
 	if id.Role == Meta {
 		return "meta.gridfield"
+	} else if id.Enrols() != "" {
+		return "join.gridfield"
 	}
 	return strings.ToLower(id.Name) + ".node.gridfield"
 }

@@ -57,6 +57,12 @@ func (c *Credentials) DialMeta(servers []string, token string) *MetaConn {
 	return m
 }
 
+// Connect finds the leader now, and not at the first call.
+func (m *MetaConn) Connect(ctx context.Context) error {
+	_, err := m.connect(ctx)
+	return err
+}
+
 // Close ends every call.
 func (m *MetaConn) Close() { m.close() }
 

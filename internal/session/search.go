@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gridfield/internal/address"
 	"gridfield/internal/wire"
 )
 
@@ -28,7 +29,12 @@ type NoMajorityError struct {
 	Members int
 }
 
-func (e *NoMajorityError) Error() string { return e.Summary() + "; start them with: gf up" }
+func (e *NoMajorityError) Error() string {
+	if slices.ContainsFunc(e.Silent, func(m *wire.Member) bool { return !address.IsLoopback(m.Address) }) {
+		return e.Summary() + "; start them with: gfd serve"
+	}
+	return e.Summary() + "; start them with: gf up"
+}
 
 // Lacks reports whether the named server is among the silent.
 func (e *NoMajorityError) Lacks(name string) bool {
@@ -195,14 +201,34 @@ func (s *search) failure() error {
 }
 
 func (s *search) nobodyAnswers() error {
-	cause, advice := Unreachable(context.DeadlineExceeded), "is the cluster running? Start it with: gf up"
-	for _, address := range slices.Backward(s.known) {
-		if fault := s.asked[address].fault; fault != nil {
-			cause = fault
+	silence := &NoAnswerError{Servers: s.known, Cause: Unreachable(context.DeadlineExceeded)}
+	for _, server := range slices.Backward(s.known) {
+		if fault := s.asked[server].fault; fault != nil {
+			silence.Cause = fault
 		}
 	}
-	if cause.Kind == wire.Fault_DENIED {
-		advice = "does " + ProfileVariable + " name this cluster's profile?"
-	}
-	return fmt.Errorf("%w at %s: %w; %s", ErrNoServer, strings.Join(s.known, ", "), cause, advice)
+	return silence
 }
+
+// NoAnswerError says that no server could be talked to. Its cause is INVALID if they are of another version.
+type NoAnswerError struct {
+	Servers []string
+	Cause   *wire.Fault
+}
+
+func (e *NoAnswerError) Error() string {
+	var advice string
+	switch {
+	case e.Cause.Kind == wire.Fault_INVALID:
+	case e.Cause.Kind == wire.Fault_DENIED:
+		advice = "; does " + ProfileVariable + " name this cluster's profile?"
+	case address.IsLoopback(e.Servers[0]):
+		advice = "; is the cluster running? Start it with: gf up"
+	default:
+		advice = "; is the cluster running, and is that port open to this machine?"
+	}
+	return fmt.Sprintf("%v at %s: %v%s", ErrNoServer, strings.Join(e.Servers, ", "), e.Cause, advice)
+}
+
+// Unwrap makes it an ErrNoServer, and a fault of its cause's kind.
+func (e *NoAnswerError) Unwrap() []error { return []error{ErrNoServer, e.Cause} }

@@ -48,6 +48,7 @@ func (s *Server) Serve(handlers map[Protocol]Handler) {
 	for protocol := range handlers {
 		config.NextProtos = append(config.NextProtos, string(protocol))
 	}
+	config.NextProtos = append(config.NextProtos, string(explain))
 	for {
 		raw, err := s.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -80,7 +81,13 @@ func (s *Server) admit(raw net.Conn, config *tls.Config, handlers map[Protocol]H
 		}
 	}
 	handler := handlers[conn.protocol()]
-	if handler == nil {
+	if conn.protocol() == explain {
+		handler = tellDialect
+	} else if conn.Peer.Enrols() != "" && conn.protocol() != Calls {
+		slog.Warn("refused a token anything but calls", "peer", conn.Peer)
+		conn.Close()
+		return
+	} else if handler == nil {
 		slog.Warn("refused a connection that names no protocol", "peer", conn.Peer)
 		conn.Close()
 		return

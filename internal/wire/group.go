@@ -3,6 +3,12 @@ package wire
 // RequestIDSize is the length of the random ID that a call keeps across its retries.
 const RequestIDSize = 16
 
+// MaxMetas bounds the members of a group.
+const MaxMetas = 9
+
+// MetaNamePrefix and a number name a permanent metadata server, unless its admin chooses otherwise.
+const MetaNamePrefix = "meta"
+
 // Member returns the member of that name, or nil.
 func (g *Greeting) Member(name string) *Member {
 	for _, member := range g.GetMembers() {

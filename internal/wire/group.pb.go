@@ -401,7 +401,7 @@ var File_group_proto protoreflect.FileDescriptor
 
 const file_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\fgridfield.v1\"\x0e\n" +
+	"\vgroup.proto\x12\fgridfield.v1\x1a\venrol.proto\"\x0e\n" +
 	"\fGroupRequest\"\x9f\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -428,12 +428,15 @@ const file_group_proto_rawDesc = "" +
 	"\n" +
 	"gossip_key\x18\x04 \x01(\fR\tgossipKey\x12\x14\n" +
 	"\x05owner\x18\x05 \x01(\tR\x05owner\x12.\n" +
-	"\amembers\x18\x06 \x03(\v2\x14.gridfield.v1.MemberR\amembers2\xc5\x02\n" +
+	"\amembers\x18\x06 \x03(\v2\x14.gridfield.v1.MemberR\amembers2\xf8\x03\n" +
 	"\tMetaGroup\x12=\n" +
 	"\x05Pulse\x12\x1a.gridfield.v1.GroupRequest\x1a\x16.gridfield.v1.Greeting0\x01\x12=\n" +
 	"\aMembers\x12\x1a.gridfield.v1.GroupRequest\x1a\x16.gridfield.v1.Greeting\x129\n" +
 	"\tAddMember\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12<\n" +
-	"\fRemoveMember\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12A\n" +
+	"\fRemoveMember\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12<\n" +
+	"\tMakeToken\x12\x1a.gridfield.v1.TokenRequest\x1a\x13.gridfield.v1.Token\x129\n" +
+	"\x05Enrol\x12\x17.gridfield.v1.Applicant\x1a\x17.gridfield.v1.Enrolment\x128\n" +
+	"\bTakeSeat\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12A\n" +
 	"\x06Backup\x12\x1a.gridfield.v1.GroupRequest\x1a\x19.gridfield.v1.BackupPiece0\x01B\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
@@ -456,26 +459,36 @@ var file_group_proto_goTypes = []any{
 	(*Greeting)(nil),     // 3: gridfield.v1.Greeting
 	(*BackupPiece)(nil),  // 4: gridfield.v1.BackupPiece
 	(*BackupHeader)(nil), // 5: gridfield.v1.BackupHeader
+	(*TokenRequest)(nil), // 6: gridfield.v1.TokenRequest
+	(*Applicant)(nil),    // 7: gridfield.v1.Applicant
+	(*Token)(nil),        // 8: gridfield.v1.Token
+	(*Enrolment)(nil),    // 9: gridfield.v1.Enrolment
 }
 var file_group_proto_depIdxs = []int32{
-	2, // 0: gridfield.v1.Member.process:type_name -> gridfield.v1.Process
-	1, // 1: gridfield.v1.Greeting.members:type_name -> gridfield.v1.Member
-	1, // 2: gridfield.v1.BackupHeader.members:type_name -> gridfield.v1.Member
-	0, // 3: gridfield.v1.MetaGroup.Pulse:input_type -> gridfield.v1.GroupRequest
-	0, // 4: gridfield.v1.MetaGroup.Members:input_type -> gridfield.v1.GroupRequest
-	1, // 5: gridfield.v1.MetaGroup.AddMember:input_type -> gridfield.v1.Member
-	1, // 6: gridfield.v1.MetaGroup.RemoveMember:input_type -> gridfield.v1.Member
-	0, // 7: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
-	3, // 8: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
-	3, // 9: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
-	3, // 10: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
-	3, // 11: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
-	4, // 12: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
-	8, // [8:13] is the sub-list for method output_type
-	3, // [3:8] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2,  // 0: gridfield.v1.Member.process:type_name -> gridfield.v1.Process
+	1,  // 1: gridfield.v1.Greeting.members:type_name -> gridfield.v1.Member
+	1,  // 2: gridfield.v1.BackupHeader.members:type_name -> gridfield.v1.Member
+	0,  // 3: gridfield.v1.MetaGroup.Pulse:input_type -> gridfield.v1.GroupRequest
+	0,  // 4: gridfield.v1.MetaGroup.Members:input_type -> gridfield.v1.GroupRequest
+	1,  // 5: gridfield.v1.MetaGroup.AddMember:input_type -> gridfield.v1.Member
+	1,  // 6: gridfield.v1.MetaGroup.RemoveMember:input_type -> gridfield.v1.Member
+	6,  // 7: gridfield.v1.MetaGroup.MakeToken:input_type -> gridfield.v1.TokenRequest
+	7,  // 8: gridfield.v1.MetaGroup.Enrol:input_type -> gridfield.v1.Applicant
+	1,  // 9: gridfield.v1.MetaGroup.TakeSeat:input_type -> gridfield.v1.Member
+	0,  // 10: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
+	3,  // 11: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
+	3,  // 12: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
+	3,  // 13: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
+	3,  // 14: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
+	8,  // 15: gridfield.v1.MetaGroup.MakeToken:output_type -> gridfield.v1.Token
+	9,  // 16: gridfield.v1.MetaGroup.Enrol:output_type -> gridfield.v1.Enrolment
+	3,  // 17: gridfield.v1.MetaGroup.TakeSeat:output_type -> gridfield.v1.Greeting
+	4,  // 18: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
+	11, // [11:19] is the sub-list for method output_type
+	3,  // [3:11] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -483,6 +496,7 @@ func file_group_proto_init() {
 	if File_group_proto != nil {
 		return
 	}
+	file_enrol_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

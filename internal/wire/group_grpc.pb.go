@@ -25,6 +25,9 @@ const (
 	MetaGroup_Members_FullMethodName      = "/gridfield.v1.MetaGroup/Members"
 	MetaGroup_AddMember_FullMethodName    = "/gridfield.v1.MetaGroup/AddMember"
 	MetaGroup_RemoveMember_FullMethodName = "/gridfield.v1.MetaGroup/RemoveMember"
+	MetaGroup_MakeToken_FullMethodName    = "/gridfield.v1.MetaGroup/MakeToken"
+	MetaGroup_Enrol_FullMethodName        = "/gridfield.v1.MetaGroup/Enrol"
+	MetaGroup_TakeSeat_FullMethodName     = "/gridfield.v1.MetaGroup/TakeSeat"
 	MetaGroup_Backup_FullMethodName       = "/gridfield.v1.MetaGroup/Backup"
 )
 
@@ -38,6 +41,11 @@ type MetaGroupClient interface {
 	// AddMember returns when the member has caught up and votes. For one that does already, it sets the address.
 	AddMember(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
 	RemoveMember(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
+	MakeToken(ctx context.Context, in *TokenRequest, opts ...grpc.CallOption) (*Token, error)
+	// Enrol is the only call open to a token.
+	Enrol(ctx context.Context, in *Applicant, opts ...grpc.CallOption) (*Enrolment, error)
+	// TakeSeat is AddMember for a server that has enrolled, and asks for itself. It is the only call open to servers.
+	TakeSeat(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
 	// Backup sends the bytes of a backup file.
 	Backup(ctx context.Context, in *GroupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPiece], error)
 }
@@ -99,6 +107,36 @@ func (c *metaGroupClient) RemoveMember(ctx context.Context, in *Member, opts ...
 	return out, nil
 }
 
+func (c *metaGroupClient) MakeToken(ctx context.Context, in *TokenRequest, opts ...grpc.CallOption) (*Token, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Token)
+	err := c.cc.Invoke(ctx, MetaGroup_MakeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaGroupClient) Enrol(ctx context.Context, in *Applicant, opts ...grpc.CallOption) (*Enrolment, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Enrolment)
+	err := c.cc.Invoke(ctx, MetaGroup_Enrol_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaGroupClient) TakeSeat(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Greeting)
+	err := c.cc.Invoke(ctx, MetaGroup_TakeSeat_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *metaGroupClient) Backup(ctx context.Context, in *GroupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupPiece], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &MetaGroup_ServiceDesc.Streams[1], MetaGroup_Backup_FullMethodName, cOpts...)
@@ -128,6 +166,11 @@ type MetaGroupServer interface {
 	// AddMember returns when the member has caught up and votes. For one that does already, it sets the address.
 	AddMember(context.Context, *Member) (*Greeting, error)
 	RemoveMember(context.Context, *Member) (*Greeting, error)
+	MakeToken(context.Context, *TokenRequest) (*Token, error)
+	// Enrol is the only call open to a token.
+	Enrol(context.Context, *Applicant) (*Enrolment, error)
+	// TakeSeat is AddMember for a server that has enrolled, and asks for itself. It is the only call open to servers.
+	TakeSeat(context.Context, *Member) (*Greeting, error)
 	// Backup sends the bytes of a backup file.
 	Backup(*GroupRequest, grpc.ServerStreamingServer[BackupPiece]) error
 	mustEmbedUnimplementedMetaGroupServer()
@@ -151,6 +194,15 @@ func (UnimplementedMetaGroupServer) AddMember(context.Context, *Member) (*Greeti
 }
 func (UnimplementedMetaGroupServer) RemoveMember(context.Context, *Member) (*Greeting, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveMember not implemented")
+}
+func (UnimplementedMetaGroupServer) MakeToken(context.Context, *TokenRequest) (*Token, error) {
+	return nil, status.Error(codes.Unimplemented, "method MakeToken not implemented")
+}
+func (UnimplementedMetaGroupServer) Enrol(context.Context, *Applicant) (*Enrolment, error) {
+	return nil, status.Error(codes.Unimplemented, "method Enrol not implemented")
+}
+func (UnimplementedMetaGroupServer) TakeSeat(context.Context, *Member) (*Greeting, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeSeat not implemented")
 }
 func (UnimplementedMetaGroupServer) Backup(*GroupRequest, grpc.ServerStreamingServer[BackupPiece]) error {
 	return status.Error(codes.Unimplemented, "method Backup not implemented")
@@ -241,6 +293,60 @@ func _MetaGroup_RemoveMember_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MetaGroup_MakeToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaGroupServer).MakeToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetaGroup_MakeToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaGroupServer).MakeToken(ctx, req.(*TokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetaGroup_Enrol_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Applicant)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaGroupServer).Enrol(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetaGroup_Enrol_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaGroupServer).Enrol(ctx, req.(*Applicant))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MetaGroup_TakeSeat_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Member)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaGroupServer).TakeSeat(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetaGroup_TakeSeat_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaGroupServer).TakeSeat(ctx, req.(*Member))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _MetaGroup_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(GroupRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -270,6 +376,18 @@ var MetaGroup_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveMember",
 			Handler:    _MetaGroup_RemoveMember_Handler,
+		},
+		{
+			MethodName: "MakeToken",
+			Handler:    _MetaGroup_MakeToken_Handler,
+		},
+		{
+			MethodName: "Enrol",
+			Handler:    _MetaGroup_Enrol_Handler,
+		},
+		{
+			MethodName: "TakeSeat",
+			Handler:    _MetaGroup_TakeSeat_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -274,6 +274,7 @@ type Op struct {
 	//	*Op_Set
 	//	*Op_JoinNode
 	//	*Op_NodeDown
+	//	*Op_EnrolNode
 	//	*Op_Upkeep
 	//	*Op_Submit
 	//	*Op_SaveTasks
@@ -436,6 +437,15 @@ func (x *Op) GetNodeDown() string {
 		}
 	}
 	return ""
+}
+
+func (x *Op) GetEnrolNode() *Node {
+	if x != nil {
+		if x, ok := x.Op.(*Op_EnrolNode); ok {
+			return x.EnrolNode
+		}
+	}
+	return nil
 }
 
 func (x *Op) GetUpkeep() *Upkeep {
@@ -694,6 +704,10 @@ type Op_NodeDown struct {
 	NodeDown string `protobuf:"bytes,11,opt,name=node_down,json=nodeDown,proto3,oneof"`
 }
 
+type Op_EnrolNode struct {
+	EnrolNode *Node `protobuf:"bytes,60,opt,name=enrol_node,json=enrolNode,proto3,oneof"`
+}
+
 type Op_Upkeep struct {
 	Upkeep *Upkeep `protobuf:"bytes,12,opt,name=upkeep,proto3,oneof"`
 }
@@ -809,6 +823,8 @@ func (*Op_Set) isOp_Op() {}
 func (*Op_JoinNode) isOp_Op() {}
 
 func (*Op_NodeDown) isOp_Op() {}
+
+func (*Op_EnrolNode) isOp_Op() {}
 
 func (*Op_Upkeep) isOp_Op() {}
 
@@ -2601,7 +2617,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\xb3\f\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\xe8\f\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2615,7 +2631,9 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03set\x18\t \x01(\v2\x15.gridfield.v1.SettingH\x00R\x03set\x121\n" +
 	"\tjoin_node\x18\n" +
 	" \x01(\v2\x12.gridfield.v1.NodeH\x00R\bjoinNode\x12\x1d\n" +
-	"\tnode_down\x18\v \x01(\tH\x00R\bnodeDown\x12.\n" +
+	"\tnode_down\x18\v \x01(\tH\x00R\bnodeDown\x123\n" +
+	"\n" +
+	"enrol_node\x18< \x01(\v2\x12.gridfield.v1.NodeH\x00R\tenrolNode\x12.\n" +
 	"\x06upkeep\x18\f \x01(\v2\x14.gridfield.v1.UpkeepH\x00R\x06upkeep\x12.\n" +
 	"\x06submit\x18\r \x01(\v2\x14.gridfield.v1.SubmitH\x00R\x06submit\x128\n" +
 	"\n" +
@@ -2880,53 +2898,54 @@ var file_ledger_proto_depIdxs = []int32{
 	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
 	29, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
 	30, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	31, // 8: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
-	17, // 9: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	19, // 10: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
-	21, // 11: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
-	7,  // 12: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
-	8,  // 13: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
-	9,  // 14: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
-	10, // 15: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	32, // 16: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
-	11, // 17: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	33, // 18: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	34, // 19: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	18, // 20: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
-	35, // 21: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
-	20, // 22: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
-	36, // 23: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
-	37, // 24: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
-	15, // 25: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
-	16, // 26: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
-	0,  // 27: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 28: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	38, // 29: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 30: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	39, // 31: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	40, // 32: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	40, // 33: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	41, // 34: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	14, // 35: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
-	42, // 36: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
-	43, // 37: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
-	44, // 38: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	45, // 39: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	45, // 40: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	46, // 41: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	47, // 42: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	48, // 43: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	49, // 44: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	50, // 45: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 46: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	28, // 47: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	32, // 48: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	50, // 49: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	30, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
+	31, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	17, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	19, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	21, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	7,  // 13: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
+	8,  // 14: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
+	9,  // 15: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
+	10, // 16: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
+	32, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	11, // 18: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
+	33, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	34, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	18, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	35, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	20, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	36, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	37, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
+	15, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
+	16, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
+	0,  // 28: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 29: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	38, // 30: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 31: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	39, // 32: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	40, // 33: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	40, // 34: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	41, // 35: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	14, // 36: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
+	42, // 37: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
+	43, // 38: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
+	44, // 39: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	45, // 40: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	45, // 41: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	46, // 42: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	47, // 43: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	48, // 44: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	49, // 45: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	50, // 46: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 47: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	28, // 48: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	32, // 49: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	50, // 50: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -2951,6 +2970,7 @@ func file_ledger_proto_init() {
 		(*Op_Set)(nil),
 		(*Op_JoinNode)(nil),
 		(*Op_NodeDown)(nil),
+		(*Op_EnrolNode)(nil),
 		(*Op_Upkeep)(nil),
 		(*Op_Submit)(nil),
 		(*Op_SaveTasks)(nil),

@@ -51,18 +51,33 @@ func (g *Group) Add(ctx context.Context, name, address string) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	id, at := raft.ServerID(name), raft.ServerAddress(address)
+	index, err := g.list(id, at)
+	if err != nil {
+		return err
+	} else if err := g.awaitCatchUp(ctx, id, index); err != nil {
+		return err
+	}
+	return notLeading(g.raft.AddVoter(id, at, 0, session.Patience).Error())
+}
+
+// Expect lists a server that has not started yet, with no vote.
+func (g *Group) Expect(name, address string) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	_, err := g.list(raft.ServerID(name), raft.ServerAddress(address))
+	return err
+}
+
+func (g *Group) list(id raft.ServerID, at raft.ServerAddress) (index uint64, err error) {
 	if slices.ContainsFunc(g.servers(), func(s raft.Server) bool { return s.Address == at && s.ID != id }) {
-		return wire.Faultf(wire.Fault_EXISTS, "another metadata server is at %s", address)
+		return 0, wire.Faultf(wire.Fault_EXISTS, "another metadata server is at %s; see: gf meta", at)
 	}
 	// This leaves a voter its vote.
 	added := g.raft.AddNonvoter(id, at, 0, session.Patience)
 	if err := added.Error(); err != nil {
-		return notLeading(err)
+		return 0, notLeading(err)
 	}
-	if err := g.awaitCatchUp(ctx, id, added.Index()); err != nil {
-		return err
-	}
-	return notLeading(g.raft.AddVoter(id, at, 0, session.Patience).Error())
+	return added.Index(), nil
 }
 
 func (g *Group) awaitCatchUp(ctx context.Context, id raft.ServerID, index uint64) error {

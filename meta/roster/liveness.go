@@ -20,6 +20,12 @@ const (
 	probePause   = 100 * time.Millisecond
 )
 
+// Enrol takes a name for a node that has no disk yet. It is down until it first joins.
+func (r *Roster) Enrol(node *wire.Node) error {
+	_, err := r.record(node)
+	return err
+}
+
 // record commits what a node says of itself, if that is news.
 func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 	r.mu.Lock()
@@ -37,7 +43,11 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 	r.mu.Unlock()
 	node := old
 	if claim.Id, claim.Down = old.GetId(), false; !proto.Equal(claim, old) {
-		result, err := r.group.Commit("", &wire.Op{Op: &wire.Op_JoinNode{JoinNode: claim}})
+		op := &wire.Op{Op: &wire.Op_JoinNode{JoinNode: claim}}
+		if claim.Disk == "" {
+			op.Op = &wire.Op_EnrolNode{EnrolNode: claim}
+		}
+		result, err := r.group.Commit("", op)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +68,11 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 		e.usage = nil
 	}
 	e.node, e.session, r.byID[node.Id] = node, 0, e
-	r.watch(e, joinGrace)
+	if node.Down {
+		e.downSince = time.Now()
+	} else {
+		r.watch(e, joinGrace)
+	}
 	r.announce()
 	return node, nil
 }

@@ -17,7 +17,7 @@ func (c *change) joinNode(node *wire.Node) error {
 		return wire.Faultf(wire.Fault_DENIED, "node %s has been removed from the cluster", node.Name)
 	}
 	at := key(tableNodes, []byte(node.Name))
-	if old := find[wire.Node](c.Tx, at); old != nil && old.Disk == node.Disk {
+	if old := find[wire.Node](c.Tx, at); old != nil && (old.Disk == node.Disk || old.Disk == "") {
 		node.Id = old.Id
 	} else {
 		if old != nil {
@@ -29,6 +29,17 @@ func (c *change) joinNode(node *wire.Node) error {
 	node.Down = false
 	c.put(at, node)
 	c.result.Node = node
+	return nil
+}
+
+// enrolNode lets only the same applicant have a name again, and only until it has joined.
+func (c *change) enrolNode(node *wire.Node) error {
+	if old := find[wire.Node](c.Tx, key(tableNodes, []byte(node.Name))); old != nil && (old.Serial != node.Serial || old.Disk != "") {
+		return wire.Faultf(wire.Fault_EXISTS, "there is a node named %s", node.Name)
+	} else if err := c.joinNode(node); err != nil {
+		return err
+	}
+	c.nodeDown(node.Name)
 	return nil
 }
 

@@ -185,6 +185,8 @@ func (c *change) apply(whole *wire.Op) error {
 		return c.set(op.Set)
 	case *wire.Op_JoinNode:
 		return c.joinNode(op.JoinNode)
+	case *wire.Op_EnrolNode:
+		return c.enrolNode(op.EnrolNode)
 	case *wire.Op_NodeDown:
 		c.nodeDown(op.NodeDown)
 	case *wire.Op_Upkeep:

@@ -15,8 +15,9 @@ func groupCommands() []*urfave.Command {
 	return []*urfave.Command{
 		{
 			Name: "meta", Category: category, Usage: "list or remove metadata servers", ArgsUsage: "[list | rm NAME]",
-			Description: "To add some, run: gf up --metas M", Flags: flags(jsonFlag()), Action: action(0, 2, meta),
+			Description: "To add some, run: gf up --metas M, or for another machine: gf token --meta", Flags: flags(jsonFlag()), Action: action(0, 2, meta),
 		},
+		tokenCommand(),
 		{
 			Name: "backup", Category: category, Usage: "save the metadata and the cluster's keys in a local file", ArgsUsage: "FILE",
 			Description: "Whoever has FILE can act as any user. To go back to it, run: gfd restore FILE", Action: action(1, 1, backup),

@@ -3,38 +3,32 @@ package gfd
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"strconv"
-	"syscall"
-	"time"
+	"slices"
 
-	"golang.org/x/sys/unix"
-
-	"gridfield/internal/backup"
 	"gridfield/internal/cli"
-	"gridfield/internal/cluster"
-	"gridfield/internal/daemon"
 	"gridfield/internal/names"
 	"gridfield/internal/version"
 )
 
-const usage = `Usage: gfd serve --dir DIR [--tethered]
-       gfd sweep --dir DIR
-       gfd restore FILE [--dir DIR]
-       gfd version [--json]
+// command is one thing that gfd does. prepare defines its flags, and returns what runs once they are set.
+type command struct {
+	name, operand, help string
+	prepare             func(*flag.FlagSet) func(operand string) error
+}
 
-gfd is Gridfield's daemon. "gf up" prepares each daemon's directory, and starts it.
-
-  serve       run the metadata server or node that DIR holds, until SIGTERM
-  --tethered  also stop at the end of stdin
-  sweep       end the tasks that a node which died has left running
-  restore     go back to the metadata that "gf backup" saved in FILE; DIR is a cluster's
-              directory or one metadata server's, by default the one that "gf up" would use
-`
+var commands = []command{
+	{"init", "", initHelp, initCommand},
+	{"join", "TOKEN", joinHelp, joinCommand},
+	{"serve", "", serveHelp, serveCommand},
+	{"profile", "FILE", profileHelp, profileCommand},
+	{"restore", "FILE", restoreHelp, restoreCommand},
+	{"sweep", "", sweepHelp, sweepCommand},
+}
 
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
@@ -43,90 +37,70 @@ func Main(args []string) int {
 	}
 	if version.Answer(os.Stdout, "gfd", args) {
 		return 0
+	} else if len(args) == 0 {
+		fmt.Fprint(os.Stderr, usage)
+		return 2
+	} else if args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
 	}
-	flags := flag.NewFlagSet("gfd", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	dir, tethered := flags.String("dir", "", ""), flags.Bool("tethered", false, "")
-	if len(args) == 1 && (args[0] == "-h" || args[0] == "--help" || args[0] == "help") {
+	if args[0] == "-h" || args[0] == "--help" {
 		fmt.Print(usage)
 		return 0
 	}
-	var err error
-	switch words := parse(flags, args); {
-	case len(words) == 1 && words[0] == "serve" && *dir != "":
-		err = serve(*dir, *tethered)
-	case len(words) == 1 && words[0] == "sweep" && *dir != "":
-		err = daemon.Sweep(*dir)
-	case len(words) == 2 && words[0] == "restore" && !*tethered && (*dir != "" || flags.NFlag() == 0):
-		err = restore(words[1], *dir)
-	default:
-		fmt.Fprint(os.Stderr, usage)
-		return 2
+	help, err := "gfd --help", cli.Usagef("there is no command %s", names.Quote(args[0]))
+	if i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] }); i >= 0 {
+		help, err = "gfd "+args[0]+" --help", commands[i].run(args[1:])
 	}
-	if err != nil {
+	if _, ok := errors.AsType[cli.UsageError](err); ok {
+		cli.Complain("gfd", fmt.Errorf("%w; see: %s", err, help))
+		return 2
+	} else if interrupt, ok := cli.Interruption(context.Background(), err); ok {
+		return interrupt.Exit()
+	} else if err != nil {
 		cli.Complain("gfd", err)
 		return 1
 	}
 	return 0
 }
 
-// parse takes flags before or after the operands. It returns those, or nil for a bad flag.
-func parse(flags *flag.FlagSet, args []string) (words []string) {
-	for ; flags.Parse(args) == nil; args = flags.Args()[1:] {
-		if flags.NArg() == 0 {
-			return words
-		}
-		words = append(words, flags.Arg(0))
-	}
-	return nil
-}
-
-func restore(name, given string) error {
-	file, err := os.Open(name)
-	if err != nil {
+func (c command) run(args []string) error {
+	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	run := c.prepare(flags)
+	operands, err := parse(flags, args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		_, err = fmt.Print(c.help)
 		return err
+	case err != nil:
+		return cli.Usagef("%w", err)
+	case c.operand == "" && len(operands) > 0:
+		return cli.Usagef("%s takes no operand", c.name)
+	case c.operand != "" && len(operands) != 1:
+		return cli.Usagef("%s needs one %s", c.name, c.operand)
 	}
-	defer file.Close()
-	header, records, err := backup.Read(file)
-	if err != nil {
-		return fmt.Errorf("%s: %w", names.Quote(name), err)
-	}
-	dir, _, err := cluster.Choose(given)
-	if err != nil {
-		return err
-	}
-	movedTo, err := cluster.Restore(context.Background(), dir, header, daemon.Founder(records))
-	for _, old := range movedTo {
-		fmt.Fprintln(os.Stderr, "The metadata that was there is now in", names.Quote(old))
-	}
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "%s has the metadata of %s; start it with: gf up\n", names.Quote(dir), time.Unix(0, header.TimeNanos).Format(time.DateTime))
-	}
-	return err
+	return run(append(operands, "")[0])
 }
 
-func serve(dir string, tethered bool) error {
-	closeInherited()
-	// A signal that is handled here is back to its default in a task. One that was ignored would stay so.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
-	if tethered {
-		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin)
-			stop()
-		}()
-	}
-	return daemon.Serve(ctx, dir)
-}
-
-// closeInherited keeps the daemon and its tasks from holding open whatever the shell that started it had.
-func closeInherited() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
+// parse takes flags before or after the operands, and returns those.
+func parse(flags *flag.FlagSet, args []string) (operands []string, err error) {
+	for ; ; args = flags.Args()[1:] {
+		if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
+			return operands, err
 		}
+		operands = append(operands, flags.Arg(0))
 	}
 }
+
+// textFlag refuses an empty value, which is more likely an unset variable than a wish for the default.
+func textFlag(flags *flag.FlagSet, name string, value *string) *string {
+	flags.Func(name, "", func(text string) error {
+		if *value = text; text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+	return value
+}
+
+func dirFlag(flags *flag.FlagSet) *string { return textFlag(flags, "dir", new(string)) }

@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"gridfield/internal/address"
+	"gridfield/internal/daemondir"
+	"gridfield/internal/names"
+	"gridfield/internal/session"
+	"gridfield/internal/wire"
+)
+
+var errAnyPort = &daemondir.BadSetting{Key: "listen", Cause: errors.New("a metadata server needs a fixed port")}
+
+// Daemon describes a permanent daemon whose directory is ready.
+type Daemon struct {
+	Name string
+	// Address is the one that it advertises.
+	Address, Listen address.Address
+}
+
+// Init makes the directory of a new cluster's first metadata server, and writes the owner's profile.
+func Init(ctx context.Context, dir daemondir.Dir, settings daemondir.Settings, profile string) (Daemon, error) {
+	made := Daemon{Name: wire.MetaNamePrefix + "1"}
+	err := makeHome(dir, session.Meta, settings, func(h *home) (err error) {
+		if made.Address, err = fixAddress(ctx, &h.settings); err != nil {
+			return err
+		}
+		made.Listen, _, _ = settings.Addresses(session.Meta)
+		s := &setup{servers: []string{made.Address.String()}}
+		if err := s.makeKeys(); err != nil {
+			return err
+		}
+		config, err := s.metaConfig(made.Name, made.Address.String())
+		if err != nil {
+			return err
+		}
+		config.Listen, config.Bootstrap = "", true
+		owner, err := s.issue(session.User, s.owner)
+		if err != nil {
+			return err
+		} else if err := h.saveProfile(profile, owner); err != nil {
+			return err
+		} else if err := h.SetSettings(session.Meta, h.settings); err != nil {
+			return err
+		}
+		return h.SetConfig(config)
+	})
+	return made, err
+}
+
+// fixAddress settles where a metadata server that has nobody to ask is reached, since every profile will say so.
+func fixAddress(ctx context.Context, settings *daemondir.Settings) (address.Address, error) {
+	listen, advertise, err := settings.Addresses(session.Meta)
+	if err != nil {
+		return advertise, err
+	} else if listen.Port == 0 {
+		return advertise, errAnyPort
+	} else if advertise.Host == "" {
+		if advertise.Host, err = address.Only(); err != nil {
+			return advertise, err
+		}
+		settings.Advertise = advertise.Host
+	} else if _, err := address.Lookup(ctx, advertise.Host); err != nil {
+		return advertise, address.Cause(err)
+	}
+	return advertise, listen.CheckFree(ctx)
+}
+
+// WriteOwnerProfile makes the owner a new profile, with the CA that a metadata server's directory holds.
+func WriteOwnerProfile(dir daemondir.Dir, path string) error {
+	s := &setup{metas: map[string]daemondir.Config{}, dir: Dir(dir)}
+	if err := s.read(""); err != nil {
+		return err
+	} else if s.authority == nil {
+		return fmt.Errorf("the metadata server in %s has been removed from its group", names.Quote(dir))
+	}
+	settings, err := dir.Settings()
+	if err != nil {
+		return err
+	}
+	_, advertise, err := settings.Over(s.metas[""]).Addresses(session.Meta)
+	if err != nil {
+		return err
+	}
+	s.servers = []string{advertise.String()}
+	owner, err := s.issue(session.User, s.owner)
+	if err != nil {
+		return err
+	}
+	return new(home).saveProfile(path, owner)
+}
