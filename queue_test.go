@@ -162,7 +162,7 @@ func TestSetupIsItsOwnersAlone(t *testing.T) {
 		return library
 	}
 	for _, name := range []string{"ann", "bob"} {
-		c.run("gf", "user", "add", name, "--profile", name+".json", "--account", account.Username)
+		c.run("gf", "user", "add", name, "--profile", name+".json", "--allow-root", "--account", account.Username)
 	}
 	ann := open(c.path("ann.json"))
 	info, err := ann.Submit(t.Context(), client.Job{Args: []string{"true"}, Env: append(os.Environ(), "KEY=secret"), Hold: true})

@@ -14,6 +14,8 @@ type User struct {
 	Admin bool   `json:"admin"`
 	// Account is the local account that the user's tasks run as. Only the owner runs tasks without one.
 	Account string `json:"account"`
+	// AllowRoot lets AddUser give the account root to a user who is no admin.
+	AllowRoot bool `json:"-"`
 	// Owner is set for the user who made the cluster.
 	Owner  bool     `json:"owner"`
 	Groups []string `json:"groups"`
@@ -50,7 +52,9 @@ type Accounts struct {
 func (c *Client) Accounts(ctx context.Context) (Accounts, error) {
 	list, err := c.meta.Accounts(ctx, &wire.Empty{})
 	return Accounts{
-		Users:  convert(list.GetUsers(), func(u *wire.User) User { return User{u.Name, u.Admin, u.Account, u.Owner, u.Groups} }),
+		Users: convert(list.GetUsers(), func(u *wire.User) User {
+			return User{Name: u.Name, Admin: u.Admin, Account: u.Account, Owner: u.Owner, Groups: u.Groups}
+		}),
 		Groups: convert(list.GetGroups(), func(g *wire.Group) Group { return Group{g.Name, append([]string{}, g.Members...)} }),
 		Quotas: convert(list.GetQuotas(), func(q *wire.Quota) Quota { return Quota{q.Name, q.Group, q.Bytes, q.Files, q.MaxBytes, q.MaxFiles} }),
 	}, c.meta.Explain(err)
@@ -59,6 +63,9 @@ func (c *Client) Accounts(ctx context.Context) (Accounts, error) {
 // AddUser adds a user with a private home, and returns the text of their profile, which is a secret.
 // A user who was removed gets their files back.
 func (c *Client) AddUser(ctx context.Context, user User) ([]byte, error) {
+	if user.Account == wire.RootAccount && !user.Admin && !user.AllowRoot {
+		return nil, wire.Faultf(wire.Fault_INVALID, "tasks that run as root can read every user's files and the cluster's keys; choose another account, or pass --allow-root")
+	}
 	issued, err := c.meta.AddUser(ctx, &wire.User{Name: text(user.Name), Admin: user.Admin, Account: text(user.Account)})
 	if err != nil {
 		return nil, c.meta.Explain(err)

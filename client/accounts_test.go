@@ -19,7 +19,7 @@ import (
 func addUser(t *testing.T, name string) *client.Client {
 	local, err := user.Current()
 	must(t, err)
-	profile, err := owner.AddUser(t.Context(), client.User{Name: name, Account: local.Username})
+	profile, err := owner.AddUser(t.Context(), client.User{Name: name, Account: local.Username, AllowRoot: true})
 	file := filepath.Join(t.TempDir(), "profile.json")
 	must(t, err, os.WriteFile(file, profile, 0o600))
 	c, err := client.FromProfile(file)

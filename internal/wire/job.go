@@ -53,3 +53,6 @@ func InRanges(ranges []*Range, number uint32) bool {
 
 // ProgramFragments returns how many fragments a shipped program has: one for each build.
 func (s *JobSpec) ProgramFragments() uint32 { return uint32(max(1, len(s.ProgramArchs))) }
+
+// RootAccount is the only name by which a user's tasks can run with user ID 0.
+const RootAccount = "root"

@@ -47,7 +47,8 @@ type Agent struct {
 	Clock    *turns.Clock
 	switcher *turns.Switcher
 	limits   *limit.Enforcer
-	slots    *slots
+	accounts *accounts
+	tenants  *tenants
 	spools   *spool.Area
 	cache    *cache
 	guard    *guard
@@ -72,7 +73,7 @@ type Agent struct {
 }
 
 func scratchDirs(dir string) []string {
-	return []string{filepath.Join(dir, "tasks"), filepath.Join(dir, "spool"), filepath.Join(dir, "cache"), filepath.Join(dir, linksDir)}
+	return []string{filepath.Join(dir, tasksDir), filepath.Join(dir, "spool"), filepath.Join(dir, "cache"), filepath.Join(dir, linksDir)}
 }
 
 // Sweep ends the tasks that a daemon in dir left running, and removes their cgroups and files.
@@ -84,11 +85,7 @@ func emptyScratch(dir string) error {
 	var errs []error
 	for _, scratch := range scratchDirs(dir) {
 		// The directories themselves stay: one is the source of a mount.
-		errs = append(errs, os.MkdirAll(scratch, 0o700))
-		entries, _ := os.ReadDir(scratch)
-		for _, entry := range entries {
-			errs = append(errs, removeAll(filepath.Join(scratch, entry.Name())))
-		}
+		errs = append(errs, os.MkdirAll(scratch, 0o700), empty(scratch))
 	}
 	return errors.Join(errs...)
 }
@@ -110,7 +107,8 @@ func New(config Config) (*Agent, error) {
 	if err := emptyScratch(config.Dir); err != nil {
 		return nil, err
 	}
-	if a.slots, err = newSlots(filepath.Join(config.Dir, "tasks"), config.Slots, config.TaskProfile); err != nil {
+	a.tenants = &tenants{config: &a.Config, own: &tenant{view: config.View}, others: map[tenantKey]*tenant{}}
+	if a.tenants.own.slots, err = newSlots(filepath.Join(config.Dir, tasksDir), config.Slots, config.TaskProfile); err != nil {
 		return nil, err
 	}
 	if a.board, err = newSwitchboard(config.News); err != nil {
@@ -121,6 +119,7 @@ func New(config Config) (*Agent, error) {
 		return nil, err
 	}
 	a.null, err = os.Open(os.DevNull)
+	a.accounts = &accounts{runner: runner, null: a.null, known: map[string]*knownAccount{}}
 	return a, err
 }
 

@@ -5,14 +5,13 @@ import (
 	"path"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"gridfield/internal/wire"
 	"gridfield/launch/proc"
 )
 
 // command builds the task's command line, directory and environment.
 func (r *run) command() (command proc.Command, err error) {
+	command.Account = r.account
 	if err := r.openOutputs(); err != nil {
 		return command, err
 	}
@@ -30,7 +29,7 @@ func (r *run) command() (command proc.Command, err error) {
 		case *wire.Word_Input:
 			local = r.inputs[p.Input].path
 		case *wire.Word_Staged:
-			local = r.agent.View.seen(path.Join(r.staged.name, string(p.Staged)))
+			local = r.view.seen(path.Join(r.staged.name, string(p.Staged)))
 		case *wire.Word_Output:
 			local = r.outputs[p.Output].local
 		case *wire.Word_Script:
@@ -50,12 +49,12 @@ func (r *run) command() (command proc.Command, err error) {
 
 // hasShipped reports whether the program came along with the shipped files, and so can run beside them.
 func (r *run) hasShipped(command proc.Command) bool {
-	return r.launch.Shipped != nil && sameFile(filepath.Join(command.Dir, command.Program), r.staged.programDigest)
+	return r.launch.Shipped != nil && sameFile(r.account, filepath.Join(command.Dir, command.Program), r.staged.programDigest)
 }
 
 func (r *run) workingDir() (string, error) {
 	if dir := string(r.launch.Spec.Dir); filepath.IsAbs(dir) {
-		switch err := unix.Access(dir+"/.", unix.X_OK); {
+		switch err := r.account.Do(func() error { return proc.MayExecute(dir + "/.") }); {
 		case err == nil && r.launch.Shipped == nil:
 			return dir, nil
 		case err != nil && (r.launch.Spec.NeedsDir || isRedirected(r.launch.Spec)):
@@ -72,5 +71,5 @@ func (r *run) workingDir() (string, error) {
 		return "", err
 	}
 	defer archive.Close()
-	return dir, unpack(archive, dir)
+	return dir, r.account.Do(func() error { return unpack(archive, dir) })
 }

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +74,7 @@ func (r *run) environment(dir string) (environment, error) {
 	case r.Inputs != nil:
 		input, source, firstRecord = r.inputs[0].path, string(r.Inputs[0].Source), strconv.FormatInt(r.FirstRecord, 10)
 	case r.launch.Beside != nil:
-		input, source = r.agent.View.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
+		input, source = r.view.seen(r.staged.name+"/"+string(r.launch.Beside)), string(r.launch.Spec.Beside)
 	}
 	own := []variable{
 		{"PWD", dir}, {"TMPDIR", r.slot.tmp}, {session.ProfileVariable, r.slot.profile},
@@ -103,8 +101,8 @@ func (r *run) environment(dir string) (environment, error) {
 	for i, derived := range spec.Derived {
 		value := env.expand(derived.Template)
 		if derived.File {
-			file := filepath.Join(r.slot.extend(), "variable"+strconv.Itoa(i))
-			if err := os.WriteFile(file, []byte(value), readOnly); err != nil {
+			file, err := r.slot.addFile("variable"+strconv.Itoa(i), []byte(value))
+			if err != nil {
 				return nil, err
 			}
 			value = file

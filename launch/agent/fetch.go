@@ -23,8 +23,10 @@ import (
 // fetcher puts a launch's files in place.
 type fetcher struct {
 	*Agent
-	ctx    context.Context
-	launch *wire.Launch
+	ctx     context.Context
+	launch  *wire.Launch
+	account *proc.Account
+	view    View
 	// pages are the whole job's, even for the launch of a subjob.
 	pages  []*wire.Page
 	staged *staged
@@ -67,7 +69,10 @@ func (f *fetcher) source(file *wire.StagedFile, pieces []piece) func(io.Writer) 
 }
 
 func (f *fetcher) whole(file *wire.StagedFile) error {
-	local := f.View.made(path.Join(f.staged.name, string(file.Name)))
+	if !filepath.IsLocal("./" + string(file.Name)) {
+		return wire.Faultf(wire.Fault_INVALID, "%s cannot name an input", names.Quote(file.Name))
+	}
+	local := f.view.made(path.Join(f.staged.name, string(file.Name)))
 	if file.Dir {
 		return os.MkdirAll(local, 0o700)
 	}
@@ -75,7 +80,7 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 		return err
 	}
 	pieces, size := f.pieces(file)
-	if len(pieces) == 1 && f.isLocal(pieces[0]) && !file.Executable && f.View.mounted {
+	if len(pieces) == 1 && f.isLocal(pieces[0]) && !file.Executable && f.view.mounted {
 		if f.Store.Suspect(pieces[0].Fragment, linkChecked(f.Store.Path(pieces[0].Id), local, pieces[0].Fragment)) == nil {
 			f.staged.local.Add(size)
 			return nil
@@ -114,7 +119,7 @@ func (f *fetcher) cached(file *wire.StagedFile, pieces []piece, size int64, take
 }
 
 func (f *fetcher) note(file *wire.StagedFile) error {
-	local := f.View.made(path.Join(f.staged.name, string(file.Name)))
+	local := f.view.made(path.Join(f.staged.name, string(file.Name)))
 	info, err := os.Stat(local)
 	if err == nil && !file.Dir {
 		f.staged.mu.Lock()
@@ -154,7 +159,7 @@ func (f *fetcher) shipped() (err error) {
 		return err
 	}
 	pieces, _ := f.pieces(build)
-	if s.programDigest = pieces[0].Fragment; launch.Shipped != nil || !sameFile(string(launch.Spec.Dir)+"/"+program, s.programDigest) {
+	if s.programDigest = pieces[0].Fragment; launch.Shipped != nil || !sameFile(f.account, string(launch.Spec.Dir)+"/"+program, s.programDigest) {
 		s.program, err = f.fetch(build, path.Join("program", path.Base(program)), executable)
 	}
 	return err
@@ -184,13 +189,13 @@ func (f *fetcher) script() error {
 	}
 	file := &wire.StagedFile{Name: []byte("script"), Source: []byte("the script")}
 	name, text := path.Join(f.staged.name, string(file.Name)), f.launch.Spec.Script
-	f.staged.script = f.View.seen(name)
-	if err := cmp.Or(f.cache.makeRoom(int64(len(text))), os.MkdirAll(f.View.made(f.staged.name), 0o700)); err != nil {
+	f.staged.script = f.view.seen(name)
+	if err := cmp.Or(f.cache.makeRoom(int64(len(text))), os.MkdirAll(f.view.made(f.staged.name), 0o700)); err != nil {
 		return err
 	}
 	// A process that was forked meanwhile would hold the file open for writing, and so keep it from being run.
 	syscall.ForkLock.RLock()
-	err := os.WriteFile(f.View.made(name), text, executable)
+	err := os.WriteFile(f.view.made(name), text, executable)
 	syscall.ForkLock.RUnlock()
 	return cmp.Or(err, f.note(file))
 }
@@ -198,9 +203,9 @@ func (f *fetcher) script() error {
 func (f *fetcher) fetch(file *wire.StagedFile, name string, mode os.FileMode) (string, error) {
 	name = path.Join(f.staged.name, name)
 	pieces, size := f.pieces(file)
-	err := os.MkdirAll(filepath.Dir(f.View.made(name)), 0o700)
+	err := os.MkdirAll(filepath.Dir(f.view.made(name)), 0o700)
 	if err == nil {
-		_, err = f.writeFile(f.View.made(name), mode, size, f.source(file, pieces))
+		_, err = f.writeFile(f.view.made(name), mode, size, f.source(file, pieces))
 	}
-	return f.View.seen(name), err
+	return f.view.seen(name), err
 }

@@ -40,29 +40,32 @@ func (r *run) openInput(number int, wanted *wire.Input) error {
 	a, fragment := r.agent, wanted.Page.Fragments[0]
 	dir := fmt.Sprintf("%d.%d.%d.%d", r.Id.Job, r.Rank, r.Id.Attempt, number)
 	name := path.Join(dir, path.Base(string(wanted.Source)))
-	if err := os.Mkdir(a.View.made(dir), 0o700); err != nil {
+	if err := os.Mkdir(r.view.made(dir), 0o700); err != nil {
 		return err
 	}
-	r.later(func() { _ = removeAll(a.View.made(dir)) })
+	r.later(func() { _ = removeAll(r.view.made(dir)) })
 
-	in := &input{path: a.View.seen(name), store: a.Store, opened: time.Now()}
+	in := &input{path: r.view.seen(name), store: a.Store, opened: time.Now()}
 	var err error
 	switch {
 	case wanted.Page.Grant != nil || fragment.Absent():
 		r.outcome.Local = r.outcome.Local && fragment.Absent()
 		r.outcome.RemoteBytes += fragment.Size
-		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+		_, err = a.writeFile(r.view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
 			return a.Peers.Read(r.ctx, wanted.Page, fragment, blocks.To(w))
 		})
 	case r.mayLink(fragment):
 		r.outcome.LocalBytes += fragment.Size
 		in.replica = fragment
-		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), a.View.made(name)))
+		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), r.view.made(name)))
 	default:
 		r.outcome.LocalBytes += fragment.Size
-		_, err = a.writeFile(a.View.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+		_, err = a.writeFile(r.view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
 			return a.Store.Read(fragment, 0, blocks.To(w))
 		})
+	}
+	if err == nil {
+		err = r.view.show(dir)
 	}
 	if err != nil {
 		return err
@@ -78,7 +81,7 @@ func (r *run) openInput(number int, wanted *wire.Input) error {
 
 // mayLink reports whether the task can be given the replica itself, with no way to harm it.
 func (r *run) mayLink(fragment *wire.Fragment) bool {
-	if r.CopyInput || r.agent.View.mounted {
+	if r.CopyInput || r.view.mounted {
 		return !r.CopyInput
 	}
 	release, err := r.agent.guard.hold(fragment)
@@ -122,7 +125,7 @@ func (in *input) recheck() error {
 	if err != nil {
 		return err
 	}
-	if after.Mode() != readOnly && in.store != nil {
+	if after.Mode() != readOnly && after.Mode() != sharedReplica && in.store != nil {
 		_ = os.Chmod(in.store.Path(in.replica.Id), readOnly)
 	}
 	// Unlike the time of the last write, that of the last change cannot be set back.

@@ -33,7 +33,8 @@ type job struct {
 
 	mu sync.Mutex
 	// staged is by subjob.
-	staged   map[int]*staged
+	staged map[int]*staged
+	// stagings are the directories that were made for those.
 	stagings []string
 }
 
@@ -87,14 +88,14 @@ func newJob(a *Agent) *job {
 func (j *job) close() {
 	j.cancel()
 	j.busy.Wait()
-	for _, name := range j.stagings {
-		_ = removeAll(j.agent.View.made(name))
+	for _, dir := range j.stagings {
+		_ = removeAll(dir)
 	}
 }
 
-func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*staged, error) {
+func (j *job) stage(r *run) (*staged, error) {
 	whole := j.launch.Load()
-	subjob, launch := whole.SubjobOf(rank)
+	subjob, launch := whole.SubjobOf(r.Rank)
 	if launch.Files == nil && launch.Shipped == nil && launch.Program == nil && !hasScript(launch) {
 		return nothingStaged, nil
 	}
@@ -102,34 +103,38 @@ func (j *job) stage(ctx context.Context, rank uint32, outcome *wire.Outcome) (*s
 	s := j.staged[subjob]
 	if s == nil {
 		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, len(j.stagings))}
-		j.staged[subjob], j.stagings = s, append(j.stagings, s.name)
-		j.busy.Go(func() { j.fill(s, launch, whole.Pages) })
+		j.staged[subjob], j.stagings = s, append(j.stagings, r.view.made(s.name))
+		f := &fetcher{Agent: j.agent, launch: launch, account: r.account, view: r.view, pages: whole.Pages, staged: s}
+		j.busy.Go(func() { j.fill(f) })
 	}
 	j.mu.Unlock()
 	select {
 	case <-s.ready:
-		outcome.LocalBytes, outcome.RemoteBytes = s.local.Swap(0), s.remote.Swap(0)
+		r.outcome.LocalBytes, r.outcome.RemoteBytes = s.local.Swap(0), s.remote.Swap(0)
 		return s, s.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	case <-r.ctx.Done():
+		return nil, r.ctx.Err()
 	}
 }
 
-func (j *job) fill(s *staged, launch *wire.Launch, pages []*wire.Page) {
+func (j *job) fill(f *fetcher) {
+	s := f.staged
 	defer close(s.ready)
 	work, ctx := errgroup.WithContext(j.ctx)
 	work.SetLimit(parallelFetches)
-	f := &fetcher{Agent: j.agent, ctx: ctx, launch: launch, pages: pages, staged: s}
-	for _, file := range launch.Files {
+	f.ctx = ctx
+	for _, file := range f.launch.Files {
 		work.Go(func() error { return cmp.Or(f.whole(file), f.note(file)) })
 	}
 	work.Go(f.shipped)
 	work.Go(f.script)
-	if s.err = work.Wait(); s.err == nil && !j.agent.View.mounted {
-		s.err = freeze(j.agent.View.made(s.name))
+	if s.err = work.Wait(); s.err == nil && f.view.mounted {
+		s.err = f.view.show(s.name)
+	} else if s.err == nil {
+		s.err = freeze(f.view.made(s.name))
 	}
 	if s.err != nil {
 		j.discard(s)
-		_ = removeAll(j.agent.View.made(s.name))
+		_ = removeAll(f.view.made(s.name))
 	}
 }

@@ -85,12 +85,11 @@ func (r *run) collect(o *output) (complaint string, err error) {
 	if o.Name != nil {
 		name = names.Quote(o.Name)
 	}
-	// Opening a named pipe must not wait for a writer.
-	file, err := os.OpenFile(o.local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := r.account.OpenFile(o.local, os.O_RDONLY, 0)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP):
 		return "it left nothing at " + name, nil
-	case errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENXIO):
 		return "what it left at " + name + " cannot be read", nil
 	case err != nil:
 		return "", err

@@ -48,11 +48,17 @@ func (r *run) redirect(command *proc.Command, stream int) (err error) {
 	case slices.ContainsFunc(daemonStreams, func(start string) bool { return strings.HasPrefix(filepath.Clean(name)+"/", start) }):
 		err = errDaemonStream
 	case stream == 0:
-		fd, err = openToRead(name)
+		err = r.account.Do(func() (err error) {
+			fd, err = openToRead(r.account, name)
+			return err
+		})
 	case relative && r.privateDir:
 		err = errPrivateDir
 	default:
-		fd, err = openToAppend(name, 0o666&^r.launch.Spec.Umask)
+		err = r.account.Do(func() (err error) {
+			fd, err = openToAppend(r.account, name, 0o666&^r.launch.Spec.Umask)
+			return err
+		})
 	}
 	if err == nil {
 		r.handed = append(r.handed, fd)
@@ -74,9 +80,9 @@ func (r *run) closeHanded() {
 }
 
 // openFlags never wait for the other end of a named pipe.
-const openFlags = syscall.O_NONBLOCK | syscall.O_NOCTTY | syscall.O_CLOEXEC
+const openFlags = syscall.O_NONBLOCK | syscall.O_NOCTTY
 
-func openToRead(name string) (int, error) {
+func openToRead(account *proc.Account, name string) (int, error) {
 	var info syscall.Stat_t
 	switch err := syscall.Stat(name, &info); {
 	case err != nil:
@@ -86,17 +92,17 @@ func openToRead(name string) (int, error) {
 	case info.Mode&syscall.S_IFMT == syscall.S_IFIFO:
 		return 0, errNamedPipe
 	}
-	return syscall.Open(name, syscall.O_RDONLY|openFlags, 0)
+	return account.Open(name, syscall.O_RDONLY|openFlags, 0)
 }
 
-func openToAppend(name string, mode uint32) (int, error) {
+func openToAppend(account *proc.Account, name string, mode uint32) (int, error) {
 	const flags = syscall.O_WRONLY | syscall.O_APPEND | syscall.O_CREAT | openFlags
-	fd, err := syscall.Open(name, flags|syscall.O_EXCL, mode)
+	fd, err := account.Open(name, flags|syscall.O_EXCL, mode)
 	if err == nil {
 		// This undoes the daemon's own umask. Some filesystems have no modes.
 		_ = syscall.Fchmod(fd, mode)
 	} else if errors.Is(err, fs.ErrExist) {
-		fd, err = syscall.Open(name, flags, mode)
+		fd, err = account.Open(name, flags, mode)
 	}
 	if errors.Is(err, syscall.ENXIO) {
 		return 0, errNoReader

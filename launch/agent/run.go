@@ -5,11 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
 	"slices"
-	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
@@ -20,13 +16,6 @@ import (
 	"gridfield/launch/limit"
 	"gridfield/launch/proc"
 )
-
-var ownAccount = sync.OnceValue(func() string {
-	if account, err := user.Current(); err == nil {
-		return account.Username
-	}
-	return strconv.Itoa(os.Getuid())
-})
 
 // run is what an attempt needs only while it runs.
 type run struct {
@@ -39,6 +28,9 @@ type run struct {
 	// cleanUp is done after the result is on its way.
 	cleanUp []func()
 
+	// account is nil for the daemon's own. Every path that the task or its user controls is followed with its rights.
+	account    *proc.Account
+	view       View
 	slot       *slot
 	staged     *staged
 	inputs     []*input
@@ -58,14 +50,10 @@ func (r *run) later(undo func()) { r.cleanUp = append(r.cleanUp, undo) }
 
 // execute returns an error only if the program's exit code is not the whole story.
 func (r *run) execute() (err error) {
-	if account := r.launch.Account; account != "" && account != ownAccount() {
-		return &proc.StartError{ExitCode: wire.ExitFailure, Program: "account " + account, Cause: "this node runs tasks only as " + ownAccount()}
-	}
-	if r.slot, err = r.agent.slots.take(r.launch.User, r.Token); err != nil {
+	if err := r.takeSlot(); err != nil {
 		return err
 	}
-	r.later(r.slot.release)
-	if r.staged, err = r.job.stage(r.ctx, r.Rank, r.outcome); err != nil {
+	if r.staged, err = r.job.stage(r); err != nil {
 		return err
 	}
 	if err := r.openInputs(); err != nil {
@@ -95,6 +83,21 @@ func (r *run) execute() (err error) {
 		return err
 	}
 	return r.storeOutputs()
+}
+
+func (r *run) takeSlot() (err error) {
+	if r.account, err = r.agent.accounts.of(r.launch); err != nil {
+		return err
+	}
+	tenant, err := r.agent.tenants.of(r.launch.User, r.account)
+	if err != nil {
+		return refuseAccount(r.launch.Account, err)
+	}
+	r.view = tenant.view
+	if r.slot, err = tenant.slots.take(r.account, r.launch.User, r.Token); err == nil {
+		r.later(r.slot.release)
+	}
+	return err
 }
 
 func (r *run) start(command proc.Command) (*limit.Task, error) {

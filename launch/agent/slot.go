@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,23 +13,27 @@ import (
 	"syscall"
 
 	"gridfield/internal/session"
+	"gridfield/launch/proc"
 )
 
 const maxPreparedSlots = 64
 
 // slots are tasks' private directories. Making one costs about as much as starting a process, so they are reused.
 type slots struct {
-	dir     string
-	profile func() session.Profile
-	mu      sync.Mutex
-	made    int
-	free    []*slot
+	// dir is where tasks find them. If that is a mount, source is the same directory in the node's.
+	dir, source string
+	profile     func() session.Profile
+	mu          sync.Mutex
+	made        int
+	free        []*slot
 }
 
 type slot struct {
 	pool                    *slots
 	dir, tmp, work, profile string
-	profileSize             int
+	// account owns the directory and all in it, but not its name.
+	account     *proc.Account
+	profileSize int
 	// extended is set when the directory holds more than it did at first.
 	extended bool
 	// hasWork is set once work has been made, and worked while a task has it.
@@ -36,7 +41,7 @@ type slot struct {
 }
 
 func newSlots(dir string, count int, profile func() session.Profile) (*slots, error) {
-	pool := &slots{dir: dir, profile: profile}
+	pool := &slots{dir: dir, source: dir, profile: profile}
 	for range min(count, maxPreparedSlots) {
 		s := pool.name()
 		if err := s.create(); err != nil {
@@ -55,11 +60,18 @@ func (p *slots) name() *slot {
 
 func (s *slot) create() error {
 	s.extended, s.hasWork, s.worked, s.profileSize = false, false, false, 0
-	return errors.Join(os.Mkdir(s.dir, 0o700), os.Mkdir(s.tmp, 0o700), os.WriteFile(s.profile, nil, 0o600))
+	err := os.Mkdir(s.dir, 0o700)
+	if err == nil && s.account != nil {
+		err = os.Lchown(s.dir, s.account.UID, s.account.GID)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.account.Do(func() error { return os.Mkdir(s.tmp, 0o700) }), writeNew(s.account, s.profile, nil, 0o600))
 }
 
 // take returns a directory with an empty tmp, and a profile that acts for user.
-func (p *slots) take(user, token string) (*slot, error) {
+func (p *slots) take(account *proc.Account, user, token string) (*slot, error) {
 	p.mu.Lock()
 	reused := len(p.free) > 0
 	var s *slot
@@ -69,18 +81,18 @@ func (p *slots) take(user, token string) (*slot, error) {
 		s = p.name()
 	}
 	p.mu.Unlock()
-	if !reused {
+	if s.account = account; !reused {
 		if err := s.create(); err != nil {
 			return nil, err
 		}
 	}
-	return s, s.writeProfile(user, token)
+	profile := p.profile()
+	profile.User, profile.Token = user, token
+	return s, account.Do(func() error { return s.writeProfile(profile) })
 }
 
 // writeProfile writes over the last one, with padding. Truncating would make ext4 write the file out at once.
-func (s *slot) writeProfile(user, token string) error {
-	profile := s.pool.profile()
-	profile.User, profile.Token = user, token
+func (s *slot) writeProfile(profile session.Profile) error {
 	text, err := json.Marshal(profile)
 	if err != nil {
 		return err
@@ -88,7 +100,7 @@ func (s *slot) writeProfile(user, token string) error {
 	text = append(text, bytes.Repeat([]byte{' '}, max(0, s.profileSize-len(text)))...)
 	s.profileSize = len(text)
 	// Plain descriptors spare each task os.File's attempts to poll them.
-	fd, err := syscall.Open(s.profile, syscall.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	fd, err := syscall.Open(s.profile, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -112,7 +124,7 @@ func (s *slot) workDir() (string, error) {
 		return s.work, nil
 	}
 	s.hasWork, s.worked = true, true
-	return s.work, os.Mkdir(s.work, 0o700)
+	return s.work, s.account.Do(func() error { return os.Mkdir(s.work, 0o700) })
 }
 
 // emptyWork reports whether the working directory is as good as new.
@@ -124,10 +136,7 @@ func (s *slot) emptyWork() bool {
 	if info, err := os.Lstat(s.work); err != nil || info.Mode() != os.ModeDir|0o700 {
 		return false
 	}
-	entries, err := os.ReadDir(s.work)
-	for _, entry := range entries {
-		err = errors.Join(err, removeAll(filepath.Join(s.work, entry.Name())))
-	}
+	err := empty(s.work)
 	// A task may write beside its directory, through a name that starts with two dots.
 	all, _ := os.ReadDir(s.dir)
 	return err == nil && len(all) == 3
@@ -135,7 +144,29 @@ func (s *slot) emptyWork() bool {
 
 func (s *slot) mkdir(name string) (string, error) {
 	dir := filepath.Join(s.extend(), name)
-	return dir, os.Mkdir(dir, 0o700)
+	return dir, s.account.Do(func() error { return os.Mkdir(dir, 0o700) })
+}
+
+// addFile returns the path of a new, read-only file.
+func (s *slot) addFile(name string, content []byte) (string, error) {
+	file := filepath.Join(s.extend(), name)
+	return file, writeNew(s.account, file, content, readOnly)
+}
+
+// link makes name a hard link to a file of the daemon's. Only the daemon can link that, and only the account may follow
+// name, so the link is made at the top of the slot, and then moved.
+func (s *slot) link(from, name string) error {
+	if s.account == nil {
+		return os.Link(from, name)
+	}
+	passing := filepath.Join(filepath.Base(s.dir), "link"+rand.Text())
+	return inTurn(
+		func() error { return share(from) },
+		func() error { return os.Link(from, filepath.Join(s.pool.source, passing)) },
+		func() error {
+			return s.account.Do(func() error { return os.Rename(filepath.Join(s.pool.dir, passing), name) })
+		},
+	)
 }
 
 // untouched reports whether the task left the directory as it found it.
@@ -159,7 +190,15 @@ func (s *slot) untouched() bool {
 }
 
 func (s *slot) release() {
-	if (!s.untouched() || !s.emptyWork()) && (removeAll(s.dir) != nil || s.create() != nil) {
+	reusable := false
+	err := s.account.Do(func() error {
+		if reusable = s.untouched() && s.emptyWork(); !reusable {
+			// Another account can only empty it.
+			_ = removeAll(s.dir)
+		}
+		return nil
+	})
+	if err != nil || !reusable && (ignoreMissing(os.Remove(s.dir)) != nil || s.create() != nil) {
 		return
 	}
 	s.pool.mu.Lock()

@@ -36,7 +36,7 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 		file := filepath.Join(dir, string(name))
 		if parent := filepath.Dir(file); !made[parent] {
 			made[parent] = true
-			return file, os.MkdirAll(parent, 0o755)
+			return file, r.account.Do(func() error { return os.MkdirAll(parent, 0o755) })
 		}
 		return file, nil
 	}
@@ -64,8 +64,8 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 	if r.outcome.Local = r.outcome.RemoteBytes == 0; err != nil || len(r.Step.Command) <= maxInlineCommand {
 		return commandLine(string(r.Step.Command)), err
 	}
-	script := filepath.Join(r.slot.extend(), "command")
-	return []string{shell, script}, os.WriteFile(script, r.Step.Command, readOnly)
+	script, err := r.slot.addFile("command", r.Step.Command)
+	return []string{shell, script}, err
 }
 
 // stepFetcher puts a task's inputs in its directory as plain files, since programs treat symbolic links differently.
@@ -90,7 +90,7 @@ func (f *stepFetcher) place(file *wire.StagedFile, name string) error {
 			return nil
 		} else if !shared {
 			f.staged.local.Add(size)
-			_, err := f.writeFile(name, mode, size, f.source(file, pieces))
+			_, err := f.writeFileAs(f.run.account, name, mode, size, f.source(file, pieces))
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (f *stepFetcher) place(file *wire.StagedFile, name string) error {
 		if shared {
 			return f.link(cached.Name(), name, &input{replica: digest, checked: true})
 		}
-		_, err := f.writeFile(name, mode, size, func(w io.Writer) error {
+		_, err := f.writeFileAs(f.run.account, name, mode, size, func(w io.Writer) error {
 			_, err := io.Copy(w, io.NewSectionReader(cached, 0, size))
 			return err
 		})
@@ -124,10 +124,10 @@ func (f *stepFetcher) linkReplica(fragment *wire.Fragment, name string) error {
 }
 
 func (f *stepFetcher) link(from, name string, in *input) (err error) {
-	if err := os.Link(from, name); err != nil {
+	if err := f.run.slot.link(from, name); err != nil {
 		return err
 	}
-	if in.file, err = os.Open(name); err != nil {
+	if in.file, err = f.run.account.OpenFile(name, os.O_RDONLY, 0); err != nil {
 		return err
 	}
 	in.path, in.opened = name, time.Now()

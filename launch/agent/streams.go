@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"io"
 	"slices"
 
@@ -90,6 +91,7 @@ func (s *streams) open(output bool) (*proc.Pipe, error) {
 			pipe.Started()
 			pipe.Close()
 		})
+		err = cmp.Or(err, s.run.account.Own(pipe.Theirs))
 	}
 	return pipe, err
 }

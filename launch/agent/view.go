@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 const (
 	linksDir  = "links"
 	inputsDir = "inputs"
+	tasksDir  = "tasks"
 )
 
 // View is how tasks see their inputs: as hard links to replicas, which they must not be able to write.
@@ -20,11 +22,26 @@ const (
 type View struct {
 	links, inputs string
 	mounted       bool
+	// foreign is set if the tasks do not own what they see.
+	foreign bool
 }
 
 // made is where the daemon makes an input, and seen where a task finds it.
 func (v View) made(name string) string { return filepath.Join(v.links, name) }
 func (v View) seen(name string) string { return filepath.Join(v.inputs, name) }
+
+// show lets the tasks read a tree that the daemon has made.
+func (v View) show(name string) error {
+	if !v.foreign {
+		return nil
+	}
+	return filepath.WalkDir(v.made(name), func(p string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return ignoreMissing(err)
+		}
+		return share(p)
+	})
+}
 
 // OpenView returns the view for a daemon in dir. Call it before anything else:
 // as root it executes the program again, in a mount namespace of its own.
@@ -44,28 +61,46 @@ func OpenView(dir string) (View, error) {
 	go func() {
 		// Never unlocked, so that a thread which is left half way ends here.
 		runtime.LockOSThread()
-		failed <- restartWithMount(links, inputs, uintptr(mount.Flags)&(unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC))
+		failed <- restartWithMount(links, inputs)
 	}()
 	slog.Warn("cannot make a read-only mount, so inputs are guarded by leases", "error", <-failed)
 	return View{links: links, inputs: links}, nil
 }
 
 // restartWithMount returns only if it fails. A namespace belongs to one thread, and exec gives it to the whole process.
-func restartWithMount(links, inputs string, keptFlags uintptr) error {
+func restartWithMount(links, inputs string) error {
 	self, err := os.Executable()
-	for _, step := range []func() error{
+	if err != nil {
+		return err
+	}
+	return inTurn(
 		func() error { return unix.Unshare(unix.CLONE_NEWNS) },
 		// Mounts made outside later still show up inside.
 		func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") },
-		func() error { return unix.Mount(links, inputs, "", unix.MS_BIND, "") },
-		func() error {
-			return unix.Mount("", inputs, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|keptFlags, "")
-		},
+		func() error { return bind(links, inputs, unix.MS_RDONLY) },
 		func() error { return unix.Exec(self, os.Args, os.Environ()) },
-	} {
-		if err == nil {
-			err = step()
+	)
+}
+
+// bind mounts a directory in a second place, with flags on top of those that it has.
+func bind(from, to string, flags uintptr) error {
+	const kept = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	var mount unix.Statfs_t
+	return os.NewSyscallError("mount", inTurn(
+		func() error { return unix.Statfs(from, &mount) },
+		func() error { return unix.Mount(from, to, "", unix.MS_BIND, "") },
+		func() error {
+			return unix.Mount("", to, "", unix.MS_BIND|unix.MS_REMOUNT|flags|uintptr(mount.Flags)&kept, "")
+		},
+	))
+}
+
+// inTurn takes steps until one fails.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -36,6 +35,8 @@ type Command struct {
 	Cgroup *os.File
 	// Session starts it in a session of its own, and not only a process group.
 	Session bool
+	// Account, if set, is the one that it runs as, and with whose rights it is looked for.
+	Account *Account
 }
 
 // StartError is a fault of the program, not of the node. ExitCode is what a shell would give.
@@ -49,9 +50,9 @@ func (e *StartError) Error() string { return names.Quote(e.Program) + ": " + e.C
 
 // Start runs a command as a shell would.
 func (r *Runner) Start(c Command) (*Process, error) {
-	path, found := c.find()
-	if !found {
-		return nil, &StartError{wire.ExitNotFound, c.Program, "command not found"}
+	path, err := c.find()
+	if err != nil {
+		return nil, err
 	}
 	attr := &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{uintptr(c.Files[0]), uintptr(c.Files[1]), uintptr(c.Files[2])},
@@ -64,13 +65,20 @@ func (r *Runner) Start(c Command) (*Process, error) {
 	if c.Cgroup != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.Cgroup.Fd())
 	}
+	if c.Account != nil {
+		dir, err := c.confine(attr)
+		if err != nil {
+			return nil, err
+		}
+		defer syscall.Close(dir)
+	}
 	p, err := r.spawn(path, c.Args, attr)
 	// Another spawn may briefly hold the descriptor through which the program was written.
 	for try := 0; errors.Is(err, syscall.ETXTBSY) && try < busyRetries; try++ {
 		time.Sleep(time.Millisecond)
 		p, err = r.spawn(path, c.Args, attr)
 	}
-	if errors.Is(err, syscall.ENOEXEC) && !bytes.ContainsRune(firstLine(c.within(path)), 0) {
+	if errors.Is(err, syscall.ENOEXEC) && !bytes.ContainsRune(c.firstLine(path), 0) {
 		p, err = r.spawn("/bin/sh", slices.Concat([]string{"sh", path}, c.Args[1:]), attr)
 	}
 	if err != nil {
@@ -86,11 +94,21 @@ func (c Command) within(path string) string {
 	return c.Dir + "/" + path
 }
 
-// find prefers an executable file, and else returns one whose start will say why it is not.
-func (c Command) find() (path string, found bool) {
+func (c Command) find() (path string, err error) {
 	if strings.Contains(c.Program, "/") {
-		return c.Program, true
+		return c.Program, nil
 	}
+	err = c.Account.Do(func() error {
+		if path = c.search(); path == "" {
+			return &StartError{wire.ExitNotFound, c.Program, "command not found"}
+		}
+		return nil
+	})
+	return path, err
+}
+
+// search prefers an executable file, and else returns one whose start will say why it is not.
+func (c Command) search() (path string) {
 	search := defaultPath
 	for _, variable := range c.Env {
 		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
@@ -105,14 +123,12 @@ func (c Command) find() (path string, found bool) {
 		if info, err := os.Stat(c.within(candidate)); err != nil || info.IsDir() {
 			continue
 		}
-		if unix.Access(c.within(candidate), unix.X_OK) == nil {
-			return candidate, true
+		if MayExecute(c.within(candidate)) == nil {
+			return candidate
 		}
-		if !found {
-			path, found = candidate, true
-		}
+		path = cmp.Or(path, candidate)
 	}
-	return path, found
+	return path
 }
 
 // IsShortage reports whether err says that the node is short of processes, memory or descriptors.
@@ -129,7 +145,7 @@ func (c Command) explain(path string, err error) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return &StartError{wire.ExitNotExecutable, c.Program, errno.Error()}
 	}
-	if interpreter, ok := bytes.CutPrefix(firstLine(c.within(path)), []byte("#!")); ok {
+	if interpreter, ok := bytes.CutPrefix(c.firstLine(path), []byte("#!")); ok {
 		cause := "its interpreter " + names.Quote(bytes.TrimLeft(interpreter, " ")) + " was not found"
 		if bytes.HasSuffix(interpreter, []byte("\r")) {
 			cause += "; the script has CRLF line ends"
@@ -139,12 +155,15 @@ func (c Command) explain(path string, err error) error {
 	return &StartError{wire.ExitNotFound, c.Program, errno.Error()}
 }
 
-func firstLine(path string) []byte {
-	file, err := os.Open(path)
+func (c Command) firstLine(path string) []byte {
+	file, err := c.Account.OpenFile(c.within(path), os.O_RDONLY, 0)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
 	start := make([]byte, 128)
 	n, _ := file.Read(start)
 	line, _, _ := bytes.Cut(start[:n], []byte("\n"))

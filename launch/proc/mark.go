@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -38,10 +39,33 @@ func setMark(mark uint64) error {
 
 func markOf(pid int) uint64 {
 	var limit unix.Rlimit
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
-		return 0
+	if errors.Is(unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit), unix.EPERM) && os.Getuid() == 0 {
+		// In a container, root may lack the right to ask that of another account's process.
+		limit.Cur, _ = firstNumber(readProc(pid, "limits"), "\nMax file locks")
 	}
 	return limit.Cur
+}
+
+func readProc(pid int, name string) []byte {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
+	return text
+}
+
+// identify returns a process's mark, and its user ID if that is one of the other accounts that processes were started as.
+// Anyone can set a mark, so one that belongs to a process of a different account counts as none.
+func (r *Runner) identify(pid int) (mark uint64, account uint32) {
+	mark = markOf(pid)
+	if len(r.accounts) == 0 {
+		return mark, 0
+	}
+	uid, _ := firstNumber(readProc(pid, "status"), "\nUid:")
+	if !r.accounts[uint32(uid)] {
+		return mark, 0
+	}
+	if owner := r.ownerOf(mark); owner != nil && owner.account != uint32(uid) {
+		mark = 0
+	}
+	return mark, uint32(uid)
 }
 
 // Sweep kills every process that a runner of that name has started, and their descendants.

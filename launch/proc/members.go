@@ -22,7 +22,7 @@ type Member struct {
 
 // inspect returns a member that has ended if there is no such process.
 func inspect(pid int) Member {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	stat := readProc(pid, "stat")
 	// The name comes first, in brackets, and may hold anything.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	const state, parent, firstTime, times = 0, 1, 11, 4
@@ -46,7 +46,10 @@ func (p *Process) Members() []Member {
 	if r.byPID[p.pid] == p {
 		pids = append(pids, p.pid)
 		for _, pid := range adopted {
-			if r.byPID[pid] == nil && markOf(pid) == r.family.mark(p.serial) {
+			if r.byPID[pid] != nil || markOf(pid) != r.family.mark(p.serial) {
+				continue
+			}
+			if mark, _ := r.identify(pid); mark != 0 {
 				pids = append(pids, pid)
 			}
 		}

@@ -32,11 +32,13 @@ type Runner struct {
 	exited []*Process
 	// unmarked orphans may belong to any process with a serial up to the one noted.
 	unmarked map[int]uint32
+	// accounts are the user IDs, other than the daemon's, that processes have been started as.
+	accounts map[uint32]bool
 }
 
 // NewRunner kills what an earlier runner of that name left behind, and starts reaping.
 func NewRunner(name string) (*Runner, error) {
-	r := &Runner{family: familyOf(name), byPID: map[int]*Process{}, byMark: map[uint64]*Process{}, children: openChildList()}
+	r := &Runner{family: familyOf(name), byPID: map[int]*Process{}, byMark: map[uint64]*Process{}, children: openChildList(), accounts: map[uint32]bool{}}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot become a subreaper: %w", err)
 	}
@@ -58,9 +60,11 @@ type Process struct {
 	runner *Runner
 	pid    int
 	serial uint32
-	status syscall.WaitStatus
-	usage  Usage
-	done   chan struct{}
+	// account is its user ID, or 0 for the daemon's own.
+	account uint32
+	status  syscall.WaitStatus
+	usage   Usage
+	done    chan struct{}
 	// reaped is set before its number can be another's.
 	reaped atomic.Bool
 }
@@ -70,9 +74,12 @@ func (r *Runner) spawn(path string, args []string, attr *syscall.ProcAttr) (*Pro
 	defer r.mu.Unlock()
 	r.serial++
 	p := &Process{runner: r, serial: r.serial, done: make(chan struct{})}
+	if other := attr.Sys.Credential; other != nil {
+		p.account, r.accounts[other.Uid] = other.Uid, true
+	}
 	err := setMark(r.family.mark(p.serial))
 	if err == nil {
-		p.pid, err = syscall.ForkExec(path, args, attr)
+		p.pid, err = forkExec(path, args, attr)
 	}
 	if err != nil {
 		return nil, err
@@ -113,7 +120,8 @@ func (r *Runner) reap() {
 func (r *Runner) collect(pid int) {
 	owner := r.byPID[pid]
 	if owner == nil {
-		owner = r.ownerOf(markOf(pid))
+		mark, _ := r.identify(pid)
+		owner = r.ownerOf(mark)
 	} else {
 		owner.reaped.Store(true)
 	}
@@ -150,7 +158,7 @@ func (r *Runner) killOrphans() map[uint64]bool {
 		if r.byPID[pid] != nil {
 			continue
 		}
-		mark := markOf(pid)
+		mark, account := r.identify(pid)
 		if r.byMark[mark] != nil {
 			continue
 		}
@@ -159,7 +167,7 @@ func (r *Runner) killOrphans() map[uint64]bool {
 			if !seen {
 				serial = r.serial
 			}
-			if unmarked[pid] = serial; r.anyUpTo(serial) {
+			if unmarked[pid] = serial; r.anyUpTo(serial, account) {
 				continue
 			}
 		}
@@ -171,9 +179,10 @@ func (r *Runner) killOrphans() map[uint64]bool {
 	return dying
 }
 
-func (r *Runner) anyUpTo(serial uint32) bool {
+// anyUpTo reports whether a process runs that an orphan could be descended from. Root's can become any account.
+func (r *Runner) anyUpTo(serial, account uint32) bool {
 	for _, p := range r.byPID {
-		if p.serial <= serial {
+		if p.serial <= serial && (account == 0 || p.account == 0 || p.account == account) {
 			return true
 		}
 	}

@@ -22,7 +22,7 @@ func accountCommands() []*urfave.Command {
 		{
 			Name: "user", Category: category, Usage: "list, add or remove users", ArgsUsage: "[list | add NAME --profile FILE | rm NAME]",
 			Flags: flags(textFlag("profile", "write the new user's GF_CONFIG to `FILE`"), switchFlag("admin", "let the user do anything"),
-				textFlag("account", "run the user's tasks as the `LOCAL` account"), jsonFlag()),
+				textFlag("account", "run the user's tasks as the `LOCAL` account"), switchFlag("allow-root", "let that be root, though the user is no admin"), jsonFlag()),
 			Action: action(0, 2, user),
 		},
 		{
@@ -79,7 +79,7 @@ func addUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	profile, err := c.Cluster.AddUser(c.Ctx, client.User{Name: c.Args().Get(1), Admin: c.Bool("admin"), Account: c.String("account")})
+	profile, err := c.Cluster.AddUser(c.Ctx, client.User{Name: c.Args().Get(1), Admin: c.Bool("admin"), Account: c.String("account"), AllowRoot: c.Bool("allow-root")})
 	if err != nil {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
