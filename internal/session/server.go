@@ -81,13 +81,14 @@ func (s *Server) admit(raw net.Conn, config *tls.Config, handlers map[Protocol]H
 		}
 	}
 	handler := handlers[conn.protocol()]
-	if conn.protocol() == explain {
+	switch {
+	case conn.protocol() == explain:
 		handler = tellDialect
-	} else if conn.Peer.Enrols() != "" && conn.protocol() != Calls {
+	case conn.Peer.Enrols() != "" && conn.protocol() != Calls:
 		slog.Warn("refused a token anything but calls", "peer", conn.Peer)
 		conn.Close()
 		return
-	} else if handler == nil {
+	case handler == nil:
 		slog.Warn("refused a connection that names no protocol", "peer", conn.Peer)
 		conn.Close()
 		return

@@ -35,12 +35,13 @@ func Main(args []string) int {
 	if len(args) > 0 && args[0] == "version" {
 		args = append([]string{"--version"}, args[1:]...)
 	}
-	if version.Answer(os.Stdout, "gfd", args) {
+	switch {
+	case version.Answer(os.Stdout, "gfd", args):
 		return 0
-	} else if len(args) == 0 {
+	case len(args) == 0:
 		fmt.Fprint(os.Stderr, usage)
 		return 2
-	} else if args[0] == "help" {
+	case args[0] == "help":
 		args = append(slices.Clone(args[1:]), "--help")
 	}
 	if args[0] == "-h" || args[0] == "--help" {
