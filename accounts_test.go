@@ -80,6 +80,8 @@ func TestTasksRunAsTheirUsersAccounts(t *testing.T) {
 
 	c.writeMode("flow.mf", "sub/out: sub/big four\n\tid -un >sub/out; cat sub/big four | wc -c >>sub/out; rm four; ! chmod u+w sub/big && ! echo >>sub/big\n", 0o600)
 	c.same(c.sh("ann", `gf mkdir sub; head -c 9000000 /dev/zero | gf put - sub/big; gf flow run flow.mf; gf cat sub/out`), "daemon\n9000008\n")
+	c.writeMode("flow.mf", "sub/big.gz: sub/big\n\tgzip sub/big\n", 0o600)
+	c.same(c.sh("ann", `gf flow run flow.mf; gf cat sub/big.gz | gunzip | wc -c`), "9000000\n")
 }
 
 func TestMPIRunsAsAnotherAccount(t *testing.T) {

@@ -26,3 +26,17 @@ func commandLine(command string) []string {
 	}
 	return []string{shell, "-c", command}
 }
+
+var (
+	// compression matches a program that will not replace a file with several links, and its arguments up to any redirection.
+	compression = regexp.MustCompile(`(?:^|[\s/;&|(])(?:gzip|gunzip|pigz|unpigz|bzip2|bunzip2|xz|unxz|lzma|unlzma)[ \t]([^;&|<>\n]*)`)
+	toStdout    = regexp.MustCompile(`^(-[a-zA-Z0-9]*c|--stdout|--to-stdout)`)
+)
+
+// compressesInPlace reports whether a command seems to run such a program on a file. Beside its work, a copy costs little.
+func compressesInPlace(command []byte) bool {
+	return slices.ContainsFunc(compression.FindAllSubmatch(command, -1), func(match [][]byte) bool {
+		args := strings.Fields(string(match[1]))
+		return slices.ContainsFunc(args, func(arg string) bool { return arg[0] != '-' }) && !slices.ContainsFunc(args, toStdout.MatchString)
+	})
+}

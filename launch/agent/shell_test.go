@@ -15,3 +15,14 @@ func TestOnlyPlainCommandsSkipTheShell(t *testing.T) {
 		}
 	}
 }
+
+func TestCommandsThatCompressInPlace(t *testing.T) {
+	for command, want := range map[string]bool{
+		"gzip big": true, "cd d && /bin/xz -9 big.c": true, "gzip -c a >b; gunzip -k c.gz": true,
+		"gzip -dc big": false, "sort big | gzip -9 >out": false, "xz <big >out": false, "cat big.xz other": false, "gzip big --stdout": false,
+	} {
+		if compressesInPlace([]byte(command)) != want {
+			t.Errorf("%q: want %v", command, want)
+		}
+	}
+}

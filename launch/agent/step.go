@@ -83,7 +83,7 @@ func (f *stepFetcher) place(file *wire.StagedFile, name string) error {
 		// A process that was forked meanwhile holds the file open for writing, and so keeps it from being run.
 		defer awaitForks()
 	}
-	shared := size > maxCopiedInput && !f.run.CopyInput
+	shared := size > maxCopiedInput && !f.run.CopyInput && !compressesInPlace(f.run.Step.Command)
 	if f.remoteBytes(pieces) == 0 {
 		if shared && len(pieces) == 1 && pieces[0].from == 0 && !file.Executable && f.linkReplica(pieces[0].Fragment, name) == nil {
 			f.staged.local.Add(size)
