@@ -11,7 +11,7 @@ linters:
         foundation:
           files: ["**/internal/wire/**", "**/internal/session/**", "**/internal/names/**", "**/internal/mailbox/**", "**/internal/blocks/**", "**/internal/transfer/**", "**/internal/address/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/internal/address, gridfield/internal/version, gridfield/internal/wire, gridfield/internal/session, gridfield/internal/blocks]
+          allow: [gridfield/internal/address, gridfield/internal/version, gridfield/internal/wallclock, gridfield/internal/wire, gridfield/internal/session, gridfield/internal/blocks]
           deny:
             - {pkg: gridfield/, desc: the foundation imports nothing above it}
         planners:

@@ -23,6 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	command := func(main func([]string) int) func() { return func() { os.Exit(main(os.Args[1:])) } }
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
+	followTestClock()
 	// It is run through the links that "gf links" makes, too.
 	if slices.Contains(gf.LinkNames(), filepath.Base(os.Args[0])) {
 		os.Exit(gf.MainAs(os.Args[0], os.Args[1:]))

@@ -67,12 +67,21 @@ func (c *Client) AddUser(ctx context.Context, user User) ([]byte, error) {
 		return nil, wire.Faultf(wire.Fault_INVALID, "tasks that run as root can read every user's files and the cluster's keys; choose another account, or pass --allow-root")
 	}
 	issued, err := c.meta.AddUser(ctx, &wire.User{Name: text(user.Name), Admin: user.Admin, Account: text(user.Account)})
+	return c.profileOf(issued, err)
+}
+
+// RenewUser returns the text of a new profile for a user whose own has expired. It revokes nothing.
+func (c *Client) RenewUser(ctx context.Context, name string) ([]byte, error) {
+	return c.profileOf(c.meta.RenewUser(ctx, &wire.User{Name: text(name)}))
+}
+
+func (c *Client) profileOf(issued *wire.Issued, err error) ([]byte, error) {
 	if err != nil {
 		return nil, c.meta.Explain(err)
 	}
 	profile := c.profile
 	profile.Servers = c.meta.Servers()
-	profile.KeyPair, profile.User, profile.Token = session.KeyPair{Cert: issued.Cert, Key: issued.Key}, "", ""
+	profile.KeyPair, profile.User, profile.Token = session.PairOf(issued), "", ""
 	encoded, err := json.MarshalIndent(profile, "", "  ")
 	return append(encoded, '\n'), err
 }

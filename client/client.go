@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -44,6 +45,9 @@ type Client struct {
 	fragments *transfer.Client
 	stdio     *session.Pool
 	user      string
+	creds     *session.Credentials
+	// unsaved is why a renewed certificate is not in the profile's file.
+	unsaved atomic.Pointer[error]
 }
 
 // New returns a client for the profile that GF_CONFIG names, or else for the user's default cluster.
@@ -62,7 +66,8 @@ func New() (*Client, error) {
 	return FromProfile(profile)
 }
 
-// FromProfile returns a client for the profile in a file. It connects on first use.
+// FromProfile returns a client for the profile in a file. It connects on first use, and renews the file's
+// certificate when that is due.
 func FromProfile(file string) (*Client, error) {
 	profile, err := session.ReadProfile(file)
 	if err != nil {
@@ -72,12 +77,20 @@ func FromProfile(file string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", names.Quote(file), err)
 	}
-	c := &Client{fragments: transfer.NewClient(creds), stdio: creds.NewPool(session.Stdio), user: creds.Self.Name}
+	c := &Client{fragments: transfer.NewClient(creds), stdio: creds.NewPool(session.Stdio), user: creds.Self.Name, creds: creds}
 	c.Editor, c.profile = Editor{c, c.changeOne}, profile
 	if profile.User != "" {
 		c.user = profile.User
 	}
 	c.meta = creds.DialMeta(profile.Servers, profile.Token)
+	c.meta.OnRenewal = func(pair session.KeyPair) {
+		// A task's file is its node's to renew. One that cannot be written serves while it is valid, and Diagnose says so.
+		if creds.Self.Role != session.User {
+			return
+		} else if err := creds.SaveRenewal(file, pair); err != nil {
+			c.unsaved.Store(&err)
+		}
+	}
 	return c, nil
 }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"gridfield/internal/wire"
 )
@@ -17,6 +18,9 @@ type Status struct {
 	Missing         int64 `json:"missing"`
 	// Handshakes counts the TLS handshakes between daemons so far.
 	Handshakes uint64 `json:"handshakes"`
+	// ClockSkew is the largest ClockSkew of a node that is up, and SkewedNode that node.
+	ClockSkew  float64 `json:"clock_skew_seconds"`
+	SkewedNode string  `json:"clock_skew_node"`
 }
 
 // Status returns the cluster's health.
@@ -28,6 +32,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return Status{
 		Leader: s.Leader, Metas: s.Metas, Nodes: int(s.Nodes), NodesUp: int(s.NodesUp),
 		UnderReplicated: s.UnderReplicated, Missing: s.Missing, Handshakes: s.Handshakes,
+		ClockSkew: time.Duration(s.SkewNanos).Seconds(), SkewedNode: s.SkewedNode,
 	}, nil
 }
 
@@ -68,6 +73,8 @@ type Node struct {
 	// Connected is set while its session in the launch tree is open. Parent is the node above it there, if any.
 	Connected bool   `json:"connected"`
 	Parent    string `json:"parent"`
+	// ClockSkew is the seconds by which its clock was ahead of the leader's up to a minute ago, or behind if negative.
+	ClockSkew float64 `json:"clock_skew_seconds"`
 }
 
 // Nodes returns every node, in name order.
@@ -79,6 +86,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(), BytesSetAside: s.Usage.GetBytesSetAside(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
 			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(), Version: s.Node.Version,
+			ClockSkew: time.Duration(s.Usage.GetClockOffsetNanos()).Seconds(),
 		}
 		switch {
 		case s.Node.Down:

@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"gridfield/fsnode/store"
 	"gridfield/internal/blocks"
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -45,7 +45,7 @@ func (s *Server) Serve(conn *session.Conn) {
 }
 
 func (s *Server) authorize(peer session.Identity, request *wire.FragmentRequest) error {
-	grant, err := s.Credentials.Verify(request.Grant, peer, time.Now())
+	grant, err := s.Credentials.Verify(request.Grant, peer, wallclock.Now())
 	if err != nil {
 		return err
 	}

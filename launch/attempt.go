@@ -6,6 +6,7 @@ import (
 
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
@@ -147,7 +148,7 @@ func (c *Coordinator) detach(a *attempt) bool {
 	for _, child := range slices.Clone(a.children) {
 		c.abort(child, nil)
 	}
-	now := time.Now()
+	now := wallclock.Now()
 	c.sched.Release(a.placement, now)
 	j.used = j.used.Plus(&wire.Use{SlotMillis: max(0, now.Sub(a.placement.Start)*time.Duration(a.placement.Job.CPUs)).Round(time.Millisecond).Milliseconds()})
 	delete(a.node.attempts, a.key)
@@ -238,7 +239,7 @@ func (c *Coordinator) finish(j *job, t *task, report *wire.TaskReport) {
 
 // giveUp ends a task that no attempt has ended.
 func (c *Coordinator) giveUp(j *job, t *task, outcome *wire.Outcome) {
-	t.record.EndedNanos = time.Now().UnixNano()
+	t.record.EndedNanos = wallclock.Now().UnixNano()
 	c.save(j, t, resultDelay)
 	c.conclude(j, t, outcome)
 }

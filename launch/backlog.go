@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/meta/state"
@@ -63,7 +64,7 @@ func (c *Coordinator) park(tx *state.Tx, j *job) {
 			j.awaited[id], c.followers[id] = true, append(c.followers[id], j)
 		}
 	}
-	if begin := time.Unix(0, terms.GetBeginNanos()); begin.After(time.Now()) {
+	if begin := time.Unix(0, terms.GetBeginNanos()); begin.After(wallclock.Now()) {
 		j.early = true
 		c.alarm(j, begin, func() {
 			j.early = false
@@ -178,7 +179,7 @@ func (c *Coordinator) activate(tx *state.Tx, j *job, plan *wire.JobPlan, l *layo
 
 // alarm runs do at a time, unless the job is over by then.
 func (c *Coordinator) alarm(j *job, at time.Time, do func()) {
-	j.alarms = append(j.alarms, time.AfterFunc(time.Until(at), func() { c.inbox.Put(do) }))
+	j.alarms = append(j.alarms, time.AfterFunc(at.Sub(wallclock.Now()), func() { c.inbox.Put(do) }))
 }
 
 // watchDeadline fails a job at its deadline, or as soon as its first task could no longer end by then.

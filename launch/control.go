@@ -10,6 +10,7 @@ import (
 	// Queues name their time zones, and a server may have no database of them.
 	_ "time/tzdata"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
@@ -206,7 +207,7 @@ func (c *Coordinator) obstacles(j *job) (reasons []string) {
 		say(true, "It waits for its gfrun, which is out of touch.")
 	default:
 		for _, queue := range j.queues() {
-			reason := c.sched.Why(queue, time.Now())
+			reason := c.sched.Why(queue, wallclock.Now())
 			say(reason != "" && !slices.Contains(reasons, reason), "%s", reason)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"gridfield/internal/mailbox"
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/meta/consensus"
@@ -88,7 +89,7 @@ func (c *Coordinator) Run(ctx context.Context) error {
 			return err
 		}
 		if next := c.flushAt.or(c.tidyAt).or(c.againAt); next.set() {
-			alarm.Reset(time.Until(next.Time))
+			alarm.Reset(next.Sub(wallclock.Now()))
 		}
 	}
 }
@@ -122,7 +123,7 @@ func (c *Coordinator) decide(tx *state.Tx) error {
 			delete(c.touched, j)
 			c.advance(tx, j)
 		}
-		placements, again := c.sched.Plan(time.Now())
+		placements, again := c.sched.Plan(wallclock.Now())
 		c.againAt = deadline{again}
 		for _, p := range placements {
 			j := c.jobs[p.Job.ID]
@@ -184,10 +185,10 @@ func (c *Coordinator) UserOf(key wire.AttemptKey) (string, error) {
 // deadline is a time, or never.
 type deadline struct{ time.Time }
 
-func within(delay time.Duration) deadline { return deadline{time.Now().Add(delay)} }
+func within(delay time.Duration) deadline { return deadline{wallclock.Now().Add(delay)} }
 
 func (d deadline) set() bool { return !d.IsZero() }
-func (d deadline) due() bool { return d.set() && !d.After(time.Now()) }
+func (d deadline) due() bool { return d.set() && !d.After(wallclock.Now()) }
 
 // or returns the sooner of the two.
 func (d deadline) or(other deadline) deadline {

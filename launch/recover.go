@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
@@ -23,7 +24,7 @@ func (c *Coordinator) recover(tx *state.Tx) error {
 		if charged++; charged > chargedJobs {
 			break
 		}
-		at := time.Unix(0, cmp.Or(record.EndedNanos, time.Now().UnixNano()))
+		at := time.Unix(0, cmp.Or(record.EndedNanos, wallclock.Now().UnixNano()))
 		c.sched.Charge(record.User, time.Duration(record.Use.GetSlotMillis())*time.Millisecond, at)
 	}
 	// A parent comes before the jobs that its tasks started.

@@ -5,10 +5,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"gridfield/internal/names"
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/meta/state"
@@ -151,7 +151,7 @@ func defaultName(spec *wire.JobSpec) string {
 }
 
 func checkDeadline(spec *wire.JobSpec) error {
-	start := max(time.Now().UnixNano(), spec.Terms.BeginNanos)
+	start := max(wallclock.Now().UnixNano(), spec.Terms.BeginNanos)
 	if deadline := spec.Terms.DeadlineNanos; deadline != 0 && deadline-start <= spec.TimeLimitNanos {
 		return wire.Faultf(wire.Fault_INVALID, "the deadline has passed, or leaves no room for the job's begin time and time limit")
 	}

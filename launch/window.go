@@ -1,8 +1,7 @@
 package launch
 
 import (
-	"time"
-
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
 	"gridfield/meta/state"
@@ -101,7 +100,7 @@ func (c *Coordinator) takeUp(tx *state.Tx, j *job, t *task) {
 func (c *Coordinator) unblock(tx *state.Tx, j *job) {
 	for a := range j.stalled {
 		if a.node.session != 0 && !j.held && j.queue.Withdraw(j.due) {
-			p := sched.Placement{Job: j.queue, Index: j.due, Node: a.node.record.Id, Start: time.Now()}
+			p := sched.Placement{Job: j.queue, Index: j.due, Node: a.node.record.Id, Start: wallclock.Now()}
 			c.sched.Occupy(p)
 			c.start(tx, j, p)
 		}

@@ -3,11 +3,11 @@ package meta
 import (
 	"bufio"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 
 	"gridfield/internal/backup"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -22,7 +22,7 @@ func (s *Server) Backup(_ *wire.GroupRequest, stream grpc.ServerStreamingServer[
 	defer snapshot.Release()
 	ca := s.Authority.KeyPair()
 	header := &wire.BackupHeader{
-		TimeNanos: time.Now().UnixNano(), CaCert: ca.Cert, CaKey: ca.Key, GossipKey: s.GossipKey, Owner: s.Owner, Members: s.Group.Greeting().Members,
+		TimeNanos: wallclock.Now().UnixNano(), CaCert: ca.Cert, CaKey: ca.Key, GossipKey: s.GossipKey, Owner: s.Owner, Members: s.Group.Greeting().Members,
 	}
 	out := bufio.NewWriterSize(pieces{stream}, backupPieceSize)
 	if err := backup.Write(out, header, snapshot.Save); err != nil {

@@ -90,7 +90,7 @@ func (s *Server) identify(ctx context.Context, t *term, method string) (*caller,
 	id, token := session.Caller(ctx)
 	c := &caller{term: t, id: id}
 	switch joining := method == wire.Meta_Join_FullMethodName; {
-	case method == wire.MetaGroup_Enrol_FullMethodName:
+	case method == wire.MetaGroup_Enrol_FullMethodName, method == wire.MetaGroup_Rejoin_FullMethodName:
 		if id.Enrols() != "" {
 			c.user = id.Name
 			return c, nil

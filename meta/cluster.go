@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"time"
 
 	"gridfield/internal/wire"
 	"gridfield/meta/roster"
@@ -35,6 +36,9 @@ func (s *Server) Status(ctx context.Context, _ *wire.Empty) (*wire.ClusterStatus
 	for _, n := range c.roster.Nodes() {
 		if status.Nodes++; !n.Node.Down {
 			status.NodesUp++
+			if offset := n.Usage.GetClockOffsetNanos(); time.Duration(offset).Abs() > time.Duration(status.SkewNanos).Abs() {
+				status.SkewedNode, status.SkewNanos = n.Node.Name, offset
+			}
 		}
 	}
 	var err error
@@ -91,6 +95,8 @@ func (s *Server) Set(ctx context.Context, setting *wire.Setting) (*wire.Empty, e
 	}
 	c.repairs.Stir()
 	c.expiries.Ring()
+	s.Authority.SetLife(settings.CertificateLife)
+	c.renewals.Ring()
 	if err := c.jobs.Configure(); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -53,7 +54,7 @@ func (s *Server) expireJobs(t *term) error {
 		op, pause := &wire.Expire{}, expiryPeriod
 		due, err := state.Read(s.Group.State, func(tx *state.Tx) (bool, error) {
 			settings, err := tx.Settings()
-			op.RetriesBeforeNanos, op.LogsBeforeNanos = time.Now().Add(-settings.RetryKeep).UnixNano(), time.Now().Add(-settings.LogsKeep).UnixNano()
+			op.RetriesBeforeNanos, op.LogsBeforeNanos = wallclock.Now().Add(-settings.RetryKeep).UnixNano(), wallclock.Now().Add(-settings.LogsKeep).UnixNano()
 			pause = max(time.Second, min(pause, settings.RetryKeep, settings.LogsKeep))
 			return tx.HasExpired(op), err
 		})

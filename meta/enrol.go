@@ -12,6 +12,7 @@ import (
 	"gridfield/internal/address"
 	"gridfield/internal/names"
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -40,13 +41,19 @@ func (s *Server) MakeToken(ctx context.Context, request *wire.TokenRequest) (*wi
 	return s.Authority.NewToken(role, c.id, life, s.Group.Greeting().Addresses())
 }
 
+// mayEnrol refuses a token that has expired since its connection was made, or whose maker is no admin any more.
+func (c *caller) mayEnrol(ctx context.Context) error {
+	if wallclock.Now().After(session.CallerExpires(ctx)) {
+		return wire.Faultf(wire.Fault_DENIED, "the token has expired")
+	}
+	return c.mayGovern("make join tokens")
+}
+
 // Enrol implements wire.MetaGroupServer. Taking the name comes last, so a refusal leaves nothing behind.
 func (s *Server) Enrol(ctx context.Context, applicant *wire.Applicant) (*wire.Enrolment, error) {
 	c := callerOf(ctx)
-	if err := c.mayGovern("make join tokens"); err != nil {
+	if err := c.mayEnrol(ctx); err != nil {
 		return nil, err
-	} else if time.Now().After(session.CallerExpires(ctx)) {
-		return nil, wire.Faultf(wire.Fault_DENIED, "the token has expired")
 	} else if err := s.vetApplicant(applicant, c.id.Enrols()); err != nil {
 		return nil, err
 	} else if err := s.callBack(ctx, c.id, applicant.Address); err != nil {

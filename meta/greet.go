@@ -23,7 +23,7 @@ func (s *Server) Greet(serve session.Handler) session.Handler {
 	return func(conn *session.Conn) {
 		for since := time.Now(); time.Since(since) < session.Patience; {
 			t, changed := s.current()
-			greeting := s.Group.Greeting()
+			greeting := s.greeting()
 			if greeting.Serves = t != nil; conn.SendMessage(greeting) != nil {
 				break
 			} else if greeting.Serves {
@@ -45,7 +45,7 @@ func (s *Server) Pulse(_ *wire.GroupRequest, stream grpc.ServerStreamingServer[w
 		t, changed := s.current()
 		if t == nil {
 			return session.ErrNotServed
-		} else if err := stream.Send(s.Group.Greeting()); err != nil {
+		} else if err := stream.Send(s.greeting()); err != nil {
 			return err
 		}
 		select {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
 	"gridfield/gossip"
@@ -47,6 +48,7 @@ type Server struct {
 	naming sync.RWMutex
 	// enrolling keeps a node and a metadata server from taking one name.
 	enrolling sync.Mutex
+	surveys   singleflight.Group
 }
 
 // term is what exists only while this server leads.
@@ -58,6 +60,8 @@ type term struct {
 	leases  *leases
 	// expiries rings when what jobs keep may be due sooner.
 	expiries mailbox.Bell
+	// renewals rings when nodes' certificates may be due sooner.
+	renewals mailbox.Bell
 	calls    openCalls
 }
 
@@ -91,12 +95,15 @@ func (s *Server) lead(ctx context.Context) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	work, ctx := errgroup.WithContext(ctx)
-	t := &term{ctx: ctx, expiries: mailbox.NewBell()}
+	t := &term{ctx: ctx, expiries: mailbox.NewBell(), renewals: mailbox.NewBell()}
 	var err error
 	if t.roster, err = roster.New(ctx, s.Group, s.Gossip, s.Authority); err != nil {
 		return err
 	}
 	defer t.roster.Tree.Close()
+	if err := s.FollowLife(); err != nil {
+		return err
+	}
 	if err := s.addOwner(); err != nil {
 		return err
 	}
@@ -114,6 +121,7 @@ func (s *Server) lead(ctx context.Context) error {
 	work.Go(func() error { return s.expireJobs(t) })
 	work.Go(func() error { return t.repairs.Run(ctx) })
 	work.Go(func() error { return s.summon(t) })
+	work.Go(func() error { return s.renewNodes(t) })
 	s.setTerm(t)
 	defer s.setTerm(nil)
 	slog.Info("leading")

@@ -32,8 +32,7 @@ func (s *Server) AddUser(ctx context.Context, user *wire.User) (*wire.Issued, er
 	} else if earlier := result.Repeats[0]; earlier != nil {
 		user = earlier.User
 	}
-	profile, err := s.Authority.Issue(identityOf(user), nil)
-	return &wire.Issued{Cert: profile.Cert, Key: profile.Key}, err
+	return s.Authority.Reissue(identityOf(user))
 }
 
 func identityOf(user *wire.User) session.Identity {

@@ -138,8 +138,11 @@ func (s *Store) Free() int64 {
 	if unix.Statfs(s.fragments, &disk) != nil {
 		return 0
 	}
-	return max(0, int64(disk.Bavail)*disk.Frsize-min(int64(disk.Blocks)*disk.Frsize/20, maxReserve))
+	return max(0, int64(disk.Bavail)*disk.Frsize-Reserve(int64(disk.Blocks)*disk.Frsize))
 }
+
+// Reserve returns what data leaves free of a disk of that size.
+func Reserve(size int64) int64 { return min(size/20, maxReserve) }
 
 // Room fails unless size more bytes fit.
 func (s *Store) Room(size int64) error {

@@ -186,7 +186,7 @@ func (s *setup) choosePort(ctx context.Context, preferred string) (string, error
 // writeOwnerFiles writes the profile and env, if they are missing or the servers have changed.
 func (s *setup) writeOwnerFiles() error {
 	profile, err := session.ReadProfile(s.dir.Profile())
-	if err != nil || profile.CA != s.authority.KeyPair().Cert || !session.SameServers(profile.Servers, s.servers) {
+	if err != nil || profile.Lapsing() || profile.CA != s.authority.KeyPair().Cert || !session.SameServers(profile.Servers, s.servers) {
 		if profile, err = s.issue(session.User, s.owner); err == nil {
 			err = daemondir.WriteSecret(s.dir.Profile(), profile)
 		}
@@ -228,6 +228,9 @@ func (s *setup) prepareNode(name, site string, options Options, nodes int) error
 		return err
 	} else if config.Profile.CA != s.authority.KeyPair().Cert {
 		return fmt.Errorf("%s is a node of another cluster, and has been left as it is; move it away", names.Quote(dir))
+	}
+	if err := errors.Join(s.authority.Revive(&config.Profile), s.authority.Revive(config.TaskProfile)); err != nil {
+		return err
 	}
 	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(options.Slots, config.Slots)
 	config.Memory = cmp.Or(options.Memory, config.Memory)

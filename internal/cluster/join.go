@@ -14,6 +14,7 @@ import (
 	"gridfield/internal/daemondir"
 	"gridfield/internal/names"
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -29,9 +30,12 @@ type Application struct {
 
 // Join enrols a daemon and writes its directory. Its keys are made here, and never leave.
 func Join(ctx context.Context, dir daemondir.Dir, a Application) (made Daemon, err error) {
-	if now := time.Now(); now.After(a.Token.Expires) {
+	if now := wallclock.Now(); now.After(a.Token.Expires) {
 		return made, fmt.Errorf("the token expired at %s, and this machine's clock says %s; an admin makes another with: gf token",
 			a.Token.Expires.Local().Format(time.DateTime), now.Format(time.DateTime))
+	}
+	if a.missedRenewal(dir) {
+		return a.rejoin(ctx, dir)
 	}
 	for _, disk := range a.Settings.Disks {
 		if info, err := os.Stat(disk); err != nil {

@@ -7,9 +7,13 @@ import (
 	"log/slog"
 	"path/filepath"
 	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"gridfield/gossip"
 	"gridfield/internal/daemondir"
+	"gridfield/internal/daemonlog"
+	"gridfield/internal/monitor"
 	"gridfield/internal/session"
 	"gridfield/launch/agent"
 )
@@ -25,6 +29,14 @@ type daemon struct {
 	creds    *session.Credentials
 	server   *session.Server
 	gossip   *gossip.Member
+
+	monitor    *monitor.Server
+	metricsURL string
+	saving     sync.Mutex
+	// savedUntil is the end of the certificate in the config's file, in Unix time.
+	savedUntil atomic.Int64
+	// background is what a role waits for before it closes its stores.
+	background sync.WaitGroup
 }
 
 // canonical names a directory the same way however it was reached, since tasks are marked with that name.
@@ -53,6 +65,7 @@ func Serve(ctx context.Context, path string) error {
 		return err
 	}
 	d.settings = d.settings.Over(d.config)
+	d.savedUntil.Store(d.creds.Expires().Unix())
 	var run func(context.Context) error
 	switch role := d.creds.Self.Role; {
 	case role == session.Meta && d.config.Authority != nil:
@@ -71,6 +84,7 @@ func Serve(ctx context.Context, path string) error {
 		return err
 	}
 	defer claim.Close()
+	daemonlog.Start(d.dir.Log(), d.settings.Level(), d.settings.LogsJSON())
 	if d.config.Threads > 0 {
 		runtime.GOMAXPROCS(d.config.Threads)
 	}
@@ -85,7 +99,12 @@ func Serve(ctx context.Context, path string) error {
 		return err
 	}
 	defer d.gossip.Close()
-	slog.Info("started", "as", d.creds.Self, "address", d.spot.String())
+	release, err := d.bindMonitor(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	slog.Info("started", "as", d.creds.Self, "address", d.spot.String(), "metrics", d.metricsURL)
 	defer slog.Info("stopped")
 	return run(ctx)
 }

@@ -11,7 +11,7 @@ import (
 
 // metaGroup is what a node knows of the metadata servers. It keeps their addresses in its config.
 type metaGroup struct {
-	dir    daemondir.Dir
+	save   func(edit func(*daemondir.Config)) error
 	mu     sync.Mutex
 	config daemondir.Config
 	// term is that of the leader which the node last joined, and leave ends that session.
@@ -31,6 +31,12 @@ func (g *metaGroup) taskProfile() session.Profile {
 	profile := *g.config.TaskProfile
 	profile.Servers = g.config.Profile.Servers
 	return profile
+}
+
+func (g *metaGroup) renewTasks(pair session.KeyPair) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.config.TaskProfile.KeyPair = pair
 }
 
 // follow notes the leader that the node has just joined.
@@ -59,7 +65,7 @@ func (g *metaGroup) learn(servers []string) {
 	if session.SameServers(known, servers) {
 		return
 	}
-	if err := g.dir.SetConfig(g.config); err != nil {
+	if err := g.save(func(config *daemondir.Config) { config.Profile.Servers = servers }); err != nil {
 		slog.Warn("cannot save the list of metadata servers", "error", err)
 	}
 }

@@ -45,9 +45,18 @@ func (d *daemon) runMeta(ctx context.Context) (err error) {
 		Group: group, Gossip: d.gossip, Authority: authority, Credentials: d.creds, GossipKey: d.config.GossipKey, Owner: d.config.Owner,
 		Handshakes: func() uint64 { return d.server.Handshakes() + group.Handshakes() },
 	})
+	defer d.background.Wait()
+	defer stop()
+	if err := d.keepCertified(ctx, server); err != nil {
+		return err
+	}
+	d.serveMonitor(metaServer{d, server})
 	go d.server.Serve(map[session.Protocol]session.Handler{
 		session.Calls: server.Greet(calls.Deliver),
-		session.Tree:  server.ServeTree,
+		session.Checkup: d.checkup(ctx, func(v *wire.Vitals) {
+			v.Disks, v.CertificateLifeNanos = spaceOf(string(d.dir)), int64(authority.Life())
+		}),
+		session.Tree: server.ServeTree,
 		session.Raft: func(conn *session.Conn) {
 			if d.isFellow(conn.Peer) {
 				members.Deliver(conn)
@@ -91,10 +100,8 @@ func (d *daemon) isFellow(peer session.Identity) bool {
 }
 
 func (d *daemon) retire() {
-	config := d.config
-	config.Removed = true
 	slog.Info("removed from the group")
-	if err := d.dir.SetConfig(config); err != nil {
+	if err := d.save(func(config *daemondir.Config) { config.Removed = true }); err != nil {
 		slog.Warn("cannot save the config", "error", err)
 	}
 }

@@ -38,18 +38,20 @@ var errRefused = errors.New("the leader refused this node")
 
 type node struct {
 	*daemon
-	claim   *wire.Node
-	group   *metaGroup
-	store   *store.Store
-	keeper  *fsnode.Keeper
-	agent   *agent.Agent
-	news    mailbox.Bell
-	revoked *session.Revocations
-	branch  atomic.Pointer[tree.Branch]
+	claim    *wire.Node
+	group    *metaGroup
+	store    *store.Store
+	keeper   *fsnode.Keeper
+	agent    *agent.Agent
+	news     mailbox.Bell
+	revoked  *session.Revocations
+	branch   atomic.Pointer[tree.Branch]
+	renewals *mailbox.Box[*wire.Renewal]
 }
 
 func (d *daemon) runNode(ctx context.Context, view agent.View) error {
-	n := &node{daemon: d, group: &metaGroup{dir: d.dir, config: d.config}, news: mailbox.NewBell(), revoked: session.NewRevocations()}
+	n := &node{daemon: d, group: &metaGroup{save: d.save, config: d.config}, news: mailbox.NewBell(), revoked: session.NewRevocations()}
+	n.renewals = mailbox.New[*wire.Renewal]()
 	host, err := os.Hostname()
 	if err != nil {
 		return err
@@ -74,13 +76,16 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		return err
 	}
 	d.server.OnHandshake = n.news.Ring
+	d.serveMonitor(n)
 	go d.server.Serve(map[session.Protocol]session.Handler{
 		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers, Scratch: string(d.dir)}).Serve),
 		session.Stdio:     n.revoked.Guard(n.agent.ServeStdio),
+		session.Checkup:   d.checkup(ctx, func(v *wire.Vitals) { v.Disks = n.disks() }),
 		session.Tree:      n.serveChild,
 		session.Notice:    session.OnNotice(n.group.hear),
 	})
 	go n.keeper.Run(ctx)
+	go n.takeRenewals(ctx)
 	refusal := n.stayJoined(ctx)
 	return errors.Join(refusal, n.agent.Close())
 }
@@ -92,7 +97,8 @@ func (n *node) serveChild(conn *session.Conn) {
 	conn.Close()
 }
 
-// stayJoined opens one session after another. Tasks run on between them. It fails if the node has been removed.
+// stayJoined opens one session after another. Tasks run on between them. It fails if the node has been removed,
+// or has missed its renewal.
 func (n *node) stayJoined(ctx context.Context) error {
 	for pause := time.Duration(0); ; {
 		select {
@@ -103,6 +109,8 @@ func (n *node) stayJoined(ctx context.Context) error {
 		began := time.Now()
 		err := n.join(ctx)
 		if wire.IsKind(err, wire.Fault_DENIED) && errors.Is(err, errRefused) {
+			return err
+		} else if _, expired := errors.AsType[*session.ExpiredError](err); expired {
 			return err
 		} else if time.Since(began) > maxRejoinPause {
 			pause = 0
@@ -170,6 +178,9 @@ func (n *node) obey(orders *wire.Orders, launches []*wire.Launch) {
 		n.revoked.Add(revoked.Identities)
 		n.news.Ring()
 	}
+	if renewal := orders.GetRenewal(); renewal != nil {
+		n.renewals.Put(renewal)
+	}
 	n.keeper.Obey(orders)
 }
 
@@ -185,11 +196,12 @@ func (n *node) report(branch *tree.Branch) error {
 			n.keeper.Report(report)
 		}
 		used, aside, handshakes, revoked := n.store.Used(), n.keeper.AsideBytes(), n.server.Handshakes(), uint32(n.revoked.Count())
-		offset := int64(n.agent.Clock.WallOffset())
-		if told == nil || told.ClockOffsetNanos != offset || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
+		offset, expires := int64(n.agent.Clock.WallOffset()), n.savedUntil.Load()
+		if told == nil || told.CertificateExpiresUnix != expires ||
+			told.ClockOffsetNanos != offset || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
 			told = &wire.Usage{
 				BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages(), BytesSetAside: aside,
-				ClockOffsetNanos: offset,
+				ClockOffsetNanos: offset, CertificateExpiresUnix: expires,
 			}
 			report.Usage = told
 		}

@@ -61,6 +61,9 @@ func (d Dir) Join(name string) string { return filepath.Join(string(d), name) }
 // Log returns the path of the daemon's log.
 func (d Dir) Log() string { return d.Join("log") }
 
+// MetricsURL returns the path of the file in which a running daemon says where its metrics are.
+func (d Dir) MetricsURL() string { return d.Join("metrics.url") }
+
 // RaftLog returns the path of a metadata server's log and votes.
 func (d Dir) RaftLog() string { return d.Join("raft.db") }
 

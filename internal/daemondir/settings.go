@@ -34,6 +34,9 @@ type Settings struct {
 	Slots     int      `toml:"slots" role:"node" example:"8" help:"How many tasks run at once. By default, one for each CPU."`
 	Memory    Size     `toml:"memory" role:"node" example:"'64G'" help:"The memory that tasks may ask for in all. By default the machine's, or the limit of the daemon's cgroup."`
 	Disks     []string `toml:"disks" role:"node" example:"['/data/1', '/data/2']" help:"The directories that hold replicas, one on each disk. By default, this directory."`
+	LogLevel  string   `toml:"log_level" example:"'info'" help:"The least that is logged: debug, info, warn or error."`
+	LogFormat string   `toml:"log_format" example:"'text'" help:"How records are written: text or json."`
+	Metrics   string   `toml:"metrics" example:"'127.0.0.1:9470'" help:"Where /metrics and /health are served, to anyone who can connect: HOST:PORT, :PORT or off. By default, a free port of 127.0.0.1."`
 }
 
 // Size is a number of bytes, written as 64G.
@@ -73,6 +76,9 @@ func (s Settings) Check() error {
 		return &BadSetting{"site", errors.New("want up to 64 letters, digits and _.-")}
 	} else if s.Slots < 0 || s.Slots > MaxSlots {
 		return &BadSetting{"slots", fmt.Errorf("want a whole number from 1 to %d", MaxSlots)}
+	}
+	if err := s.checkMonitoring(); err != nil {
+		return err
 	}
 	for i, disk := range s.Disks {
 		if !filepath.IsAbs(disk) {

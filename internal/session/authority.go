@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/sha256"
@@ -8,11 +9,15 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
+	"sync/atomic"
 	"time"
+
+	"gridfield/internal/wire"
 )
 
 const (
-	certificateLife = 10 * 365 * 24 * time.Hour
+	// The CA is pinned in every profile and token, and so has to outlast the cluster.
+	authorityLife = 50 * 365 * 24 * time.Hour
 	// Certificates start in the past, so that a slow clock accepts them.
 	certificateBackdate = 24 * time.Hour
 )
@@ -23,6 +28,7 @@ type Authority struct {
 	key      *ecdsa.PrivateKey
 	pem      KeyPair
 	tokenKey [sha256.Size]byte
+	life     atomic.Int64
 }
 
 // KeyPair is a certificate and its key, as PEM.
@@ -40,7 +46,7 @@ func NewAuthority() (*Authority, error) {
 		MaxPathLenZero:        true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
-	pair, err := certify(template, nil)
+	pair, err := certify(template, nil, authorityLife)
 	if err != nil {
 		return nil, err
 	}
@@ -63,9 +69,17 @@ func LoadAuthority(pair KeyPair) (*Authority, error) {
 // KeyPair returns the CA as it is stored.
 func (a *Authority) KeyPair() KeyPair { return a.pem }
 
+// Life returns how long the certificates that it issues last.
+func (a *Authority) Life() time.Duration {
+	return cmp.Or(time.Duration(a.life.Load()), wire.CertificateLife)
+}
+
+// SetLife changes that.
+func (a *Authority) SetLife(life time.Duration) { a.life.Store(int64(life)) }
+
 // Issue returns a new profile for id.
 func (a *Authority) Issue(id Identity, servers []string) (Profile, error) {
-	pair, err := certify(templateFor(id), a)
+	pair, err := certify(templateFor(id), a, a.Life())
 	return Profile{Version: profileVersion, Servers: servers, CA: a.pem.Cert, KeyPair: pair}, err
 }
 
@@ -84,7 +98,7 @@ func templateFor(id Identity) *x509.Certificate {
 }
 
 // certify makes a key and its certificate, which signs itself if there is no issuer.
-func certify(template *x509.Certificate, issuer *Authority) (KeyPair, error) {
+func certify(template *x509.Certificate, issuer *Authority, life time.Duration) (KeyPair, error) {
 	key, err := NewKey()
 	if err != nil {
 		return KeyPair{}, err
@@ -92,6 +106,6 @@ func certify(template *x509.Certificate, issuer *Authority) (KeyPair, error) {
 	if issuer == nil {
 		issuer = &Authority{cert: template, key: key.private}
 	}
-	cert, err := issuer.sign(template, key.private.Public(), certificateLife)
+	cert, err := issuer.sign(template, key.private.Public(), life)
 	return key.Pair(certPEM(cert)), err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ const (
 	Fragments Protocol = "gf-fragments/1"
 	Stdio     Protocol = "gf-stdio/1"
 	Notice    Protocol = "gf-notice/1"
+	Checkup   Protocol = "gf-checkup/1"
 )
 
 // Patience is how long a peer may be silent when an answer is due.
@@ -141,7 +143,10 @@ func Unreachable(err error) *wire.Fault {
 	_, foreign := errors.AsType[*tls.CertificateVerificationError](err)
 	op, _ := errors.AsType[*net.OpError](err)
 	errno, _ := errors.AsType[syscall.Errno](err)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
 	switch {
+	case invalid.Reason == x509.Expired:
+		return wire.Faultf(wire.Fault_DENIED, "its certificate is out of date, or one of the two clocks is wrong (%s)", invalid.Detail)
 	case foreign:
 		return wire.Faultf(wire.Fault_DENIED, "its certificate is not the one this profile trusts (%v)", errors.Unwrap(err))
 	case op != nil && op.Op == "remote error":

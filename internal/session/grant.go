@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func grantDigest(grant []byte) []byte {
 
 // Sign makes a grant good for holder.
 func (a *Authority) Sign(holder Identity, grant *wire.Grant) (*wire.SignedGrant, error) {
-	grant.Holder, grant.ExpiresUnix = holder.String(), time.Now().Add(grantLife).Unix()
+	grant.Holder, grant.ExpiresUnix = holder.String(), wallclock.Now().Add(grantLife).Unix()
 	body, err := proto.Marshal(grant)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"time"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -39,11 +40,11 @@ func (a *Authority) Certify(id Identity, public []byte) (string, error) {
 	if curved, ok := key.(*ecdsa.PublicKey); !ok || curved.Curve != elliptic.P256() {
 		return "", wire.Faultf(wire.Fault_INVALID, "a key must be ECDSA on P-256")
 	}
-	cert, err := a.sign(templateFor(id), key, certificateLife)
+	cert, err := a.sign(templateFor(id), key, a.Life())
 	return certPEM(cert), err
 }
 
 func (a *Authority) sign(template *x509.Certificate, public crypto.PublicKey, life time.Duration) ([]byte, error) {
-	template.NotBefore, template.NotAfter = time.Now().Add(-certificateBackdate), time.Now().Add(life)
+	template.NotBefore, template.NotAfter = wallclock.Now().Add(-certificateBackdate), wallclock.Now().Add(life)
 	return x509.CreateCertificate(rand.Reader, template, a.cert, public, a.key)
 }

@@ -27,6 +27,8 @@ const (
 type MetaConn struct {
 	wire.MetaClient
 	Group wire.MetaGroupClient
+	// OnRenewal, if set before use, has the certificate renewed when that is due, and hears of each new one.
+	OnRenewal func(KeyPair)
 
 	creds    *Credentials
 	token    string
@@ -136,6 +138,7 @@ func (m *MetaConn) adopt(leader response) (*line, error) {
 		calls.Close()
 	})
 	m.learn(leader.greeting)
+	m.renew(l.ctx, calls, leader.greeting)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.line = l
@@ -177,6 +180,7 @@ func (m *MetaConn) takePulses(l *line, pulses chan<- struct{}) {
 			case pulses <- struct{}{}:
 			default:
 			}
+			m.renew(l.ctx, l.calls, greeting)
 		}
 	}
 }

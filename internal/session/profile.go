@@ -10,6 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
+
+	"gridfield/internal/wallclock"
 )
 
 const profileVersion = 1
@@ -50,7 +53,7 @@ func ReadProfile(path string) (Profile, error) {
 // Credentials is a profile made ready for use.
 type Credentials struct {
 	Self  Identity
-	cert  tls.Certificate
+	cert  atomic.Pointer[tls.Certificate]
 	ca    *x509.Certificate
 	roots *x509.CertPool
 }
@@ -77,15 +80,18 @@ func (p Profile) Credentials() (*Credentials, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(ca)
-	return &Credentials{Self: identityOf(cert.Leaf), cert: cert, ca: ca, roots: roots}, nil
+	creds := &Credentials{Self: identityOf(cert.Leaf), ca: ca, roots: roots}
+	creds.cert.Store(&cert)
+	return creds, nil
 }
 
 func (c *Credentials) tlsConfig(protocols ...string) *tls.Config {
 	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{c.cert},
+		MinVersion:     tls.VersionTLS13,
+		Time:           wallclock.Now,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.cert.Load(), nil },
 		// Offered even if the server names another CA, so that its refusal says what is wrong.
-		GetClientCertificate:        func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &c.cert, nil },
+		GetClientCertificate:        func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.cert.Load(), nil },
 		RootCAs:                     c.roots,
 		ClientCAs:                   c.roots,
 		ClientAuth:                  tls.RequireAndVerifyClientCert,

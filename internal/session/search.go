@@ -75,6 +75,9 @@ type search struct {
 
 // findLeader asks the first server, then whichever it names, and all the others if that takes a while.
 func (c *Credentials) findLeader(ctx context.Context, servers []string) (response, error) {
+	if err := c.Expired(); err != nil {
+		return response{}, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &search{creds: c, known: slices.Clone(servers), answers: make(chan response), asked: map[string]response{}}

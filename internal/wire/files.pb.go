@@ -1696,8 +1696,10 @@ type Usage struct {
 	BytesSetAside int64     `protobuf:"varint,6,opt,name=bytes_set_aside,json=bytesSetAside,proto3" json:"bytes_set_aside,omitempty"`
 	// The node's time of day is ahead of the leader's by at least this much or, if it is negative, behind.
 	ClockOffsetNanos int64 `protobuf:"varint,7,opt,name=clock_offset_nanos,json=clockOffsetNanos,proto3" json:"clock_offset_nanos,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The end of the certificate that it would restart with.
+	CertificateExpiresUnix int64 `protobuf:"varint,70,opt,name=certificate_expires_unix,json=certificateExpiresUnix,proto3" json:"certificate_expires_unix,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -1775,6 +1777,13 @@ func (x *Usage) GetBytesSetAside() int64 {
 func (x *Usage) GetClockOffsetNanos() int64 {
 	if x != nil {
 		return x.ClockOffsetNanos
+	}
+	return 0
+}
+
+func (x *Usage) GetCertificateExpiresUnix() int64 {
+	if x != nil {
+		return x.CertificateExpiresUnix
 	}
 	return 0
 }
@@ -2220,7 +2229,7 @@ const file_files_proto_rawDesc = "" +
 	"\x04cpus\x18\r \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06serial\x18\x0e \x01(\tR\x06serial\x12\x16\n" +
 	"\x06memory\x18\x0f \x01(\x03R\x06memory\x12\x18\n" +
-	"\aversion\x18d \x01(\tR\aversion\"\xe9\x01\n" +
+	"\aversion\x18d \x01(\tR\aversion\"\xa3\x02\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +
@@ -2232,7 +2241,8 @@ const file_files_proto_rawDesc = "" +
 	"\arevoked\x18\x04 \x01(\rR\arevoked\x12\x12\n" +
 	"\x04load\x18\x05 \x03(\x02R\x04load\x12&\n" +
 	"\x0fbytes_set_aside\x18\x06 \x01(\x03R\rbytesSetAside\x12,\n" +
-	"\x12clock_offset_nanos\x18\a \x01(\x03R\x10clockOffsetNanos\"1\n" +
+	"\x12clock_offset_nanos\x18\a \x01(\x03R\x10clockOffsetNanos\x128\n" +
+	"\x18certificate_expires_unix\x18F \x01(\x03R\x16certificateExpiresUnix\"1\n" +
 	"\aSetting\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xaa\x01\n" +

@@ -193,14 +193,17 @@ func (x *Process) GetIncarnation() uint64 {
 
 // Greeting is what a server knows of its group. A connection for calls starts with them, until one says that it serves.
 type Greeting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	Serves        bool                   `protobuf:"varint,2,opt,name=serves,proto3" json:"serves,omitempty"`
-	Leader        string                 `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
-	Term          uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
-	Members       []*Member              `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	From    string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	Serves  bool                   `protobuf:"varint,2,opt,name=serves,proto3" json:"serves,omitempty"`
+	Leader  string                 `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Term    uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	Members []*Member              `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
+	// The server's time of day, and how long the certificates that it issues last.
+	TimeNanos            int64 `protobuf:"varint,70,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
+	CertificateLifeNanos int64 `protobuf:"varint,71,opt,name=certificate_life_nanos,json=certificateLifeNanos,proto3" json:"certificate_life_nanos,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Greeting) Reset() {
@@ -266,6 +269,20 @@ func (x *Greeting) GetMembers() []*Member {
 		return x.Members
 	}
 	return nil
+}
+
+func (x *Greeting) GetTimeNanos() int64 {
+	if x != nil {
+		return x.TimeNanos
+	}
+	return 0
+}
+
+func (x *Greeting) GetCertificateLifeNanos() int64 {
+	if x != nil {
+		return x.CertificateLifeNanos
+	}
+	return 0
 }
 
 type BackupPiece struct {
@@ -411,13 +428,16 @@ const file_group_proto_rawDesc = "" +
 	"\aprocess\x18d \x01(\v2\x15.gridfield.v1.ProcessR\aprocess\"E\n" +
 	"\aProcess\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\"\x92\x01\n" +
+	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\"\xe7\x01\n" +
 	"\bGreeting\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
 	"\x06serves\x18\x02 \x01(\bR\x06serves\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\tR\x06leader\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12.\n" +
-	"\amembers\x18\x05 \x03(\v2\x14.gridfield.v1.MemberR\amembers\"!\n" +
+	"\amembers\x18\x05 \x03(\v2\x14.gridfield.v1.MemberR\amembers\x12\x1d\n" +
+	"\n" +
+	"time_nanos\x18F \x01(\x03R\ttimeNanos\x124\n" +
+	"\x16certificate_life_nanos\x18G \x01(\x03R\x14certificateLifeNanos\"!\n" +
 	"\vBackupPiece\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\xc2\x01\n" +
 	"\fBackupHeader\x12\x1d\n" +
@@ -428,14 +448,15 @@ const file_group_proto_rawDesc = "" +
 	"\n" +
 	"gossip_key\x18\x04 \x01(\fR\tgossipKey\x12\x14\n" +
 	"\x05owner\x18\x05 \x01(\tR\x05owner\x12.\n" +
-	"\amembers\x18\x06 \x03(\v2\x14.gridfield.v1.MemberR\amembers2\xf8\x03\n" +
+	"\amembers\x18\x06 \x03(\v2\x14.gridfield.v1.MemberR\amembers2\xb4\x04\n" +
 	"\tMetaGroup\x12=\n" +
 	"\x05Pulse\x12\x1a.gridfield.v1.GroupRequest\x1a\x16.gridfield.v1.Greeting0\x01\x12=\n" +
 	"\aMembers\x12\x1a.gridfield.v1.GroupRequest\x1a\x16.gridfield.v1.Greeting\x129\n" +
 	"\tAddMember\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12<\n" +
 	"\fRemoveMember\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12<\n" +
 	"\tMakeToken\x12\x1a.gridfield.v1.TokenRequest\x1a\x13.gridfield.v1.Token\x129\n" +
-	"\x05Enrol\x12\x17.gridfield.v1.Applicant\x1a\x17.gridfield.v1.Enrolment\x128\n" +
+	"\x05Enrol\x12\x17.gridfield.v1.Applicant\x1a\x17.gridfield.v1.Enrolment\x12:\n" +
+	"\x06Rejoin\x12\x17.gridfield.v1.Enrolment\x1a\x17.gridfield.v1.Enrolment\x128\n" +
 	"\bTakeSeat\x12\x14.gridfield.v1.Member\x1a\x16.gridfield.v1.Greeting\x12A\n" +
 	"\x06Backup\x12\x1a.gridfield.v1.GroupRequest\x1a\x19.gridfield.v1.BackupPiece0\x01B\x19Z\x17gridfield/internal/wireb\x06proto3"
 
@@ -461,8 +482,8 @@ var file_group_proto_goTypes = []any{
 	(*BackupHeader)(nil), // 5: gridfield.v1.BackupHeader
 	(*TokenRequest)(nil), // 6: gridfield.v1.TokenRequest
 	(*Applicant)(nil),    // 7: gridfield.v1.Applicant
-	(*Token)(nil),        // 8: gridfield.v1.Token
-	(*Enrolment)(nil),    // 9: gridfield.v1.Enrolment
+	(*Enrolment)(nil),    // 8: gridfield.v1.Enrolment
+	(*Token)(nil),        // 9: gridfield.v1.Token
 }
 var file_group_proto_depIdxs = []int32{
 	2,  // 0: gridfield.v1.Member.process:type_name -> gridfield.v1.Process
@@ -474,18 +495,20 @@ var file_group_proto_depIdxs = []int32{
 	1,  // 6: gridfield.v1.MetaGroup.RemoveMember:input_type -> gridfield.v1.Member
 	6,  // 7: gridfield.v1.MetaGroup.MakeToken:input_type -> gridfield.v1.TokenRequest
 	7,  // 8: gridfield.v1.MetaGroup.Enrol:input_type -> gridfield.v1.Applicant
-	1,  // 9: gridfield.v1.MetaGroup.TakeSeat:input_type -> gridfield.v1.Member
-	0,  // 10: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
-	3,  // 11: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
-	3,  // 12: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
-	3,  // 13: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
-	3,  // 14: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
-	8,  // 15: gridfield.v1.MetaGroup.MakeToken:output_type -> gridfield.v1.Token
-	9,  // 16: gridfield.v1.MetaGroup.Enrol:output_type -> gridfield.v1.Enrolment
-	3,  // 17: gridfield.v1.MetaGroup.TakeSeat:output_type -> gridfield.v1.Greeting
-	4,  // 18: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
-	11, // [11:19] is the sub-list for method output_type
-	3,  // [3:11] is the sub-list for method input_type
+	8,  // 9: gridfield.v1.MetaGroup.Rejoin:input_type -> gridfield.v1.Enrolment
+	1,  // 10: gridfield.v1.MetaGroup.TakeSeat:input_type -> gridfield.v1.Member
+	0,  // 11: gridfield.v1.MetaGroup.Backup:input_type -> gridfield.v1.GroupRequest
+	3,  // 12: gridfield.v1.MetaGroup.Pulse:output_type -> gridfield.v1.Greeting
+	3,  // 13: gridfield.v1.MetaGroup.Members:output_type -> gridfield.v1.Greeting
+	3,  // 14: gridfield.v1.MetaGroup.AddMember:output_type -> gridfield.v1.Greeting
+	3,  // 15: gridfield.v1.MetaGroup.RemoveMember:output_type -> gridfield.v1.Greeting
+	9,  // 16: gridfield.v1.MetaGroup.MakeToken:output_type -> gridfield.v1.Token
+	8,  // 17: gridfield.v1.MetaGroup.Enrol:output_type -> gridfield.v1.Enrolment
+	8,  // 18: gridfield.v1.MetaGroup.Rejoin:output_type -> gridfield.v1.Enrolment
+	3,  // 19: gridfield.v1.MetaGroup.TakeSeat:output_type -> gridfield.v1.Greeting
+	4,  // 20: gridfield.v1.MetaGroup.Backup:output_type -> gridfield.v1.BackupPiece
+	12, // [12:21] is the sub-list for method output_type
+	3,  // [3:12] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name

@@ -27,6 +27,7 @@ const (
 	MetaGroup_RemoveMember_FullMethodName = "/gridfield.v1.MetaGroup/RemoveMember"
 	MetaGroup_MakeToken_FullMethodName    = "/gridfield.v1.MetaGroup/MakeToken"
 	MetaGroup_Enrol_FullMethodName        = "/gridfield.v1.MetaGroup/Enrol"
+	MetaGroup_Rejoin_FullMethodName       = "/gridfield.v1.MetaGroup/Rejoin"
 	MetaGroup_TakeSeat_FullMethodName     = "/gridfield.v1.MetaGroup/TakeSeat"
 	MetaGroup_Backup_FullMethodName       = "/gridfield.v1.MetaGroup/Backup"
 )
@@ -42,8 +43,9 @@ type MetaGroupClient interface {
 	AddMember(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
 	RemoveMember(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
 	MakeToken(ctx context.Context, in *TokenRequest, opts ...grpc.CallOption) (*Token, error)
-	// Enrol is the only call open to a token.
+	// Enrol and Rejoin are the only calls open to a token. Rejoin renews the certificates of a node that missed that.
 	Enrol(ctx context.Context, in *Applicant, opts ...grpc.CallOption) (*Enrolment, error)
+	Rejoin(ctx context.Context, in *Enrolment, opts ...grpc.CallOption) (*Enrolment, error)
 	// TakeSeat is AddMember for a server that has enrolled, and asks for itself. It is the only call open to servers.
 	TakeSeat(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error)
 	// Backup sends the bytes of a backup file.
@@ -127,6 +129,16 @@ func (c *metaGroupClient) Enrol(ctx context.Context, in *Applicant, opts ...grpc
 	return out, nil
 }
 
+func (c *metaGroupClient) Rejoin(ctx context.Context, in *Enrolment, opts ...grpc.CallOption) (*Enrolment, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Enrolment)
+	err := c.cc.Invoke(ctx, MetaGroup_Rejoin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *metaGroupClient) TakeSeat(ctx context.Context, in *Member, opts ...grpc.CallOption) (*Greeting, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Greeting)
@@ -167,8 +179,9 @@ type MetaGroupServer interface {
 	AddMember(context.Context, *Member) (*Greeting, error)
 	RemoveMember(context.Context, *Member) (*Greeting, error)
 	MakeToken(context.Context, *TokenRequest) (*Token, error)
-	// Enrol is the only call open to a token.
+	// Enrol and Rejoin are the only calls open to a token. Rejoin renews the certificates of a node that missed that.
 	Enrol(context.Context, *Applicant) (*Enrolment, error)
+	Rejoin(context.Context, *Enrolment) (*Enrolment, error)
 	// TakeSeat is AddMember for a server that has enrolled, and asks for itself. It is the only call open to servers.
 	TakeSeat(context.Context, *Member) (*Greeting, error)
 	// Backup sends the bytes of a backup file.
@@ -200,6 +213,9 @@ func (UnimplementedMetaGroupServer) MakeToken(context.Context, *TokenRequest) (*
 }
 func (UnimplementedMetaGroupServer) Enrol(context.Context, *Applicant) (*Enrolment, error) {
 	return nil, status.Error(codes.Unimplemented, "method Enrol not implemented")
+}
+func (UnimplementedMetaGroupServer) Rejoin(context.Context, *Enrolment) (*Enrolment, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rejoin not implemented")
 }
 func (UnimplementedMetaGroupServer) TakeSeat(context.Context, *Member) (*Greeting, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeSeat not implemented")
@@ -329,6 +345,24 @@ func _MetaGroup_Enrol_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MetaGroup_Rejoin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Enrolment)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaGroupServer).Rejoin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MetaGroup_Rejoin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaGroupServer).Rejoin(ctx, req.(*Enrolment))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _MetaGroup_TakeSeat_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Member)
 	if err := dec(in); err != nil {
@@ -384,6 +418,10 @@ var MetaGroup_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Enrol",
 			Handler:    _MetaGroup_Enrol_Handler,
+		},
+		{
+			MethodName: "Rejoin",
+			Handler:    _MetaGroup_Rejoin_Handler,
 		},
 		{
 			MethodName: "TakeSeat",

@@ -128,8 +128,11 @@ type ClusterStatus struct {
 	UnderReplicated int64                  `protobuf:"varint,5,opt,name=under_replicated,json=underReplicated,proto3" json:"under_replicated,omitempty"`
 	Missing         int64                  `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
 	Handshakes      uint64                 `protobuf:"varint,7,opt,name=handshakes,proto3" json:"handshakes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The node that is up whose clock is furthest from the leader's, and its offset.
+	SkewedNode    string `protobuf:"bytes,70,opt,name=skewed_node,json=skewedNode,proto3" json:"skewed_node,omitempty"`
+	SkewNanos     int64  `protobuf:"varint,71,opt,name=skew_nanos,json=skewNanos,proto3" json:"skew_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
@@ -207,6 +210,20 @@ func (x *ClusterStatus) GetMissing() int64 {
 func (x *ClusterStatus) GetHandshakes() uint64 {
 	if x != nil {
 		return x.Handshakes
+	}
+	return 0
+}
+
+func (x *ClusterStatus) GetSkewedNode() string {
+	if x != nil {
+		return x.SkewedNode
+	}
+	return ""
+}
+
+func (x *ClusterStatus) GetSkewNanos() int64 {
+	if x != nil {
+		return x.SkewNanos
 	}
 	return 0
 }
@@ -953,59 +970,6 @@ func (x *AccountList) GetQuotas() []*Quota {
 	return nil
 }
 
-// Issued is a certificate and its key, as PEM.
-type Issued struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cert          string                 `protobuf:"bytes,1,opt,name=cert,proto3" json:"cert,omitempty"`
-	Key           string                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Issued) Reset() {
-	*x = Issued{}
-	mi := &file_meta_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Issued) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Issued) ProtoMessage() {}
-
-func (x *Issued) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Issued.ProtoReflect.Descriptor instead.
-func (*Issued) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *Issued) GetCert() string {
-	if x != nil {
-		return x.Cert
-	}
-	return ""
-}
-
-func (x *Issued) GetKey() string {
-	if x != nil {
-		return x.Key
-	}
-	return ""
-}
-
 type RunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first request has a spec, with the lease of any shipped files, or a job to resume.
@@ -1026,7 +990,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1002,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1015,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{17}
+	return file_meta_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RunRequest) GetSpec() *JobSpec {
@@ -1120,7 +1084,7 @@ type LostOutput struct {
 
 func (x *LostOutput) Reset() {
 	*x = LostOutput{}
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1096,7 @@ func (x *LostOutput) String() string {
 func (*LostOutput) ProtoMessage() {}
 
 func (x *LostOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1109,7 @@ func (x *LostOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostOutput.ProtoReflect.Descriptor instead.
 func (*LostOutput) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{18}
+	return file_meta_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LostOutput) GetId() *AttemptID {
@@ -1172,7 +1136,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1148,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1161,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{19}
+	return file_meta_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Abort) GetFault() *Fault {
@@ -1220,7 +1184,7 @@ type RunEvent struct {
 
 func (x *RunEvent) Reset() {
 	*x = RunEvent{}
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1196,7 @@ func (x *RunEvent) String() string {
 func (*RunEvent) ProtoMessage() {}
 
 func (x *RunEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1209,7 @@ func (x *RunEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunEvent.ProtoReflect.Descriptor instead.
 func (*RunEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{20}
+	return file_meta_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunEvent) GetAccepted() *Accepted {
@@ -1282,7 +1246,7 @@ type Accepted struct {
 
 func (x *Accepted) Reset() {
 	*x = Accepted{}
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1258,7 @@ func (x *Accepted) String() string {
 func (*Accepted) ProtoMessage() {}
 
 func (x *Accepted) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1271,7 @@ func (x *Accepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
 func (*Accepted) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{21}
+	return file_meta_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Accepted) GetJob() uint64 {
@@ -1359,7 +1323,7 @@ type TaskEvent struct {
 
 func (x *TaskEvent) Reset() {
 	*x = TaskEvent{}
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1335,7 @@ func (x *TaskEvent) String() string {
 func (*TaskEvent) ProtoMessage() {}
 
 func (x *TaskEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1348,7 @@ func (x *TaskEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEvent.ProtoReflect.Descriptor instead.
 func (*TaskEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{22}
+	return file_meta_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TaskEvent) GetTask() *Task {
@@ -1439,7 +1403,7 @@ type JobsRequest struct {
 
 func (x *JobsRequest) Reset() {
 	*x = JobsRequest{}
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1415,7 @@ func (x *JobsRequest) String() string {
 func (*JobsRequest) ProtoMessage() {}
 
 func (x *JobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1428,7 @@ func (x *JobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsRequest.ProtoReflect.Descriptor instead.
 func (*JobsRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{23}
+	return file_meta_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *JobsRequest) GetRecent() uint32 {
@@ -1484,7 +1448,7 @@ type JobID struct {
 
 func (x *JobID) Reset() {
 	*x = JobID{}
-	mi := &file_meta_proto_msgTypes[24]
+	mi := &file_meta_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1460,7 @@ func (x *JobID) String() string {
 func (*JobID) ProtoMessage() {}
 
 func (x *JobID) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[24]
+	mi := &file_meta_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1473,7 @@ func (x *JobID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobID.ProtoReflect.Descriptor instead.
 func (*JobID) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{24}
+	return file_meta_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *JobID) GetId() uint64 {
@@ -1528,7 +1492,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_meta_proto_msgTypes[25]
+	mi := &file_meta_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1504,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[25]
+	mi := &file_meta_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1517,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{25}
+	return file_meta_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -1572,7 +1536,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_meta_proto_msgTypes[26]
+	mi := &file_meta_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1548,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[26]
+	mi := &file_meta_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1561,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{26}
+	return file_meta_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1612,7 +1576,7 @@ var File_meta_proto protoreflect.FileDescriptor
 const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"meta.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
+	"meta.proto\x12\fgridfield.v1\x1a\rcheckup.proto\x1a\vfiles.proto\x1a\n" +
 	"flow.proto\x1a\n" +
 	"jobs.proto\x1a\fledger.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\x1a\n" +
 	"tree.proto\"\a\n" +
@@ -1620,7 +1584,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aWelcome\x12,\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x14.gridfield.v1.TicketR\x06ticket\x12%\n" +
 	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\x12/\n" +
-	"\arevoked\x18\x03 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\"\xd3\x01\n" +
+	"\arevoked\x18\x03 \x01(\v2\x15.gridfield.v1.RevokedR\arevoked\"\x93\x02\n" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x14\n" +
 	"\x05metas\x18\x02 \x03(\tR\x05metas\x12\x19\n" +
@@ -1630,7 +1594,11 @@ const file_meta_proto_rawDesc = "" +
 	"\amissing\x18\x06 \x01(\x03R\amissing\x12\x1e\n" +
 	"\n" +
 	"handshakes\x18\a \x01(\x04R\n" +
-	"handshakes\"\xe4\x01\n" +
+	"handshakes\x12\x1f\n" +
+	"\vskewed_node\x18F \x01(\tR\n" +
+	"skewedNode\x12\x1d\n" +
+	"\n" +
+	"skew_nanos\x18G \x01(\x03R\tskewNanos\"\xe4\x01\n" +
 	"\n" +
 	"NodeStatus\x12&\n" +
 	"\x04node\x18\x01 \x01(\v2\x12.gridfield.v1.NodeR\x04node\x12)\n" +
@@ -1681,10 +1649,7 @@ const file_meta_proto_rawDesc = "" +
 	"\vAccountList\x12(\n" +
 	"\x05users\x18\x01 \x03(\v2\x12.gridfield.v1.UserR\x05users\x12+\n" +
 	"\x06groups\x18\x02 \x03(\v2\x13.gridfield.v1.GroupR\x06groups\x12+\n" +
-	"\x06quotas\x18\x03 \x03(\v2\x13.gridfield.v1.QuotaR\x06quotas\".\n" +
-	"\x06Issued\x12\x12\n" +
-	"\x04cert\x18\x01 \x01(\tR\x04cert\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"\x97\x02\n" +
+	"\x06quotas\x18\x03 \x03(\v2\x13.gridfield.v1.QuotaR\x06quotas\"\x97\x02\n" +
 	"\n" +
 	"RunRequest\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.gridfield.v1.JobSpecR\x04spec\x12\x14\n" +
@@ -1727,11 +1692,12 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\x9b\x12\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xc1\x13\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
-	"\x05Nodes\x12\x13.gridfield.v1.Empty\x1a\x16.gridfield.v1.NodeList\x12:\n" +
+	"\x05Nodes\x12\x13.gridfield.v1.Empty\x1a\x16.gridfield.v1.NodeList\x129\n" +
+	"\x06Survey\x12\x13.gridfield.v1.Empty\x1a\x1a.gridfield.v1.BlockageList\x12:\n" +
 	"\bSettings\x12\x13.gridfield.v1.Empty\x1a\x19.gridfield.v1.SettingList\x121\n" +
 	"\x03Set\x12\x15.gridfield.v1.Setting\x1a\x13.gridfield.v1.Empty\x126\n" +
 	"\x04Stat\x12\x19.gridfield.v1.PathRequest\x1a\x13.gridfield.v1.Entry\x12:\n" +
@@ -1743,7 +1709,9 @@ const file_meta_proto_rawDesc = "" +
 	"\bAccounts\x12\x13.gridfield.v1.Empty\x1a\x19.gridfield.v1.AccountList\x123\n" +
 	"\aAddUser\x12\x12.gridfield.v1.User\x1a\x14.gridfield.v1.Issued\x125\n" +
 	"\n" +
-	"RemoveUser\x12\x12.gridfield.v1.User\x1a\x13.gridfield.v1.Empty\x128\n" +
+	"RemoveUser\x12\x12.gridfield.v1.User\x1a\x13.gridfield.v1.Empty\x122\n" +
+	"\x05Renew\x12\x13.gridfield.v1.Empty\x1a\x14.gridfield.v1.Issued\x125\n" +
+	"\tRenewUser\x12\x12.gridfield.v1.User\x1a\x14.gridfield.v1.Issued\x128\n" +
 	"\x04Hold\x12\x15.gridfield.v1.LeaseID\x1a\x15.gridfield.v1.LeaseID(\x010\x01\x127\n" +
 	"\x04Open\x12\x19.gridfield.v1.OpenRequest\x1a\x14.gridfield.v1.Opened\x129\n" +
 	"\x06Locate\x12\x1b.gridfield.v1.LocateRequest\x1a\x12.gridfield.v1.Page\x12<\n" +
@@ -1786,7 +1754,7 @@ func file_meta_proto_rawDescGZIP() []byte {
 	return file_meta_proto_rawDescData
 }
 
-var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_meta_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: gridfield.v1.Empty
 	(*Welcome)(nil),           // 1: gridfield.v1.Welcome
@@ -1804,167 +1772,174 @@ var file_meta_proto_goTypes = []any{
 	(*Changes)(nil),           // 13: gridfield.v1.Changes
 	(*Refusals)(nil),          // 14: gridfield.v1.Refusals
 	(*AccountList)(nil),       // 15: gridfield.v1.AccountList
-	(*Issued)(nil),            // 16: gridfield.v1.Issued
-	(*RunRequest)(nil),        // 17: gridfield.v1.RunRequest
-	(*LostOutput)(nil),        // 18: gridfield.v1.LostOutput
-	(*Abort)(nil),             // 19: gridfield.v1.Abort
-	(*RunEvent)(nil),          // 20: gridfield.v1.RunEvent
-	(*Accepted)(nil),          // 21: gridfield.v1.Accepted
-	(*TaskEvent)(nil),         // 22: gridfield.v1.TaskEvent
-	(*JobsRequest)(nil),       // 23: gridfield.v1.JobsRequest
-	(*JobID)(nil),             // 24: gridfield.v1.JobID
-	(*JobList)(nil),           // 25: gridfield.v1.JobList
-	(*TaskList)(nil),          // 26: gridfield.v1.TaskList
-	nil,                       // 27: gridfield.v1.Refusals.FaultsEntry
-	(*Ticket)(nil),            // 28: gridfield.v1.Ticket
-	(*Revoked)(nil),           // 29: gridfield.v1.Revoked
-	(*Node)(nil),              // 30: gridfield.v1.Node
-	(*Usage)(nil),             // 31: gridfield.v1.Usage
-	(*Setting)(nil),           // 32: gridfield.v1.Setting
-	(*Entry)(nil),             // 33: gridfield.v1.Entry
-	(*Page)(nil),              // 34: gridfield.v1.Page
-	(*Op)(nil),                // 35: gridfield.v1.Op
-	(*User)(nil),              // 36: gridfield.v1.User
-	(*Group)(nil),             // 37: gridfield.v1.Group
-	(*Quota)(nil),             // 38: gridfield.v1.Quota
-	(*JobSpec)(nil),           // 39: gridfield.v1.JobSpec
-	(*AttemptID)(nil),         // 40: gridfield.v1.AttemptID
-	(*Fault)(nil),             // 41: gridfield.v1.Fault
-	(*Job)(nil),               // 42: gridfield.v1.Job
-	(*SignedGrant)(nil),       // 43: gridfield.v1.SignedGrant
-	(*Task)(nil),              // 44: gridfield.v1.Task
-	(*Stream)(nil),            // 45: gridfield.v1.Stream
-	(*CheckRequest)(nil),      // 46: gridfield.v1.CheckRequest
-	(*MendRequest)(nil),       // 47: gridfield.v1.MendRequest
-	(*Drain)(nil),             // 48: gridfield.v1.Drain
-	(*NodeRemoval)(nil),       // 49: gridfield.v1.NodeRemoval
-	(*TasksRequest)(nil),      // 50: gridfield.v1.TasksRequest
-	(*Control)(nil),           // 51: gridfield.v1.Control
-	(*AccountingRequest)(nil), // 52: gridfield.v1.AccountingRequest
-	(*Policy)(nil),            // 53: gridfield.v1.Policy
+	(*RunRequest)(nil),        // 16: gridfield.v1.RunRequest
+	(*LostOutput)(nil),        // 17: gridfield.v1.LostOutput
+	(*Abort)(nil),             // 18: gridfield.v1.Abort
+	(*RunEvent)(nil),          // 19: gridfield.v1.RunEvent
+	(*Accepted)(nil),          // 20: gridfield.v1.Accepted
+	(*TaskEvent)(nil),         // 21: gridfield.v1.TaskEvent
+	(*JobsRequest)(nil),       // 22: gridfield.v1.JobsRequest
+	(*JobID)(nil),             // 23: gridfield.v1.JobID
+	(*JobList)(nil),           // 24: gridfield.v1.JobList
+	(*TaskList)(nil),          // 25: gridfield.v1.TaskList
+	nil,                       // 26: gridfield.v1.Refusals.FaultsEntry
+	(*Ticket)(nil),            // 27: gridfield.v1.Ticket
+	(*Revoked)(nil),           // 28: gridfield.v1.Revoked
+	(*Node)(nil),              // 29: gridfield.v1.Node
+	(*Usage)(nil),             // 30: gridfield.v1.Usage
+	(*Setting)(nil),           // 31: gridfield.v1.Setting
+	(*Entry)(nil),             // 32: gridfield.v1.Entry
+	(*Page)(nil),              // 33: gridfield.v1.Page
+	(*Op)(nil),                // 34: gridfield.v1.Op
+	(*User)(nil),              // 35: gridfield.v1.User
+	(*Group)(nil),             // 36: gridfield.v1.Group
+	(*Quota)(nil),             // 37: gridfield.v1.Quota
+	(*JobSpec)(nil),           // 38: gridfield.v1.JobSpec
+	(*AttemptID)(nil),         // 39: gridfield.v1.AttemptID
+	(*Fault)(nil),             // 40: gridfield.v1.Fault
+	(*Job)(nil),               // 41: gridfield.v1.Job
+	(*SignedGrant)(nil),       // 42: gridfield.v1.SignedGrant
+	(*Task)(nil),              // 43: gridfield.v1.Task
+	(*Stream)(nil),            // 44: gridfield.v1.Stream
+	(*CheckRequest)(nil),      // 45: gridfield.v1.CheckRequest
+	(*MendRequest)(nil),       // 46: gridfield.v1.MendRequest
+	(*Drain)(nil),             // 47: gridfield.v1.Drain
+	(*NodeRemoval)(nil),       // 48: gridfield.v1.NodeRemoval
+	(*TasksRequest)(nil),      // 49: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 50: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 51: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 52: gridfield.v1.Policy
+	(*BlockageList)(nil),      // 53: gridfield.v1.BlockageList
 	(*Xattrs)(nil),            // 54: gridfield.v1.Xattrs
-	(*Placement)(nil),         // 55: gridfield.v1.Placement
-	(*Progress)(nil),          // 56: gridfield.v1.Progress
-	(*FlowPreview)(nil),       // 57: gridfield.v1.FlowPreview
-	(*LogPage)(nil),           // 58: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 59: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 60: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 61: gridfield.v1.QueueList
+	(*Issued)(nil),            // 55: gridfield.v1.Issued
+	(*Placement)(nil),         // 56: gridfield.v1.Placement
+	(*Progress)(nil),          // 57: gridfield.v1.Progress
+	(*FlowPreview)(nil),       // 58: gridfield.v1.FlowPreview
+	(*LogPage)(nil),           // 59: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 60: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 61: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 62: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
-	28, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
-	29, // 1: gridfield.v1.Welcome.revoked:type_name -> gridfield.v1.Revoked
-	30, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
-	31, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
+	27, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
+	28, // 1: gridfield.v1.Welcome.revoked:type_name -> gridfield.v1.Revoked
+	29, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
+	30, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
 	3,  // 4: gridfield.v1.NodeList.nodes:type_name -> gridfield.v1.NodeStatus
-	30, // 5: gridfield.v1.NodeList.removed:type_name -> gridfield.v1.Node
-	32, // 6: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
-	33, // 7: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
-	33, // 8: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
-	34, // 9: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
-	35, // 10: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
-	27, // 11: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
-	36, // 12: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
-	37, // 13: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
-	38, // 14: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
-	39, // 15: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	18, // 16: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	19, // 17: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	40, // 18: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	41, // 19: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	41, // 20: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	21, // 21: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	22, // 22: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	42, // 23: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	43, // 24: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	44, // 25: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	45, // 26: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	45, // 27: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	42, // 28: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	44, // 29: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	41, // 30: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	30, // 31: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	29, // 5: gridfield.v1.NodeList.removed:type_name -> gridfield.v1.Node
+	31, // 6: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
+	32, // 7: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
+	32, // 8: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
+	33, // 9: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
+	34, // 10: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
+	26, // 11: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
+	35, // 12: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	36, // 13: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	37, // 14: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	38, // 15: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	17, // 16: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	18, // 17: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	39, // 18: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	40, // 19: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	40, // 20: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	20, // 21: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	21, // 22: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	41, // 23: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	42, // 24: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	43, // 25: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	44, // 26: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	44, // 27: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	41, // 28: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	43, // 29: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	40, // 30: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	29, // 31: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
 	0,  // 32: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
 	0,  // 33: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 34: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	32, // 35: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 36: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 37: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	6,  // 38: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	6,  // 39: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
-	6,  // 40: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
-	13, // 41: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
-	0,  // 42: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
-	36, // 43: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
-	36, // 44: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
-	8,  // 45: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	9,  // 46: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	11, // 47: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	12, // 48: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	46, // 49: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
-	47, // 50: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
-	0,  // 51: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
-	48, // 52: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
-	49, // 53: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
-	17, // 54: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	17, // 55: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	17, // 56: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	23, // 57: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	24, // 58: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	50, // 59: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	24, // 60: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	17, // 61: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	24, // 62: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	51, // 63: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	24, // 64: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	24, // 65: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	50, // 66: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	24, // 67: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	52, // 68: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 69: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	53, // 70: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 71: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 72: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 73: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	5,  // 74: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 75: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	33, // 76: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 77: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 78: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 79: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	54, // 80: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 81: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 82: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	16, // 83: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 84: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	8,  // 85: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 86: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	34, // 87: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	55, // 88: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	56, // 89: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	56, // 90: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	56, // 91: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	56, // 92: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 93: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	20, // 94: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	20, // 95: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	57, // 96: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	25, // 97: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	42, // 98: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	26, // 99: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	42, // 100: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	42, // 101: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	42, // 102: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	42, // 103: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	42, // 104: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	39, // 105: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	58, // 106: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	59, // 107: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	60, // 108: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	61, // 109: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 110: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	71, // [71:111] is the sub-list for method output_type
-	31, // [31:71] is the sub-list for method input_type
+	0,  // 34: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
+	0,  // 35: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	31, // 36: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 37: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 38: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	6,  // 39: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 40: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 41: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	13, // 42: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 43: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	35, // 44: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	35, // 45: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	0,  // 46: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
+	35, // 47: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
+	8,  // 48: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	9,  // 49: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	11, // 50: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	12, // 51: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	45, // 52: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
+	46, // 53: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
+	0,  // 54: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
+	47, // 55: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
+	48, // 56: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
+	16, // 57: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	16, // 58: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	16, // 59: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	22, // 60: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	23, // 61: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	49, // 62: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	23, // 63: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	16, // 64: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	23, // 65: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	50, // 66: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	23, // 67: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	23, // 68: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	49, // 69: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	23, // 70: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	51, // 71: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 72: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	52, // 73: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 74: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 75: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 76: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	53, // 77: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 78: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 79: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	32, // 80: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 81: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 82: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 83: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	54, // 84: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 85: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 86: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	55, // 87: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 88: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	55, // 89: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	55, // 90: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	8,  // 91: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 92: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	33, // 93: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	56, // 94: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	57, // 95: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	57, // 96: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	57, // 97: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	57, // 98: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 99: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	19, // 100: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	19, // 101: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	58, // 102: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	24, // 103: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	41, // 104: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	25, // 105: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	41, // 106: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	41, // 107: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	41, // 108: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	41, // 109: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	41, // 110: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	38, // 111: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	59, // 112: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	60, // 113: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	61, // 114: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	62, // 115: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 116: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	74, // [74:117] is the sub-list for method output_type
+	31, // [31:74] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -1975,6 +1950,7 @@ func file_meta_proto_init() {
 	if File_meta_proto != nil {
 		return
 	}
+	file_checkup_proto_init()
 	file_files_proto_init()
 	file_flow_proto_init()
 	file_jobs_proto_init()
@@ -1982,14 +1958,14 @@ func file_meta_proto_init() {
 	file_queue_proto_init()
 	file_replicas_proto_init()
 	file_tree_proto_init()
-	file_meta_proto_msgTypes[17].OneofWrappers = []any{}
+	file_meta_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meta_proto_rawDesc), len(file_meta_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

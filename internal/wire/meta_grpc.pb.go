@@ -24,6 +24,7 @@ const (
 	Meta_Join_FullMethodName        = "/gridfield.v1.Meta/Join"
 	Meta_Status_FullMethodName      = "/gridfield.v1.Meta/Status"
 	Meta_Nodes_FullMethodName       = "/gridfield.v1.Meta/Nodes"
+	Meta_Survey_FullMethodName      = "/gridfield.v1.Meta/Survey"
 	Meta_Settings_FullMethodName    = "/gridfield.v1.Meta/Settings"
 	Meta_Set_FullMethodName         = "/gridfield.v1.Meta/Set"
 	Meta_Stat_FullMethodName        = "/gridfield.v1.Meta/Stat"
@@ -35,6 +36,8 @@ const (
 	Meta_Accounts_FullMethodName    = "/gridfield.v1.Meta/Accounts"
 	Meta_AddUser_FullMethodName     = "/gridfield.v1.Meta/AddUser"
 	Meta_RemoveUser_FullMethodName  = "/gridfield.v1.Meta/RemoveUser"
+	Meta_Renew_FullMethodName       = "/gridfield.v1.Meta/Renew"
+	Meta_RenewUser_FullMethodName   = "/gridfield.v1.Meta/RenewUser"
 	Meta_Hold_FullMethodName        = "/gridfield.v1.Meta/Hold"
 	Meta_Open_FullMethodName        = "/gridfield.v1.Meta/Open"
 	Meta_Locate_FullMethodName      = "/gridfield.v1.Meta/Locate"
@@ -71,6 +74,8 @@ type MetaClient interface {
 	Join(ctx context.Context, in *Node, opts ...grpc.CallOption) (*Welcome, error)
 	Status(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ClusterStatus, error)
 	Nodes(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*NodeList, error)
+	// Survey has the leader try every node's ports, and each node those of some others.
+	Survey(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*BlockageList, error)
 	Settings(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*SettingList, error)
 	Set(ctx context.Context, in *Setting, opts ...grpc.CallOption) (*Empty, error)
 	Stat(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*Entry, error)
@@ -84,6 +89,9 @@ type MetaClient interface {
 	Accounts(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*AccountList, error)
 	AddUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Issued, error)
 	RemoveUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Empty, error)
+	// Renew issues the caller a new certificate. RenewUser is an admin's, for a user who missed that.
+	Renew(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Issued, error)
+	RenewUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Issued, error)
 	// Hold opens or resumes a lease, which lasts as long as the stream.
 	Hold(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LeaseID, LeaseID], error)
 	Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (*Opened, error)
@@ -148,6 +156,16 @@ func (c *metaClient) Nodes(ctx context.Context, in *Empty, opts ...grpc.CallOpti
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NodeList)
 	err := c.cc.Invoke(ctx, Meta_Nodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Survey(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*BlockageList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BlockageList)
+	err := c.cc.Invoke(ctx, Meta_Survey_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -285,6 +303,26 @@ func (c *metaClient) RemoveUser(ctx context.Context, in *User, opts ...grpc.Call
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
 	err := c.cc.Invoke(ctx, Meta_RemoveUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) Renew(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Issued, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Issued)
+	err := c.cc.Invoke(ctx, Meta_Renew_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *metaClient) RenewUser(ctx context.Context, in *User, opts ...grpc.CallOption) (*Issued, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Issued)
+	err := c.cc.Invoke(ctx, Meta_RenewUser_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -646,6 +684,8 @@ type MetaServer interface {
 	Join(context.Context, *Node) (*Welcome, error)
 	Status(context.Context, *Empty) (*ClusterStatus, error)
 	Nodes(context.Context, *Empty) (*NodeList, error)
+	// Survey has the leader try every node's ports, and each node those of some others.
+	Survey(context.Context, *Empty) (*BlockageList, error)
 	Settings(context.Context, *Empty) (*SettingList, error)
 	Set(context.Context, *Setting) (*Empty, error)
 	Stat(context.Context, *PathRequest) (*Entry, error)
@@ -659,6 +699,9 @@ type MetaServer interface {
 	Accounts(context.Context, *Empty) (*AccountList, error)
 	AddUser(context.Context, *User) (*Issued, error)
 	RemoveUser(context.Context, *User) (*Empty, error)
+	// Renew issues the caller a new certificate. RenewUser is an admin's, for a user who missed that.
+	Renew(context.Context, *Empty) (*Issued, error)
+	RenewUser(context.Context, *User) (*Issued, error)
 	// Hold opens or resumes a lease, which lasts as long as the stream.
 	Hold(grpc.BidiStreamingServer[LeaseID, LeaseID]) error
 	Open(context.Context, *OpenRequest) (*Opened, error)
@@ -708,6 +751,9 @@ func (UnimplementedMetaServer) Status(context.Context, *Empty) (*ClusterStatus, 
 func (UnimplementedMetaServer) Nodes(context.Context, *Empty) (*NodeList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Nodes not implemented")
 }
+func (UnimplementedMetaServer) Survey(context.Context, *Empty) (*BlockageList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
+}
 func (UnimplementedMetaServer) Settings(context.Context, *Empty) (*SettingList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Settings not implemented")
 }
@@ -740,6 +786,12 @@ func (UnimplementedMetaServer) AddUser(context.Context, *User) (*Issued, error) 
 }
 func (UnimplementedMetaServer) RemoveUser(context.Context, *User) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveUser not implemented")
+}
+func (UnimplementedMetaServer) Renew(context.Context, *Empty) (*Issued, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedMetaServer) RenewUser(context.Context, *User) (*Issued, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewUser not implemented")
 }
 func (UnimplementedMetaServer) Hold(grpc.BidiStreamingServer[LeaseID, LeaseID]) error {
 	return status.Error(codes.Unimplemented, "method Hold not implemented")
@@ -890,6 +942,24 @@ func _Meta_Nodes_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MetaServer).Nodes(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Survey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Survey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Survey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Survey(ctx, req.(*Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1067,6 +1137,42 @@ func _Meta_RemoveUser_Handler(srv interface{}, ctx context.Context, dec func(int
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MetaServer).RemoveUser(ctx, req.(*User))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Renew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Renew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Renew(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Meta_RenewUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(User)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).RenewUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_RenewUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).RenewUser(ctx, req.(*User))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1474,6 +1580,10 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Meta_Nodes_Handler,
 		},
 		{
+			MethodName: "Survey",
+			Handler:    _Meta_Survey_Handler,
+		},
+		{
 			MethodName: "Settings",
 			Handler:    _Meta_Settings_Handler,
 		},
@@ -1504,6 +1614,14 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveUser",
 			Handler:    _Meta_RemoveUser_Handler,
+		},
+		{
+			MethodName: "Renew",
+			Handler:    _Meta_Renew_Handler,
+		},
+		{
+			MethodName: "RenewUser",
+			Handler:    _Meta_RenewUser_Handler,
 		},
 		{
 			MethodName: "Open",

@@ -365,6 +365,7 @@ type Orders struct {
 	// Attempts that wait at their gate, and may now start.
 	Admitted      []*AttemptID `protobuf:"bytes,10,rep,name=admitted,proto3" json:"admitted,omitempty"`
 	Time          *LeaderTime  `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
+	Renewal       *Renewal     `protobuf:"bytes,70,opt,name=renewal,proto3" json:"renewal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +477,119 @@ func (x *Orders) GetTime() *LeaderTime {
 	return nil
 }
 
+func (x *Orders) GetRenewal() *Renewal {
+	if x != nil {
+		return x.Renewal
+	}
+	return nil
+}
+
+// Issued is a certificate and its key, as PEM.
+type Issued struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cert          string                 `protobuf:"bytes,1,opt,name=cert,proto3" json:"cert,omitempty"`
+	Key           string                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Issued) Reset() {
+	*x = Issued{}
+	mi := &file_tree_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Issued) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Issued) ProtoMessage() {}
+
+func (x *Issued) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Issued.ProtoReflect.Descriptor instead.
+func (*Issued) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Issued) GetCert() string {
+	if x != nil {
+		return x.Cert
+	}
+	return ""
+}
+
+func (x *Issued) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+// Renewal replaces a node's certificate, and that in its tasks' profiles.
+type Renewal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Issued                `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Tasks         *Issued                `protobuf:"bytes,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Renewal) Reset() {
+	*x = Renewal{}
+	mi := &file_tree_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Renewal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Renewal) ProtoMessage() {}
+
+func (x *Renewal) ProtoReflect() protoreflect.Message {
+	mi := &file_tree_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
+func (*Renewal) Descriptor() ([]byte, []int) {
+	return file_tree_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Renewal) GetNode() *Issued {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *Renewal) GetTasks() *Issued {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
 // LeaderTime answers a report's probe.
 type LeaderTime struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -489,7 +603,7 @@ type LeaderTime struct {
 
 func (x *LeaderTime) Reset() {
 	*x = LeaderTime{}
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +615,7 @@ func (x *LeaderTime) String() string {
 func (*LeaderTime) ProtoMessage() {}
 
 func (x *LeaderTime) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[6]
+	mi := &file_tree_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +628,7 @@ func (x *LeaderTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderTime.ProtoReflect.Descriptor instead.
 func (*LeaderTime) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{6}
+	return file_tree_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LeaderTime) GetProbe() int64 {
@@ -552,7 +666,7 @@ type Timetable struct {
 
 func (x *Timetable) Reset() {
 	*x = Timetable{}
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +678,7 @@ func (x *Timetable) String() string {
 func (*Timetable) ProtoMessage() {}
 
 func (x *Timetable) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[7]
+	mi := &file_tree_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +691,7 @@ func (x *Timetable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timetable.ProtoReflect.Descriptor instead.
 func (*Timetable) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{7}
+	return file_tree_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Timetable) GetQuantumNanos() int64 {
@@ -611,7 +725,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +737,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[8]
+	mi := &file_tree_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +750,7 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{8}
+	return file_tree_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Revoked) GetIdentities() []string {
@@ -686,7 +800,7 @@ type Launch struct {
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +812,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[9]
+	mi := &file_tree_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +825,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{9}
+	return file_tree_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Launch) GetJob() uint64 {
@@ -892,7 +1006,7 @@ type Word struct {
 
 func (x *Word) Reset() {
 	*x = Word{}
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1018,7 @@ func (x *Word) String() string {
 func (*Word) ProtoMessage() {}
 
 func (x *Word) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[10]
+	mi := &file_tree_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1031,7 @@ func (x *Word) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Word.ProtoReflect.Descriptor instead.
 func (*Word) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{10}
+	return file_tree_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Word) GetText() []byte {
@@ -1017,7 +1131,7 @@ type StagedFile struct {
 
 func (x *StagedFile) Reset() {
 	*x = StagedFile{}
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1143,7 @@ func (x *StagedFile) String() string {
 func (*StagedFile) ProtoMessage() {}
 
 func (x *StagedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[11]
+	mi := &file_tree_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1156,7 @@ func (x *StagedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagedFile.ProtoReflect.Descriptor instead.
 func (*StagedFile) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{11}
+	return file_tree_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StagedFile) GetName() []byte {
@@ -1116,7 +1230,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1242,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[12]
+	mi := &file_tree_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1255,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{12}
+	return file_tree_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Output) GetPath() []byte {
@@ -1190,7 +1304,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1316,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[13]
+	mi := &file_tree_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1329,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{13}
+	return file_tree_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Input) GetSource() []byte {
@@ -1259,7 +1373,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1385,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[14]
+	mi := &file_tree_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1398,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{14}
+	return file_tree_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Start) GetId() *AttemptID {
@@ -1400,7 +1514,7 @@ type StepLaunch struct {
 
 func (x *StepLaunch) Reset() {
 	*x = StepLaunch{}
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1526,7 @@ func (x *StepLaunch) String() string {
 func (*StepLaunch) ProtoMessage() {}
 
 func (x *StepLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[15]
+	mi := &file_tree_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1539,7 @@ func (x *StepLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepLaunch.ProtoReflect.Descriptor instead.
 func (*StepLaunch) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{15}
+	return file_tree_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StepLaunch) GetCommand() []byte {
@@ -1510,7 +1624,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1636,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[16]
+	mi := &file_tree_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1649,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{16}
+	return file_tree_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Seat) GetGroup() uint32 {
@@ -1577,7 +1691,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1703,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[17]
+	mi := &file_tree_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1716,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{17}
+	return file_tree_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Report) GetTasks() []*TaskReport {
@@ -1675,7 +1789,7 @@ type World struct {
 
 func (x *World) Reset() {
 	*x = World{}
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1801,7 @@ func (x *World) String() string {
 func (*World) ProtoMessage() {}
 
 func (x *World) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[18]
+	mi := &file_tree_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1814,7 @@ func (x *World) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use World.ProtoReflect.Descriptor instead.
 func (*World) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{18}
+	return file_tree_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *World) GetSpoken() bool {
@@ -1757,7 +1871,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1883,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[19]
+	mi := &file_tree_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1896,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{19}
+	return file_tree_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Barrier) GetNumber() uint32 {
@@ -1816,7 +1930,7 @@ type KeyValue struct {
 
 func (x *KeyValue) Reset() {
 	*x = KeyValue{}
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +1942,7 @@ func (x *KeyValue) String() string {
 func (*KeyValue) ProtoMessage() {}
 
 func (x *KeyValue) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[20]
+	mi := &file_tree_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +1955,7 @@ func (x *KeyValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyValue.ProtoReflect.Descriptor instead.
 func (*KeyValue) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{20}
+	return file_tree_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *KeyValue) GetKey() []byte {
@@ -1868,7 +1982,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1994,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[21]
+	mi := &file_tree_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2007,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{21}
+	return file_tree_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Departure) GetRank() uint32 {
@@ -1930,7 +2044,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2056,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[22]
+	mi := &file_tree_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2069,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{22}
+	return file_tree_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TaskReport) GetId() *AttemptID {
@@ -2035,7 +2149,7 @@ type Inventory struct {
 
 func (x *Inventory) Reset() {
 	*x = Inventory{}
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2161,7 @@ func (x *Inventory) String() string {
 func (*Inventory) ProtoMessage() {}
 
 func (x *Inventory) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[23]
+	mi := &file_tree_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2174,7 @@ func (x *Inventory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inventory.ProtoReflect.Descriptor instead.
 func (*Inventory) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{23}
+	return file_tree_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Inventory) GetHeld() [][]byte {
@@ -2103,7 +2217,7 @@ type Stock struct {
 
 func (x *Stock) Reset() {
 	*x = Stock{}
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2115,7 +2229,7 @@ func (x *Stock) String() string {
 func (*Stock) ProtoMessage() {}
 
 func (x *Stock) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[24]
+	mi := &file_tree_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2128,7 +2242,7 @@ func (x *Stock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stock.ProtoReflect.Descriptor instead.
 func (*Stock) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{24}
+	return file_tree_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Stock) GetReplicas() int64 {
@@ -2156,7 +2270,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2282,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[25]
+	mi := &file_tree_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2295,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{25}
+	return file_tree_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Mark) GetReign() []byte {
@@ -2216,7 +2330,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2342,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[26]
+	mi := &file_tree_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2355,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{26}
+	return file_tree_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Verdict) GetMark() *Mark {
@@ -2294,7 +2408,7 @@ type Errand struct {
 
 func (x *Errand) Reset() {
 	*x = Errand{}
-	mi := &file_tree_proto_msgTypes[27]
+	mi := &file_tree_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2420,7 @@ func (x *Errand) String() string {
 func (*Errand) ProtoMessage() {}
 
 func (x *Errand) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[27]
+	mi := &file_tree_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2433,7 @@ func (x *Errand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Errand.ProtoReflect.Descriptor instead.
 func (*Errand) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{27}
+	return file_tree_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Errand) GetId() uint64 {
@@ -2361,7 +2475,7 @@ type ErrandResult struct {
 
 func (x *ErrandResult) Reset() {
 	*x = ErrandResult{}
-	mi := &file_tree_proto_msgTypes[28]
+	mi := &file_tree_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2373,7 +2487,7 @@ func (x *ErrandResult) String() string {
 func (*ErrandResult) ProtoMessage() {}
 
 func (x *ErrandResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tree_proto_msgTypes[28]
+	mi := &file_tree_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2386,7 +2500,7 @@ func (x *ErrandResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrandResult.ProtoReflect.Descriptor instead.
 func (*ErrandResult) Descriptor() ([]byte, []int) {
-	return file_tree_proto_rawDescGZIP(), []int{28}
+	return file_tree_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ErrandResult) GetId() uint64 {
@@ -2431,7 +2545,7 @@ const file_tree_proto_rawDesc = "" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x16\n" +
-	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xf2\x04\n" +
+	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xa3\x05\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -2445,10 +2559,17 @@ const file_tree_proto_rawDesc = "" +
 	"\ttimetable\x18\t \x01(\v2\x17.gridfield.v1.TimetableR\ttimetable\x123\n" +
 	"\badmitted\x18\n" +
 	" \x03(\v2\x17.gridfield.v1.AttemptIDR\badmitted\x12,\n" +
-	"\x04time\x18\v \x01(\v2\x18.gridfield.v1.LeaderTimeR\x04time\x1aR\n" +
+	"\x04time\x18\v \x01(\v2\x18.gridfield.v1.LeaderTimeR\x04time\x12/\n" +
+	"\arenewal\x18F \x01(\v2\x15.gridfield.v1.RenewalR\arenewal\x1aR\n" +
 	"\rReleasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\"b\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\".\n" +
+	"\x06Issued\x12\x12\n" +
+	"\x04cert\x18\x01 \x01(\tR\x04cert\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"_\n" +
+	"\aRenewal\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.gridfield.v1.IssuedR\x04node\x12*\n" +
+	"\x05tasks\x18\x02 \x01(\v2\x14.gridfield.v1.IssuedR\x05tasks\"b\n" +
 	"\n" +
 	"LeaderTime\x12\x14\n" +
 	"\x05probe\x18\x01 \x01(\x03R\x05probe\x12\x1f\n" +
@@ -2641,7 +2762,7 @@ func file_tree_proto_rawDescGZIP() []byte {
 	return file_tree_proto_rawDescData
 }
 
-var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tree_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_tree_proto_goTypes = []any{
 	(*Ticket)(nil),        // 0: gridfield.v1.Ticket
 	(*Packet)(nil),        // 1: gridfield.v1.Packet
@@ -2649,110 +2770,115 @@ var file_tree_proto_goTypes = []any{
 	(*Letter)(nil),        // 3: gridfield.v1.Letter
 	(*AttachmentKey)(nil), // 4: gridfield.v1.AttachmentKey
 	(*Orders)(nil),        // 5: gridfield.v1.Orders
-	(*LeaderTime)(nil),    // 6: gridfield.v1.LeaderTime
-	(*Timetable)(nil),     // 7: gridfield.v1.Timetable
-	(*Revoked)(nil),       // 8: gridfield.v1.Revoked
-	(*Launch)(nil),        // 9: gridfield.v1.Launch
-	(*Word)(nil),          // 10: gridfield.v1.Word
-	(*StagedFile)(nil),    // 11: gridfield.v1.StagedFile
-	(*Output)(nil),        // 12: gridfield.v1.Output
-	(*Input)(nil),         // 13: gridfield.v1.Input
-	(*Start)(nil),         // 14: gridfield.v1.Start
-	(*StepLaunch)(nil),    // 15: gridfield.v1.StepLaunch
-	(*Seat)(nil),          // 16: gridfield.v1.Seat
-	(*Report)(nil),        // 17: gridfield.v1.Report
-	(*World)(nil),         // 18: gridfield.v1.World
-	(*Barrier)(nil),       // 19: gridfield.v1.Barrier
-	(*KeyValue)(nil),      // 20: gridfield.v1.KeyValue
-	(*Departure)(nil),     // 21: gridfield.v1.Departure
-	(*TaskReport)(nil),    // 22: gridfield.v1.TaskReport
-	(*Inventory)(nil),     // 23: gridfield.v1.Inventory
-	(*Stock)(nil),         // 24: gridfield.v1.Stock
-	(*Mark)(nil),          // 25: gridfield.v1.Mark
-	(*Verdict)(nil),       // 26: gridfield.v1.Verdict
-	(*Errand)(nil),        // 27: gridfield.v1.Errand
-	(*ErrandResult)(nil),  // 28: gridfield.v1.ErrandResult
-	nil,                   // 29: gridfield.v1.Orders.ReleasesEntry
-	nil,                   // 30: gridfield.v1.Timetable.JobsEntry
-	nil,                   // 31: gridfield.v1.Report.WorldsEntry
-	nil,                   // 32: gridfield.v1.ErrandResult.FaultsEntry
-	(*Peer)(nil),          // 33: gridfield.v1.Peer
-	(*AttemptID)(nil),     // 34: gridfield.v1.AttemptID
-	(*JobSpec)(nil),       // 35: gridfield.v1.JobSpec
-	(*Page)(nil),          // 36: gridfield.v1.Page
-	(*Placement)(nil),     // 37: gridfield.v1.Placement
-	(*Usage)(nil),         // 38: gridfield.v1.Usage
-	(*Stream)(nil),        // 39: gridfield.v1.Stream
-	(*Outcome)(nil),       // 40: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 41: gridfield.v1.Fragment
-	(*Fault)(nil),         // 42: gridfield.v1.Fault
+	(*Issued)(nil),        // 6: gridfield.v1.Issued
+	(*Renewal)(nil),       // 7: gridfield.v1.Renewal
+	(*LeaderTime)(nil),    // 8: gridfield.v1.LeaderTime
+	(*Timetable)(nil),     // 9: gridfield.v1.Timetable
+	(*Revoked)(nil),       // 10: gridfield.v1.Revoked
+	(*Launch)(nil),        // 11: gridfield.v1.Launch
+	(*Word)(nil),          // 12: gridfield.v1.Word
+	(*StagedFile)(nil),    // 13: gridfield.v1.StagedFile
+	(*Output)(nil),        // 14: gridfield.v1.Output
+	(*Input)(nil),         // 15: gridfield.v1.Input
+	(*Start)(nil),         // 16: gridfield.v1.Start
+	(*StepLaunch)(nil),    // 17: gridfield.v1.StepLaunch
+	(*Seat)(nil),          // 18: gridfield.v1.Seat
+	(*Report)(nil),        // 19: gridfield.v1.Report
+	(*World)(nil),         // 20: gridfield.v1.World
+	(*Barrier)(nil),       // 21: gridfield.v1.Barrier
+	(*KeyValue)(nil),      // 22: gridfield.v1.KeyValue
+	(*Departure)(nil),     // 23: gridfield.v1.Departure
+	(*TaskReport)(nil),    // 24: gridfield.v1.TaskReport
+	(*Inventory)(nil),     // 25: gridfield.v1.Inventory
+	(*Stock)(nil),         // 26: gridfield.v1.Stock
+	(*Mark)(nil),          // 27: gridfield.v1.Mark
+	(*Verdict)(nil),       // 28: gridfield.v1.Verdict
+	(*Errand)(nil),        // 29: gridfield.v1.Errand
+	(*ErrandResult)(nil),  // 30: gridfield.v1.ErrandResult
+	nil,                   // 31: gridfield.v1.Orders.ReleasesEntry
+	nil,                   // 32: gridfield.v1.Timetable.JobsEntry
+	nil,                   // 33: gridfield.v1.Report.WorldsEntry
+	nil,                   // 34: gridfield.v1.ErrandResult.FaultsEntry
+	(*Peer)(nil),          // 35: gridfield.v1.Peer
+	(*AttemptID)(nil),     // 36: gridfield.v1.AttemptID
+	(*JobSpec)(nil),       // 37: gridfield.v1.JobSpec
+	(*Page)(nil),          // 38: gridfield.v1.Page
+	(*Placement)(nil),     // 39: gridfield.v1.Placement
+	(*Usage)(nil),         // 40: gridfield.v1.Usage
+	(*Stream)(nil),        // 41: gridfield.v1.Stream
+	(*Outcome)(nil),       // 42: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 43: gridfield.v1.Fragment
+	(*Fault)(nil),         // 44: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
-	33, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
+	35, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
 	2,  // 1: gridfield.v1.Packet.envelopes:type_name -> gridfield.v1.Envelope
 	0,  // 2: gridfield.v1.Packet.hello:type_name -> gridfield.v1.Ticket
 	5,  // 3: gridfield.v1.Letter.orders:type_name -> gridfield.v1.Orders
 	4,  // 4: gridfield.v1.Letter.keys:type_name -> gridfield.v1.AttachmentKey
-	14, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
-	34, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
-	34, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
-	26, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
-	8,  // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
-	27, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
-	29, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
-	7,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
-	34, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
-	6,  // 14: gridfield.v1.Orders.time:type_name -> gridfield.v1.LeaderTime
-	30, // 15: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
-	35, // 16: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
-	10, // 17: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
-	11, // 18: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
-	11, // 19: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
-	11, // 20: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
-	36, // 21: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
-	12, // 22: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
-	37, // 23: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
-	37, // 24: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
-	9,  // 25: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
-	36, // 26: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
-	34, // 27: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
-	13, // 28: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
-	33, // 29: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
-	16, // 30: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
-	16, // 31: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
-	15, // 32: gridfield.v1.Start.step:type_name -> gridfield.v1.StepLaunch
-	11, // 33: gridfield.v1.StepLaunch.files:type_name -> gridfield.v1.StagedFile
-	36, // 34: gridfield.v1.StepLaunch.pages:type_name -> gridfield.v1.Page
-	12, // 35: gridfield.v1.StepLaunch.outputs:type_name -> gridfield.v1.Output
-	22, // 36: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
-	38, // 37: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
-	23, // 38: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
-	28, // 39: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
-	31, // 40: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
-	19, // 41: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
-	21, // 42: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
-	20, // 43: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
-	34, // 44: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	39, // 45: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	39, // 46: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	40, // 47: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	41, // 48: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	41, // 49: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	41, // 50: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	41, // 51: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	24, // 52: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	25, // 53: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
-	25, // 54: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	36, // 55: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	32, // 56: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	19, // 57: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
-	18, // 58: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
-	42, // 59: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	16, // 5: gridfield.v1.Orders.starts:type_name -> gridfield.v1.Start
+	36, // 6: gridfield.v1.Orders.stops:type_name -> gridfield.v1.AttemptID
+	36, // 7: gridfield.v1.Orders.forget:type_name -> gridfield.v1.AttemptID
+	28, // 8: gridfield.v1.Orders.verdict:type_name -> gridfield.v1.Verdict
+	10, // 9: gridfield.v1.Orders.revoked:type_name -> gridfield.v1.Revoked
+	29, // 10: gridfield.v1.Orders.errand:type_name -> gridfield.v1.Errand
+	31, // 11: gridfield.v1.Orders.releases:type_name -> gridfield.v1.Orders.ReleasesEntry
+	9,  // 12: gridfield.v1.Orders.timetable:type_name -> gridfield.v1.Timetable
+	36, // 13: gridfield.v1.Orders.admitted:type_name -> gridfield.v1.AttemptID
+	8,  // 14: gridfield.v1.Orders.time:type_name -> gridfield.v1.LeaderTime
+	7,  // 15: gridfield.v1.Orders.renewal:type_name -> gridfield.v1.Renewal
+	6,  // 16: gridfield.v1.Renewal.node:type_name -> gridfield.v1.Issued
+	6,  // 17: gridfield.v1.Renewal.tasks:type_name -> gridfield.v1.Issued
+	32, // 18: gridfield.v1.Timetable.jobs:type_name -> gridfield.v1.Timetable.JobsEntry
+	37, // 19: gridfield.v1.Launch.spec:type_name -> gridfield.v1.JobSpec
+	12, // 20: gridfield.v1.Launch.words:type_name -> gridfield.v1.Word
+	13, // 21: gridfield.v1.Launch.files:type_name -> gridfield.v1.StagedFile
+	13, // 22: gridfield.v1.Launch.shipped:type_name -> gridfield.v1.StagedFile
+	13, // 23: gridfield.v1.Launch.program:type_name -> gridfield.v1.StagedFile
+	38, // 24: gridfield.v1.Launch.pages:type_name -> gridfield.v1.Page
+	14, // 25: gridfield.v1.Launch.outputs:type_name -> gridfield.v1.Output
+	39, // 26: gridfield.v1.Launch.placement:type_name -> gridfield.v1.Placement
+	39, // 27: gridfield.v1.Launch.log_placement:type_name -> gridfield.v1.Placement
+	11, // 28: gridfield.v1.Launch.subjobs:type_name -> gridfield.v1.Launch
+	38, // 29: gridfield.v1.Input.page:type_name -> gridfield.v1.Page
+	36, // 30: gridfield.v1.Start.id:type_name -> gridfield.v1.AttemptID
+	15, // 31: gridfield.v1.Start.inputs:type_name -> gridfield.v1.Input
+	35, // 32: gridfield.v1.Start.node:type_name -> gridfield.v1.Peer
+	18, // 33: gridfield.v1.Start.in_site:type_name -> gridfield.v1.Seat
+	18, // 34: gridfield.v1.Start.on_node:type_name -> gridfield.v1.Seat
+	17, // 35: gridfield.v1.Start.step:type_name -> gridfield.v1.StepLaunch
+	13, // 36: gridfield.v1.StepLaunch.files:type_name -> gridfield.v1.StagedFile
+	38, // 37: gridfield.v1.StepLaunch.pages:type_name -> gridfield.v1.Page
+	14, // 38: gridfield.v1.StepLaunch.outputs:type_name -> gridfield.v1.Output
+	24, // 39: gridfield.v1.Report.tasks:type_name -> gridfield.v1.TaskReport
+	40, // 40: gridfield.v1.Report.usage:type_name -> gridfield.v1.Usage
+	25, // 41: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
+	30, // 42: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
+	33, // 43: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
+	21, // 44: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	23, // 45: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	22, // 46: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	36, // 47: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	41, // 48: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	41, // 49: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	42, // 50: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	43, // 51: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	43, // 52: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	43, // 53: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	43, // 54: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	26, // 55: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	27, // 56: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	27, // 57: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	38, // 58: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	34, // 59: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	21, // 60: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	20, // 61: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	44, // 62: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -2762,21 +2888,21 @@ func file_tree_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
-	file_tree_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tree_proto_msgTypes[10].OneofWrappers = []any{
+	file_tree_proto_msgTypes[11].OneofWrappers = []any{}
+	file_tree_proto_msgTypes[12].OneofWrappers = []any{
 		(*Word_Input)(nil),
 		(*Word_Staged)(nil),
 		(*Word_Output)(nil),
 		(*Word_Script)(nil),
 	}
-	file_tree_proto_msgTypes[15].OneofWrappers = []any{}
+	file_tree_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tree_proto_rawDesc), len(file_tree_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,7 +25,7 @@ type slots struct {
 	profile     func() session.Profile
 	mu          sync.Mutex
 	made        int
-	free        []*slot
+	free, all   []*slot
 }
 
 type slot struct {
@@ -38,6 +38,10 @@ type slot struct {
 	extended bool
 	// hasWork is set once work has been made, and worked while a task has it.
 	hasWork, worked bool
+
+	// mu keeps a renewal of the profile apart from the start and end of a task, whose user and token these are.
+	mu          sync.Mutex
+	user, token string
 }
 
 func newSlots(dir string, count int, profile func() session.Profile) (*slots, error) {
@@ -55,7 +59,9 @@ func newSlots(dir string, count int, profile func() session.Profile) (*slots, er
 func (p *slots) name() *slot {
 	p.made++
 	dir := filepath.Join(p.dir, strconv.Itoa(p.made))
-	return &slot{pool: p, dir: dir, tmp: filepath.Join(dir, "tmp"), work: filepath.Join(dir, "work"), profile: filepath.Join(dir, "profile.json")}
+	s := &slot{pool: p, dir: dir, tmp: filepath.Join(dir, "tmp"), work: filepath.Join(dir, "work"), profile: filepath.Join(dir, "profile.json")}
+	p.all = append(p.all, s)
+	return s
 }
 
 func (s *slot) create() error {
@@ -86,9 +92,7 @@ func (p *slots) take(account *proc.Account, user, token string) (*slot, error) {
 			return nil, err
 		}
 	}
-	profile := p.profile()
-	profile.User, profile.Token = user, token
-	return s, account.Do(func() error { return s.writeProfile(profile) })
+	return s, s.lend(user, token)
 }
 
 // writeProfile writes over the last one, with padding. Truncating would make ext4 write the file out at once.
@@ -190,6 +194,7 @@ func (s *slot) untouched() bool {
 }
 
 func (s *slot) release() {
+	s.reclaim()
 	reusable := false
 	err := s.account.Do(func() error {
 		if reusable = s.untouched() && s.emptyWork(); !reusable {

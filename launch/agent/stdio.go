@@ -2,10 +2,10 @@ package agent
 
 import (
 	"fmt"
-	"time"
 
 	"gridfield/internal/session"
 	"gridfield/internal/transfer"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -20,7 +20,7 @@ func (a *Agent) ServeStdio(conn *session.Conn) {
 }
 
 func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
-	grant, err := a.Credentials.Verify(request.Grant, conn.Peer, time.Now())
+	grant, err := a.Credentials.Verify(request.Grant, conn.Peer, wallclock.Now())
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -39,7 +40,7 @@ type Root struct {
 // NewRoot returns a tree with no nodes.
 func NewRoot(fanout int, listener Listener) *Root {
 	return &Root{
-		listener: listener, born: time.Now(), fanout: fanout,
+		listener: listener, born: wallclock.Now(), fanout: fanout,
 		sessions: map[uint64]*member{}, byName: map[string]*member{}, changed: make(chan struct{}),
 	}
 }
@@ -187,7 +188,7 @@ func (r *Root) tellTime(probe int64) *wire.Orders {
 	if probe == 0 {
 		return nil
 	}
-	now := time.Now()
+	now := wallclock.Now()
 	return &wire.Orders{Time: &wire.LeaderTime{Probe: probe, ClockNanos: r.born.UnixNano() + int64(now.Sub(r.born)), WallNanos: now.UnixNano()}}
 }
 

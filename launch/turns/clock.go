@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridfield/internal/mailbox"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -59,7 +60,7 @@ type Clock struct {
 
 // NewClock returns a clock that rings news when it has a probe to send. It shows the time of day until one is answered.
 func NewClock(news mailbox.Bell) *Clock {
-	c := &Clock{news: news, best: reading{offset: time.Duration(time.Now().UnixNano()) - uptime()}}
+	c := &Clock{news: news, best: reading{offset: time.Duration(wallclock.Now().UnixNano()) - uptime()}}
 	c.reminder = time.AfterFunc(idlePeriod, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -93,7 +94,12 @@ func (c *Clock) hear(answer *wire.LeaderTime) {
 	if !c.heard || latest.supersedes(c.best) {
 		c.best = latest
 	}
-	c.heard, c.wallLead = true, time.Duration(answer.WallNanos-answer.ClockNanos)
+	lead := time.Duration(answer.WallNanos - answer.ClockNanos)
+	if !c.heard || (lead-c.wallLead).Abs() > time.Second {
+		// WallOffset has something new to say.
+		c.news.Ring()
+	}
+	c.heard, c.wallLead = true, lead
 	switch {
 	case !c.inUse:
 		c.reminder.Reset(idlePeriod)
@@ -126,7 +132,7 @@ func (c *Clock) offset() time.Duration {
 func (c *Clock) WallOffset() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before, wall, after := uptime(), time.Duration(time.Now().UnixNano()), uptime()
+	before, wall, after := uptime(), time.Duration(wallclock.Now().UnixNano()), uptime()
 	ahead, doubt := wall-(before+c.best.offset+c.wallLead), c.best.doubtAt(after)+after-before
 	return (ahead - max(-doubt, min(ahead, doubt))).Truncate(time.Millisecond)
 }

@@ -17,6 +17,7 @@ import (
 
 	"gridfield/internal/mailbox"
 	"gridfield/internal/session"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -181,7 +182,7 @@ func (g *Group) CommitOnce(request []byte, user string, ops ...*wire.Op) (*state
 }
 
 func (g *Group) commit(command *wire.Command) (*state.Result, error) {
-	command.Version, command.TimeNanos = state.Format, time.Now().UnixNano()
+	command.Version, command.TimeNanos = state.Format, wallclock.Now().UnixNano()
 	data, err := proto.Marshal(command)
 	if err != nil {
 		return nil, err

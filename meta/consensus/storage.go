@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
@@ -66,11 +65,6 @@ func (s Storage) openLog() (*raftboltdb.BoltStore, error) {
 
 func (s Storage) openSnapshots() (raft.SnapshotStore, error) {
 	return raft.NewFileSnapshotStoreWithLogger(s.Dir, keptSnapshots, raftLogger())
-}
-
-func raftLogger() hclog.Logger {
-	// A member that is down would otherwise be logged several times a second.
-	return hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Error, Exclude: hclog.ExcludeByPrefix("failed to heartbeat").Exclude})
 }
 
 // Found makes empty storage that of the one member of a new group, whose state fill puts in the store.

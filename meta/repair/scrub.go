@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -18,7 +19,7 @@ func (r *Repairer) scrub(ctx context.Context) error {
 			return tx.Settings()
 		})
 		if err == nil && last == nil {
-			last = &wire.Scrub{TimeNanos: time.Now().UnixNano(), Share: 1}
+			last = &wire.Scrub{TimeNanos: wallclock.Now().UnixNano(), Share: 1}
 			err = r.commit(&wire.Upkeep{Op: &wire.Upkeep_Scrubbed{Scrubbed: last}})
 		}
 		if err != nil {
@@ -27,7 +28,7 @@ func (r *Repairer) scrub(ctx context.Context) error {
 		var due <-chan time.Time
 		if pause := time.Duration(last.Share * float64(settings.ScrubPeriod)); settings.ScrubPeriod > 0 {
 			// The bound is for a clock that has stepped back.
-			due = time.After(max(shortestRest, min(pause, time.Until(time.Unix(0, last.TimeNanos).Add(pause)))))
+			due = time.After(max(shortestRest, min(pause, time.Unix(0, last.TimeNanos).Add(pause).Sub(wallclock.Now()))))
 		}
 		select {
 		case <-ctx.Done():
@@ -45,7 +46,7 @@ func (r *Repairer) scrubPage(ctx context.Context, after []byte, rate int64) erro
 	if err := r.roster.Settled(ctx); err != nil {
 		return err
 	}
-	next := &wire.Scrub{TimeNanos: time.Now().UnixNano(), Share: 1}
+	next := &wire.Scrub{TimeNanos: wallclock.Now().UnixNano(), Share: 1}
 	page, err := r.page(func(tx *state.Tx) iter.Seq[*wire.Fragment] { return tx.AllFragments(after) })
 	if err != nil {
 		return err

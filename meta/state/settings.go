@@ -15,16 +15,17 @@ import (
 
 // Settings are the cluster's settings, parsed.
 type Settings struct {
-	Copies       int
-	Fanout       int
-	GangQuantum  time.Duration
-	GangSlices   int
-	LocalityWait time.Duration
-	LogsKeep     time.Duration
-	RetryKeep    time.Duration
-	RepairDelay  time.Duration
-	RepairRate   int64
-	ScrubPeriod  time.Duration
+	CertificateLife time.Duration
+	Copies          int
+	Fanout          int
+	GangQuantum     time.Duration
+	GangSlices      int
+	LocalityWait    time.Duration
+	LogsKeep        time.Duration
+	RetryKeep       time.Duration
+	RepairDelay     time.Duration
+	RepairRate      int64
+	ScrubPeriod     time.Duration
 }
 
 type setting struct {
@@ -35,6 +36,7 @@ type setting struct {
 var copiesSetting = setting{"copies", "2", func(s *Settings, v string) error { return parseCount(&s.Copies, v, 1, wire.MaxCopies) }}
 
 var settings = []setting{
+	{"certificate.life", fmt.Sprint(wire.CertificateLife.Hours(), "h"), func(s *Settings, v string) error { return parseLife(&s.CertificateLife, v) }},
 	copiesSetting,
 	{"gang.quantum", "100ms", func(s *Settings, v string) error { return parseQuantum(&s.GangQuantum, v) }},
 	{"gang.slices", "4", func(s *Settings, v string) error { return parseCount(&s.GangSlices, v, 1, wire.MaxSlices) }},
@@ -64,6 +66,13 @@ func parseDuration(into *time.Duration, value string) (err error) {
 func parseQuantum(into *time.Duration, value string) error {
 	if parseDuration(into, value) != nil || *into < 5*time.Millisecond || *into > time.Hour {
 		return errors.New("a duration from 5ms to 1h")
+	}
+	return nil
+}
+
+func parseLife(into *time.Duration, value string) error {
+	if parseDuration(into, value) != nil || *into < 5*time.Second || *into > 87600*time.Hour {
+		return errors.New("a duration from 5s to 87600h")
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ func accountCommands() []*urfave.Command {
 	const category = "Users"
 	return []*urfave.Command{
 		{
-			Name: "user", Category: category, Usage: "list, add or remove users", ArgsUsage: "[list | add NAME --profile FILE | rm NAME]",
-			Flags: flags(textFlag("profile", "write the new user's GF_CONFIG to `FILE`"), switchFlag("admin", "let the user do anything"),
+			Name: "user", Category: category, Usage: "list, add, renew or remove users", ArgsUsage: "[list | add NAME --profile FILE | renew NAME --profile FILE | rm NAME]",
+			Flags: flags(textFlag("profile", "write the user's GF_CONFIG to `FILE`"), switchFlag("admin", "let the user do anything"),
 				textFlag("account", "run the user's tasks as the `LOCAL` account"), switchFlag("allow-root", "let that be root, though the user is no admin"), jsonFlag()),
 			Action: action(0, 2, user),
 		},
@@ -56,7 +56,11 @@ func (c *call) lists() bool {
 func user(c *call) error {
 	switch verb := c.Args().First(); {
 	case verb == "add" && c.NArg() == 2 && c.String("profile") != "":
-		return addUser(c)
+		return writeProfile(c, func() ([]byte, error) {
+			return c.Cluster.AddUser(c.Ctx, client.User{Name: c.Args().Get(1), Admin: c.Bool("admin"), Account: c.String("account"), AllowRoot: c.Bool("allow-root")})
+		})
+	case verb == "renew" && c.NArg() == 2 && c.String("profile") != "":
+		return writeProfile(c, func() ([]byte, error) { return c.Cluster.RenewUser(c.Ctx, c.Args().Get(1)) })
 	case verb == "rm" && c.NArg() == 2:
 		return c.Cluster.RemoveUser(c.Ctx, c.Args().Get(1))
 	case !c.lists():
@@ -74,12 +78,12 @@ func user(c *call) error {
 }
 
 // addUser makes the file first, since a profile is issued only once.
-func addUser(c *call) error {
+func writeProfile(c *call, issue func() ([]byte, error)) error {
 	file, err := os.OpenFile(c.String("profile"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	profile, err := c.Cluster.AddUser(c.Ctx, client.User{Name: c.Args().Get(1), Admin: c.Bool("admin"), Account: c.String("account"), AllowRoot: c.Bool("allow-root")})
+	profile, err := issue()
 	if err != nil {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -32,6 +33,7 @@ func clusterCommands() []*urfave.Command {
 		},
 		{Name: "down", Category: category, Usage: "stop a cluster on this machine; its data stays", Flags: []urfave.Flag{dir}, Action: down},
 		{Name: "status", Category: category, Usage: "show the cluster's health", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, status)},
+		doctorCommand(),
 		{Name: "nodes", Category: category, Usage: "list the nodes", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, nodes)},
 		{
 			Name: "config", Category: category, Usage: "show or change the cluster's settings", ArgsUsage: "[get KEY | set KEY VALUE]",
@@ -47,10 +49,22 @@ func status(c *call) error {
 	} else if c.Bool("json") {
 		return printJSON(s)
 	}
+	skew := "none"
+	if offset := formatSkew(s.ClockSkew); offset != "0s" {
+		skew = offset + " on " + s.SkewedNode
+	}
 	return printFields(os.Stdout,
 		"leader", s.Leader, "metadata servers", strings.Join(s.Metas, ", "), "nodes up", fmt.Sprintf("%d of %d", s.NodesUp, s.Nodes),
 		"fragments short of copies", fmt.Sprint(s.UnderReplicated), "fragments missing", fmt.Sprint(s.Missing),
-		"handshakes", fmt.Sprint(s.Handshakes))
+		"handshakes", fmt.Sprint(s.Handshakes), "clock skew", skew)
+}
+
+func formatSkew(seconds float64) string {
+	skew := time.Duration(seconds * float64(time.Second)).Round(time.Second)
+	if skew > 0 {
+		return "+" + skew.String()
+	}
+	return skew.String()
 }
 
 func nodes(c *call) error {
@@ -58,10 +72,10 @@ func nodes(c *call) error {
 	if err != nil {
 		return err
 	}
-	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "ADDRESS", "VERSION"}, func(n client.Node) []string {
+	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "SKEW", "ADDRESS", "VERSION"}, func(n client.Node) []string {
 		return []string{
 			n.Name, n.Site, string(n.State), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
-			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), n.Address, orDash(n.Version),
+			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), formatSkew(n.ClockSkew), n.Address, orDash(n.Version),
 		}
 	})
 	return list.close(list.addAll(all))

@@ -42,7 +42,11 @@ func explain(ctx context.Context, err error) error {
 }
 
 func announce(kind string, made cluster.Daemon, dir daemondir.Dir) {
-	fmt.Fprintf(os.Stderr, "%s %s is ready in %s, at %s.\n", kind, made.Name, names.Quote(dir), made.Address.Host)
+	if made.Address.Host == "" {
+		fmt.Fprintf(os.Stderr, "%s %s has rejoined, with the data in %s.\n", kind, made.Name, names.Quote(dir))
+	} else {
+		fmt.Fprintf(os.Stderr, "%s %s is ready in %s, at %s.\n", kind, made.Name, names.Quote(dir), made.Address.Host)
+	}
 	if made.Listen.Port != 0 {
 		fmt.Fprintf(os.Stderr, "A firewall must let in TCP port %d, and TCP and UDP port %d.\n", made.Listen.Port, made.Listen.Gossip().Port)
 	}

@@ -37,6 +37,7 @@ const joinHelp = `Usage: gfd join TOKEN|- [flags]
 
 Enrols this machine with a token from "gf token", and makes the daemon's directory. It starts nothing.
 With -, it reads the token from stdin, which keeps it out of process lists. Next, run "gfd serve".
+On the directory of a node whose certificate has expired, it renews that, and keeps the node's data.
 
 ` + dirHelp + `  --name NAME        its name in the cluster (default: the host's for a node; meta2, meta3... for a metadata server)
   --listen ADDR      HOST, HOST:PORT or :PORT (default :7612, or :7610 for a metadata server);
