@@ -35,6 +35,7 @@ func rows() []row {
 		{"G2", "in turns of 20 ms", gangs(20*time.Millisecond, 10)},
 		{"J1", "`grep -c status=500` over 1 GiB in 16 fragments", scan("status=500")},
 		{"J1F", "`grep -c ERROR`, whose rare letters let grep skip at memory speed", scan("ERROR")},
+		{"N1", "J1 on 8 hosts with links of 1 Gbit/s", scanOverLAN},
 		{"J2", "1,000 trivial tasks on 16 slots, through `gfrun --array`", queue(viaGfrun, silentChore, gnuParallel, slurm, gridEngine)},
 		{"J2B", "through `gf submit` and `gf wait`", queue(viaSubmit, silentChore)},
 		{"J2Q", "through `qsub -t -sync y`", queue(viaQsub, silentChore)},

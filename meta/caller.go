@@ -99,6 +99,10 @@ func (s *Server) identify(ctx context.Context, t *term, method string) (*caller,
 		if id.Role == session.Meta {
 			return c, nil
 		}
+	case method == wire.Meta_Leave_FullMethodName:
+		if id.Role == session.Node {
+			return c, nil
+		}
 	case joining && id.Role == session.Node:
 		return c, nil
 	case !joining && id.Role == session.User:

@@ -158,12 +158,17 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 	}
 	if err := s.noteRemoval(c); err != nil {
 		return nil, err
-	} else if err := c.roster.Remove(c.user, request.Node); err != nil {
-		return nil, err
+	}
+	return &wire.Empty{}, s.removeNode(c, request.Node)
+}
+
+func (s *Server) removeNode(c *caller, name string) error {
+	if err := c.roster.Remove(c.user, name); err != nil {
+		return err
 	}
 	revoked, err := s.revoked()
-	if err == nil {
-		err = c.roster.Revoke(revoked)
+	if err != nil {
+		return err
 	}
-	return &wire.Empty{}, err
+	return c.roster.Revoke(revoked)
 }

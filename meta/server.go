@@ -49,6 +49,8 @@ type Server struct {
 	// enrolling keeps a node and a metadata server from taking one name.
 	enrolling sync.Mutex
 	surveys   singleflight.Group
+	// leaving keeps two nodes that have the only copies of a fragment from each counting on the other.
+	leaving sync.Mutex
 }
 
 // term is what exists only while this server leads.

@@ -40,13 +40,15 @@ type setup struct {
 	// group is the serial in the metadata servers' certificates. A restore changes it.
 	group   string
 	servers []string
+	// host is the IP address on which this machine's daemons listen.
+	host string
 	// metas are the configs of the metadata servers that have not been removed.
 	metas map[string]daemondir.Config
 }
 
-// prepare reads the metadata servers' configs, or makes the first.
-func (d Dir) prepare(ctx context.Context) (*setup, error) {
-	s := &setup{dir: d, metas: map[string]daemondir.Config{}}
+// prepare reads the metadata servers' configs, or makes the first. An empty host keeps the one that they have.
+func (d Dir) prepare(ctx context.Context, host string) (*setup, error) {
+	s := &setup{dir: d, host: cmp.Or(host, d.host(), loopback), metas: map[string]daemondir.Config{}}
 	var unreadable error
 	for _, name := range d.metas() {
 		// One that cannot be read is as good as wiped, if there are others.
@@ -66,7 +68,9 @@ func (d Dir) prepare(ctx context.Context) (*setup, error) {
 		return nil, fmt.Errorf("the metadata log is gone from %s, and an empty one would disown every replica; see: gfd restore", names.Quote(d))
 	}
 	for _, name := range voters {
-		if err := s.keepPort(ctx, name); err != nil {
+		if err := s.move(ctx, name); err != nil {
+			return nil, err
+		} else if err := s.keepPort(ctx, name); err != nil {
 			return nil, err
 		}
 		s.servers = append(s.servers, s.metas[name].Listen)
@@ -175,10 +179,13 @@ func (s *setup) choosePort(ctx context.Context, preferred string) (string, error
 	}
 	taken := slices.Collect(maps.Values(s.metas))
 	for range 100 {
-		address := net.JoinHostPort(loopback, strconv.Itoa(firstPort+rand.IntN(portCount)))
+		address := net.JoinHostPort(s.host, strconv.Itoa(firstPort+rand.IntN(portCount)))
 		if isFree(ctx, address) && !slices.ContainsFunc(taken, func(c daemondir.Config) bool { return c.Listen == address }) {
 			return address, nil
 		}
+	}
+	if s.host != loopback {
+		return "", fmt.Errorf("cannot listen on any port of %s; name an address of this machine with --listen", s.host)
 	}
 	return "", fmt.Errorf("cannot listen on any port of %s; is the loopback interface up?", loopback)
 }
@@ -234,6 +241,9 @@ func (s *setup) prepareNode(name, site string, options Options, nodes int) error
 	}
 	config.Profile.Servers, config.Site, config.Slots = s.servers, cmp.Or(site, config.Site), cmp.Or(options.Slots, config.Slots)
 	config.Memory = cmp.Or(options.Memory, config.Memory)
+	if hostOf(config.Listen) != s.host {
+		config.Listen = net.JoinHostPort(s.host, "0")
+	}
 	// Nodes that share a machine would otherwise each keep threads spinning on all of its CPUs.
 	config.Threads = max(1, runtime.NumCPU()/nodes)
 	return dir.SetConfig(config)

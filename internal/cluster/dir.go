@@ -142,6 +142,18 @@ func (d Dir) MakeDefault() (movedTo string, err error) {
 	return movedTo, os.Symlink(d.Profile(), link)
 }
 
+// unmake deletes a cluster that has never been up.
+func (d Dir) unmake(andDir bool) error {
+	var errs []error
+	for _, name := range d.daemons() {
+		errs = append(errs, os.RemoveAll(string(d.daemon(name))))
+	}
+	if errs = append(errs, os.RemoveAll(d.Env()), os.RemoveAll(d.Profile())); andDir {
+		errs = append(errs, os.Remove(string(d)))
+	}
+	return errors.Join(errs...)
+}
+
 // checkVacant refuses a directory in which a new cluster would overwrite or adopt something.
 func (d Dir) checkVacant() error {
 	taken := d.daemons()

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -87,7 +88,7 @@ func (c *Cluster) starting(name string) bool {
 }
 
 // Down stops the cluster's daemons and their tasks, and returns how many were running. The data stays.
-func Down(dir Dir) (int, error) {
+func Down(ctx context.Context, dir Dir) (int, error) {
 	if !dir.Exists() {
 		return 0, fmt.Errorf("there is no cluster in %s", names.Quote(dir))
 	}
@@ -96,8 +97,9 @@ func Down(dir Dir) (int, error) {
 		return 0, err
 	}
 	defer unlock()
+	elsewhere, err := dir.stopHosts(ctx)
 	daemons := dir.daemons()
-	return len(dir.running(daemons)), dir.stop(daemons)
+	return elsewhere + len(dir.running(daemons)), errors.Join(dir.stop(daemons), err)
 }
 
 func (d Dir) running(daemons []string) []string {
@@ -133,7 +135,7 @@ func (d Dir) stop(daemons []string) error {
 	}
 	var errs []error
 	for _, name := range slices.Concat(dead, stubborn) {
-		if nodeNumber(name) > 0 {
+		if numberOf(metaPrefix, name) == 0 {
 			errs = append(errs, d.sweep(name))
 		}
 	}

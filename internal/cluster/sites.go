@@ -28,10 +28,18 @@ func ParseSites(text string) (sites []string, err error) {
 	return sites, nil
 }
 
-// siteOf returns the site that is asked for a node, if one is.
-func (o Options) siteOf(number int) string {
-	if number > len(o.Sites) {
-		return ""
+// siteAt returns the site that is asked for a node, if one is. The first has index 0.
+func (o Options) siteAt(index int) string {
+	if index >= len(o.Sites) {
+		return o.Site
 	}
-	return o.Sites[number-1]
+	return o.Sites[index]
+}
+
+// localSite is siteAt for a node on this machine. Sites is about the other hosts, if there are any.
+func (o Options) localSite(name string) string {
+	if o.Hosts != nil || o.Allocation != nil {
+		return o.Site
+	}
+	return o.siteAt(nodeNumber(name) - 1)
 }

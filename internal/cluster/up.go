@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client"
+	"gridfield/internal/hostlist"
+	"gridfield/internal/slurm"
 	"gridfield/internal/wire"
 )
 
@@ -34,21 +36,34 @@ type Options struct {
 	Nodes, Metas, Slots int
 	// Memory is the bytes that the tasks of each node may ask for in all.
 	Memory int64
-	// Sites has the site of each node, n1 first.
+	// Sites has the site of each node, n1 or the first host first. Site is that of any other.
 	Sites    []string
+	Site     string
 	Settings []client.Setting
 	// Tethered daemons stop when this process ends, however it ends.
 	Tethered bool
+	// Temporary has the nodes on other hosts deleted then, too.
+	Temporary bool
+
+	// Listen is the IP address of this machine's daemons.
+	Listen string
+	// Each of the Hosts, or of the Allocation's nodes, gets a node in HostDir. SSH is the command that reaches a host.
+	Hosts      []hostlist.Host
+	Allocation *slurm.Allocation
+	HostDir    string
+	SSH        []string
 }
 
 // Cluster is a cluster that is up.
 type Cluster struct {
 	Dir   Dir
 	Nodes int
-	// Warnings are about metadata servers that the others do without.
+	// Warnings are about metadata servers and hosts that the others do without.
 	Warnings []error
 
-	gfd string
+	gfd      string
+	book     *hostBook
+	outposts outposts
 	// The daemons read from one end of a pipe, and this process holds the other.
 	tethered, tether *os.File
 	mu               sync.Mutex
@@ -70,6 +85,7 @@ func Up(ctx context.Context, dir Dir, options Options) (_ *Cluster, err error) {
 	if c.gfd, err = findDaemon(); err != nil {
 		return nil, err
 	}
+	_, missing := os.Lstat(string(dir))
 	if err := os.MkdirAll(string(dir), 0o700); err != nil {
 		return nil, err
 	}
@@ -84,29 +100,62 @@ func Up(ctx context.Context, dir Dir, options Options) (_ *Cluster, err error) {
 		}
 		defer c.tethered.Close()
 	}
+	unmake := (options.Hosts != nil || options.Listen != "") && dir.checkVacant() == nil
 	if err := c.start(ctx, options); err != nil {
+		if !options.Temporary {
+			// A new node needs the metadata server, to give its name back.
+			err = errors.Join(err, c.outposts.close())
+			c.outposts.all = nil
+		}
 		// One that is only just starting has not locked its directory yet, where Stop would look for it.
 		for _, child := range c.children {
 			_ = child.Signal(syscall.SIGTERM)
 		}
-		return nil, errors.Join(err, c.Stop())
+		if err = errors.Join(err, c.Stop()); unmake {
+			err = errors.Join(err, dir.unmake(missing != nil))
+		}
+		return nil, err
+	}
+	if !options.Tethered {
+		if err := c.outposts.close(); err != nil {
+			c.Warnings = append(c.Warnings, err)
+		}
 	}
 	return c, nil
 }
 
-// Started returns the daemons that Up started, and did not find running.
-func (c *Cluster) Started() []string { return c.started }
+// Started counts the daemons that Up started, and did not find running.
+func (c *Cluster) Started() int {
+	return len(c.started) + len(slices.DeleteFunc(c.outposts.live(), func(p *outpost) bool { return p.pid == 0 }))
+}
 
-// Stop stops those daemons.
+// Deserted is closed when none of a tethered cluster's nodes on other hosts is left.
+func (c *Cluster) Deserted() <-chan struct{} { return c.outposts.deserted() }
+
+// Stop stops the daemons that Up started. A host that has been lost meanwhile becomes a warning.
 func (c *Cluster) Stop() error {
 	if c.tether != nil {
 		defer c.tether.Close()
 	}
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	closing.Go(func() {
+		if err := c.outposts.close(); err != nil {
+			c.Warnings = append(c.Warnings, err)
+		}
+	})
 	return c.Dir.stop(c.started)
 }
 
 func (c *Cluster) start(ctx context.Context, options Options) error {
-	s, err := c.Dir.prepare(ctx)
+	if err := c.planOutposts(options); err != nil {
+		return err
+	}
+	host, err := c.chooseHost(ctx, options)
+	if err != nil {
+		return err
+	}
+	s, err := c.Dir.prepare(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -123,7 +172,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	wanted, err := c.chooseNodes(ctx, meta, options.Nodes)
+	wanted, err := c.chooseNodes(ctx, meta, s.host, options.Nodes)
 	if err != nil {
 		return err
 	}
@@ -131,17 +180,22 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	var starts errgroup.Group
 	starts.SetLimit(2 * runtime.NumCPU())
 	for _, name := range wanted {
-		starts.Go(func() error { return c.startNode(s, name, options.siteOf(nodeNumber(name)), options) })
+		starts.Go(func() error { return c.startNode(s, name, options.localSite(name), options) })
 	}
 	if err := starts.Wait(); err != nil {
 		return err
 	}
-	return c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta, wanted) })
+	if err := c.await(ctx, func() ([]string, error) { return c.unready(ctx, meta, wanted) }); err != nil || c.outposts.all == nil {
+		return err
+	} else if err := c.startOutposts(ctx, meta); err != nil {
+		return err
+	}
+	return c.keepOutposts(ctx)
 }
 
-// chooseNodes returns the nodes that are to run. One that was removed comes back only as a new node: when its
+// chooseNodes returns the nodes that are to run here. One that was removed comes back only as a new node: when its
 // directory has been deleted, and count asks for it.
-func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count int) (wanted []string, err error) {
+func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, host string, count int) (wanted []string, err error) {
 	known, err := meta.Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -163,9 +217,16 @@ func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count in
 			return err == nil && creds.Self.Serial == r.Serial
 		})
 	}
-	last, existing := 0, c.Dir.nodes()
+	last, existing, byDefault := 0, c.Dir.nodes(), defaultNodes
+	if c.outposts.all != nil {
+		byDefault = 0
+	}
 	for _, node := range known {
-		existing = append(existing, node.Name)
+		if at := hostOf(node.Address); c.book.index(node.Name) < 0 && (at == host || at == loopback) {
+			existing = append(existing, node.Name)
+		} else if number := nodeNumber(node.Name); number > 0 && number <= count {
+			return nil, fmt.Errorf("%s is a node on another host, so one on this machine cannot have that name", node.Name)
+		}
 	}
 	for _, name := range slices.DeleteFunc(existing, isRemoved) {
 		last = max(last, nodeNumber(name))
@@ -173,7 +234,7 @@ func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count in
 	if count != 0 && count < last {
 		return nil, fmt.Errorf("this cluster has %d nodes, which may hold data; give --nodes %[1]d or more, or leave it out", last)
 	}
-	for number := range cmp.Or(count, last, defaultNodes) {
+	for number := range cmp.Or(count, last, byDefault) {
 		wanted = append(wanted, nodeName(number+1))
 	}
 	return slices.DeleteFunc(wanted, isRemoved), nil
@@ -182,21 +243,34 @@ func (c *Cluster) chooseNodes(ctx context.Context, meta *client.Client, count in
 func (c *Cluster) startNode(s *setup, name, site string, options Options) error {
 	if dir := c.Dir.daemon(name); dir.PID() != 0 {
 		config, err := dir.Config()
-		switch {
-		case err != nil:
-		case options.Slots != 0 && config.Slots != options.Slots:
-			return fmt.Errorf("node %s is running with %d slots; to change that, first run: gf down", name, config.Slots)
-		case options.Memory != 0 && config.Memory != options.Memory:
-			return fmt.Errorf("node %s is running with another amount of memory; to change that, first run: gf down", name)
-		case site != "" && config.Site != site:
-			return fmt.Errorf("node %s is running in site %s; to change that, first run: gf down", name, config.Site)
+		if err != nil {
+			return err
 		}
-		return err
+		return checkUnchanged(name, shape{config.Site, config.Slots, config.Memory}, shape{site, options.Slots, options.Memory})
 	}
 	if err := s.prepareNode(name, site, options, c.Nodes); err != nil {
 		return err
 	}
 	return c.spawn(name)
+}
+
+// shape is what a node cannot change while it runs.
+type shape struct {
+	site   string
+	slots  int
+	memory int64
+}
+
+func checkUnchanged(name string, has, wanted shape) error {
+	switch {
+	case wanted.slots != 0 && has.slots != wanted.slots:
+		return fmt.Errorf("node %s is running with %d slots; to change that, first run: gf down", name, has.slots)
+	case wanted.memory != 0 && has.memory != wanted.memory:
+		return fmt.Errorf("node %s is running with another amount of memory; to change that, first run: gf down", name)
+	case wanted.site != "" && has.site != wanted.site:
+		return fmt.Errorf("node %s is running in site %s; to change that, first run: gf down", name, has.site)
+	}
+	return nil
 }
 
 // unready returns the nodes whose present process has no session yet.

@@ -1692,7 +1692,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xc1\x13\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xfe\x13\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1722,6 +1722,7 @@ const file_meta_proto_rawDesc = "" +
 	"\tDrainNode\x12\x13.gridfield.v1.Drain\x1a\x16.gridfield.v1.Progress0\x01\x12<\n" +
 	"\n" +
 	"RemoveNode\x12\x19.gridfield.v1.NodeRemoval\x1a\x13.gridfield.v1.Empty\x12;\n" +
+	"\x05Leave\x12\x1a.gridfield.v1.LeaveRequest\x1a\x16.gridfield.v1.Farewell\x12;\n" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
 	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12D\n" +
 	"\vPreviewFlow\x12\x18.gridfield.v1.RunRequest\x1a\x19.gridfield.v1.FlowPreview0\x01\x12:\n" +
@@ -1805,20 +1806,22 @@ var file_meta_proto_goTypes = []any{
 	(*MendRequest)(nil),       // 46: gridfield.v1.MendRequest
 	(*Drain)(nil),             // 47: gridfield.v1.Drain
 	(*NodeRemoval)(nil),       // 48: gridfield.v1.NodeRemoval
-	(*TasksRequest)(nil),      // 49: gridfield.v1.TasksRequest
-	(*Control)(nil),           // 50: gridfield.v1.Control
-	(*AccountingRequest)(nil), // 51: gridfield.v1.AccountingRequest
-	(*Policy)(nil),            // 52: gridfield.v1.Policy
-	(*BlockageList)(nil),      // 53: gridfield.v1.BlockageList
-	(*Xattrs)(nil),            // 54: gridfield.v1.Xattrs
-	(*Issued)(nil),            // 55: gridfield.v1.Issued
-	(*Placement)(nil),         // 56: gridfield.v1.Placement
-	(*Progress)(nil),          // 57: gridfield.v1.Progress
-	(*FlowPreview)(nil),       // 58: gridfield.v1.FlowPreview
-	(*LogPage)(nil),           // 59: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 60: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 61: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 62: gridfield.v1.QueueList
+	(*LeaveRequest)(nil),      // 49: gridfield.v1.LeaveRequest
+	(*TasksRequest)(nil),      // 50: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 51: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 52: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 53: gridfield.v1.Policy
+	(*BlockageList)(nil),      // 54: gridfield.v1.BlockageList
+	(*Xattrs)(nil),            // 55: gridfield.v1.Xattrs
+	(*Issued)(nil),            // 56: gridfield.v1.Issued
+	(*Placement)(nil),         // 57: gridfield.v1.Placement
+	(*Progress)(nil),          // 58: gridfield.v1.Progress
+	(*Farewell)(nil),          // 59: gridfield.v1.Farewell
+	(*FlowPreview)(nil),       // 60: gridfield.v1.FlowPreview
+	(*LogPage)(nil),           // 61: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 62: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 63: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 64: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
 	27, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -1878,68 +1881,70 @@ var file_meta_proto_depIdxs = []int32{
 	0,  // 54: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
 	47, // 55: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
 	48, // 56: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
-	16, // 57: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	16, // 58: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	16, // 59: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	22, // 60: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	23, // 61: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	49, // 62: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	23, // 63: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	16, // 64: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	23, // 65: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	50, // 66: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	23, // 67: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	23, // 68: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	49, // 69: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	23, // 70: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	51, // 71: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 72: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	52, // 73: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 74: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 75: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 76: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	53, // 77: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
-	5,  // 78: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 79: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	32, // 80: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 81: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 82: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 83: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	54, // 84: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 85: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 86: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	55, // 87: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 88: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	55, // 89: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
-	55, // 90: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
-	8,  // 91: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 92: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	33, // 93: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	56, // 94: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	57, // 95: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	57, // 96: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	57, // 97: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	57, // 98: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 99: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	19, // 100: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	19, // 101: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	58, // 102: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	24, // 103: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	41, // 104: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	25, // 105: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	41, // 106: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	41, // 107: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	41, // 108: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	41, // 109: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	41, // 110: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	38, // 111: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	59, // 112: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	60, // 113: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	61, // 114: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	62, // 115: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 116: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	74, // [74:117] is the sub-list for method output_type
-	31, // [31:74] is the sub-list for method input_type
+	49, // 57: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
+	16, // 58: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	16, // 59: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	16, // 60: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	22, // 61: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	23, // 62: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	50, // 63: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	23, // 64: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	16, // 65: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	23, // 66: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	51, // 67: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	23, // 68: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	23, // 69: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	50, // 70: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	23, // 71: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	52, // 72: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 73: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	53, // 74: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 75: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 76: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 77: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	54, // 78: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 79: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 80: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	32, // 81: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 82: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 83: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 84: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	55, // 85: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 86: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 87: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	56, // 88: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 89: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	56, // 90: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	56, // 91: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	8,  // 92: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 93: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	33, // 94: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	57, // 95: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	58, // 96: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	58, // 97: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	58, // 98: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	58, // 99: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 100: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	59, // 101: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
+	19, // 102: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	19, // 103: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	60, // 104: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	24, // 105: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	41, // 106: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	25, // 107: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	41, // 108: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	41, // 109: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	41, // 110: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	41, // 111: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	41, // 112: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	38, // 113: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	61, // 114: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	62, // 115: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	63, // 116: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	64, // 117: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 118: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	75, // [75:119] is the sub-list for method output_type
+	31, // [31:75] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name

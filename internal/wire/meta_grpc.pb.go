@@ -47,6 +47,7 @@ const (
 	Meta_Rebalance_FullMethodName   = "/gridfield.v1.Meta/Rebalance"
 	Meta_DrainNode_FullMethodName   = "/gridfield.v1.Meta/DrainNode"
 	Meta_RemoveNode_FullMethodName  = "/gridfield.v1.Meta/RemoveNode"
+	Meta_Leave_FullMethodName       = "/gridfield.v1.Meta/Leave"
 	Meta_Run_FullMethodName         = "/gridfield.v1.Meta/Run"
 	Meta_DryRun_FullMethodName      = "/gridfield.v1.Meta/DryRun"
 	Meta_PreviewFlow_FullMethodName = "/gridfield.v1.Meta/PreviewFlow"
@@ -103,6 +104,8 @@ type MetaClient interface {
 	Rebalance(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	DrainNode(ctx context.Context, in *Drain, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	RemoveNode(ctx context.Context, in *NodeRemoval, opts ...grpc.CallOption) (*Empty, error)
+	// Leave drains the node that calls it and, at a later call, removes it.
+	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*Farewell, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error)
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
@@ -458,6 +461,16 @@ func (c *metaClient) RemoveNode(ctx context.Context, in *NodeRemoval, opts ...gr
 	return out, nil
 }
 
+func (c *metaClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*Farewell, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Farewell)
+	err := c.cc.Invoke(ctx, Meta_Leave_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *metaClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[8], Meta_Run_FullMethodName, cOpts...)
@@ -713,6 +726,8 @@ type MetaServer interface {
 	Rebalance(*Empty, grpc.ServerStreamingServer[Progress]) error
 	DrainNode(*Drain, grpc.ServerStreamingServer[Progress]) error
 	RemoveNode(context.Context, *NodeRemoval) (*Empty, error)
+	// Leave drains the node that calls it and, at a later call, removes it.
+	Leave(context.Context, *LeaveRequest) (*Farewell, error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
@@ -819,6 +834,9 @@ func (UnimplementedMetaServer) DrainNode(*Drain, grpc.ServerStreamingServer[Prog
 }
 func (UnimplementedMetaServer) RemoveNode(context.Context, *NodeRemoval) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveNode not implemented")
+}
+func (UnimplementedMetaServer) Leave(context.Context, *LeaveRequest) (*Farewell, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedMetaServer) Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
@@ -1300,6 +1318,24 @@ func _Meta_RemoveNode_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Meta_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).Leave(ctx, req.(*LeaveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Meta_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(MetaServer).Run(&grpc.GenericServerStream[RunRequest, RunEvent]{ServerStream: stream})
 }
@@ -1638,6 +1674,10 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveNode",
 			Handler:    _Meta_RemoveNode_Handler,
+		},
+		{
+			MethodName: "Leave",
+			Handler:    _Meta_Leave_Handler,
 		},
 		{
 			MethodName: "GetJob",

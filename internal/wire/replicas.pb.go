@@ -967,6 +967,95 @@ func (x *Progress) GetCopiedBytes() int64 {
 	return 0
 }
 
+type LeaveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node waits for no task, and for no replica that has a good copy elsewhere.
+	Hurry         bool `protobuf:"varint,1,opt,name=hurry,proto3" json:"hurry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_replicas_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_replicas_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_replicas_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *LeaveRequest) GetHurry() bool {
+	if x != nil {
+		return x.Hurry
+	}
+	return false
+}
+
+type Farewell struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Left          bool                   `protobuf:"varint,1,opt,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Farewell) Reset() {
+	*x = Farewell{}
+	mi := &file_replicas_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Farewell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Farewell) ProtoMessage() {}
+
+func (x *Farewell) ProtoReflect() protoreflect.Message {
+	mi := &file_replicas_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
+func (*Farewell) Descriptor() ([]byte, []int) {
+	return file_replicas_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Farewell) GetLeft() bool {
+	if x != nil {
+		return x.Left
+	}
+	return false
+}
+
 var File_replicas_proto protoreflect.FileDescriptor
 
 const file_replicas_proto_rawDesc = "" +
@@ -1042,7 +1131,11 @@ const file_replicas_proto_rawDesc = "" +
 	"\bfindings\x18\x01 \x03(\v2\x15.gridfield.v1.FindingR\bfindings\x12\x1c\n" +
 	"\tfragments\x18\x02 \x01(\x03R\tfragments\x12'\n" +
 	"\x0fcopied_replicas\x18\x03 \x01(\x03R\x0ecopiedReplicas\x12!\n" +
-	"\fcopied_bytes\x18\x04 \x01(\x03R\vcopiedBytesB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\fcopied_bytes\x18\x04 \x01(\x03R\vcopiedBytes\"$\n" +
+	"\fLeaveRequest\x12\x14\n" +
+	"\x05hurry\x18\x01 \x01(\bR\x05hurry\"\x1e\n" +
+	"\bFarewell\x12\x12\n" +
+	"\x04left\x18\x01 \x01(\bR\x04leftB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_replicas_proto_rawDescOnce sync.Once
@@ -1057,7 +1150,7 @@ func file_replicas_proto_rawDescGZIP() []byte {
 }
 
 var file_replicas_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_replicas_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_replicas_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_replicas_proto_goTypes = []any{
 	(MarkReplica_State)(0), // 0: gridfield.v1.MarkReplica.State
 	(SetRule_Kind)(0),      // 1: gridfield.v1.SetRule.Kind
@@ -1072,8 +1165,10 @@ var file_replicas_proto_goTypes = []any{
 	(*MendRequest)(nil),    // 10: gridfield.v1.MendRequest
 	(*Finding)(nil),        // 11: gridfield.v1.Finding
 	(*Progress)(nil),       // 12: gridfield.v1.Progress
-	(*Rule)(nil),           // 13: gridfield.v1.Rule
-	(*Fault)(nil),          // 14: gridfield.v1.Fault
+	(*LeaveRequest)(nil),   // 13: gridfield.v1.LeaveRequest
+	(*Farewell)(nil),       // 14: gridfield.v1.Farewell
+	(*Rule)(nil),           // 15: gridfield.v1.Rule
+	(*Fault)(nil),          // 16: gridfield.v1.Fault
 }
 var file_replicas_proto_depIdxs = []int32{
 	3,  // 0: gridfield.v1.Upkeep.mark_replica:type_name -> gridfield.v1.MarkReplica
@@ -1081,8 +1176,8 @@ var file_replicas_proto_depIdxs = []int32{
 	6,  // 2: gridfield.v1.Upkeep.scrubbed:type_name -> gridfield.v1.Scrub
 	0,  // 3: gridfield.v1.MarkReplica.state:type_name -> gridfield.v1.MarkReplica.State
 	1,  // 4: gridfield.v1.SetRule.kind:type_name -> gridfield.v1.SetRule.Kind
-	13, // 5: gridfield.v1.ReplicaSet.rule:type_name -> gridfield.v1.Rule
-	14, // 6: gridfield.v1.Finding.fault:type_name -> gridfield.v1.Fault
+	15, // 5: gridfield.v1.ReplicaSet.rule:type_name -> gridfield.v1.Rule
+	16, // 6: gridfield.v1.Finding.fault:type_name -> gridfield.v1.Fault
 	11, // 7: gridfield.v1.Progress.findings:type_name -> gridfield.v1.Finding
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
@@ -1112,7 +1207,7 @@ func file_replicas_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_replicas_proto_rawDesc), len(file_replicas_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

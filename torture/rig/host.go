@@ -4,14 +4,19 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Host is one machine of a LAN.
@@ -73,6 +78,25 @@ func (e *ScriptError) Error() string {
 
 // Path returns the name by which this process reaches one of the host's files.
 func (h *Host) Path(path string) string { return filepath.Join("/proc", h.anchor.pid(), "root", path) }
+
+// Listen gives this process a TCP port on the host.
+func (h *Host) Listen(address string) (listener net.Listener, err error) {
+	namespace, err := os.Open(filepath.Join("/proc", h.anchor.pid(), "ns/net"))
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	var inside sync.WaitGroup
+	inside.Go(func() {
+		// Never unlocked, so that the thread which has moved ends here.
+		runtime.LockOSThread()
+		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+			listener, err = net.Listen("tcp4", address)
+		}
+	})
+	inside.Wait()
+	return listener, err
+}
 
 // Process is a process on a host, whose PID is the one by which this process knows it.
 type Process struct {

@@ -118,6 +118,9 @@ func (l *LAN) Host(name string) *Host {
 	return nil
 }
 
+// Shared returns the directory that the hosts see as /mnt.
+func (l *LAN) Shared() string { return filepath.Join(l.dir, "shared") }
+
 // Close ends every process on the hosts.
 func (l *LAN) Close() {
 	for _, h := range l.Hosts {
@@ -165,7 +168,7 @@ func (l *LAN) boot(h *Host, homes, bin string) (err error) {
 		}
 	}
 	h.anchor, err = newAnchor(namespaces|unix.CLONE_NEWUTS|unix.CLONE_NEWIPC, bootScript,
-		h.Name, h.dir, homes, bin, filepath.Join(l.dir, "shared"), hosts.String(), passwd.String(), group.String())
+		h.Name, h.dir, homes, bin, l.Shared(), hosts.String(), passwd.String(), group.String())
 	return err
 }
 

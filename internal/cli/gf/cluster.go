@@ -20,18 +20,24 @@ func clusterCommands() []*urfave.Command {
 	dir := textFlag("dir", "the cluster's `DIRECTORY` (default: that of GF_CONFIG, or the user's own)")
 	return []*urfave.Command{
 		{
-			Name: "up", Category: category, Usage: "start a cluster on this machine, or what is down of it", ArgsUsage: "[-- COMMAND...]",
-			Description: "With COMMAND, the cluster lasts as long as that does, in a temporary directory unless --dir is given.",
+			Name: "up", Category: category, Usage: "start a cluster here, on ssh hosts or in a Slurm job, or what is down of it", ArgsUsage: "[-- COMMAND...]",
+			Description: "With COMMAND, the cluster lasts as long as that does, in a temporary directory unless --dir is given.\n" +
+				"With --hosts or --slurm, the metadata server runs here, and gfd is copied to the other machines.",
 			Flags: []urfave.Flag{
-				dir, textFlag("nodes", "run `N` nodes (default: 2)"), textFlag("slots", "let each node run `N` tasks at once (default: its CPUs)"),
+				dir, textFlag("nodes", "run `N` nodes on this machine (default: 2, or none if there are hosts)"), textFlag("slots", "let each node run `N` tasks at once (default: its CPUs)"),
 				textFlag("mem", "let each node's tasks ask for `SIZE` of memory in all (default: the machine's)"),
 				textFlag("metas", "run `M` metadata servers, of which any minority may fail (default: 1)"),
-				textFlag("sites", "put the nodes, in order, in the sites of a `LIST` such as a=2,b=2"),
+				textFlag("sites", "put the nodes, in order, in the sites of a `LIST` such as a=2,b=2"), textFlag("site", "put them all in `SITE`"),
+				textFlag("hosts", "run a node on each ssh host of a `LIST` such as a,me@b,n[1-4], or of a file"),
+				textFlag("ssh", "reach the hosts with `COMMAND` (default: ssh)"),
+				switchFlag("slurm", "run a node on each node of this Slurm allocation"), hostDirFlag(),
+				textFlag("listen", "listen on this machine's `ADDRESS` (default: loopback, or the one that the hosts see)"),
 				&urfave.StringSliceFlag{Name: "set", Usage: "change a setting, as `KEY=VALUE`", KeepSpace: true},
 			},
 			Action: up,
 		},
-		{Name: "down", Category: category, Usage: "stop a cluster on this machine; its data stays", Flags: []urfave.Flag{dir}, Action: down},
+		growCommand(),
+		{Name: "down", Category: category, Usage: "stop a cluster that gf up started; its data stays", Flags: []urfave.Flag{dir}, Action: down},
 		{Name: "status", Category: category, Usage: "show the cluster's health", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, status)},
 		doctorCommand(),
 		{Name: "nodes", Category: category, Usage: "list the nodes", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, nodes)},

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -21,6 +22,9 @@ import (
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 )
+
+// commandGrace leaves time to tidy up in the 30 s between Slurm's SIGTERM and its SIGKILL.
+const commandGrace = 20 * time.Second
 
 // clusterDir returns the cluster that up or down is about, and whether it is the user's default.
 func clusterDir(c *urfave.Context) (dir cluster.Dir, isDefault bool, err error) {
@@ -40,9 +44,16 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 	memory, memoryErr := parsed(c, "mem", cli.ParseSize)
 	metas, metasErr := parsed(c, "metas", positive)
 	sites, sitesErr := parsed(c, "sites", cluster.ParseSites)
-	options := cluster.Options{Nodes: cmp.Or(nodes, len(sites)), Metas: metas, Slots: slots, Memory: memory, Sites: sites, Tethered: c.NArg() > 0}
-	if sites != nil && options.Nodes != len(sites) {
-		return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
+	site, siteErr := parsed(c, "site", siteName)
+	options := cluster.Options{Nodes: nodes, Metas: metas, Slots: slots, Memory: memory, Sites: sites, Site: site, Tethered: c.NArg() > 0}
+	options.Temporary = options.Tethered && !c.IsSet("dir")
+	if err := hostOptions(c, &options); err != nil {
+		return options, err
+	}
+	if options.Hosts == nil && options.Allocation == nil {
+		if options.Nodes = cmp.Or(nodes, len(sites)); sites != nil && options.Nodes != len(sites) {
+			return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
+		}
 	}
 	for _, pair := range c.StringSlice("set") {
 		key, value, ok := strings.Cut(pair, "=")
@@ -51,7 +62,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 		}
 		options.Settings = append(options.Settings, client.Setting{Key: key, Value: value})
 	}
-	return options, cmp.Or(nodesErr, slotsErr, memoryErr, metasErr, sitesErr)
+	return options, cmp.Or(nodesErr, slotsErr, memoryErr, metasErr, sitesErr, siteErr)
 }
 
 func up(c *urfave.Context) error {
@@ -60,7 +71,7 @@ func up(c *urfave.Context) error {
 		return err
 	}
 	dir, isDefault, err := clusterDir(c)
-	if options.Tethered && !c.IsSet("dir") {
+	if options.Temporary {
 		var temporary string
 		if temporary, err = os.MkdirTemp("", "gridfield"); err == nil {
 			defer os.RemoveAll(temporary)
@@ -76,14 +87,24 @@ func up(c *urfave.Context) error {
 	if err != nil {
 		return err
 	}
+	warn(running)
+	if !options.Tethered {
+		return announce(running, isDefault)
+	}
+	var over <-chan struct{}
+	if options.Allocation != nil {
+		over = running.Deserted()
+	}
+	defer warn(running)
+	err = runCommand(dir, c.Args().Slice(), signals, over)
+	return cmp.Or(running.Stop(), err)
+}
+
+func warn(running *cluster.Cluster) {
 	for _, warning := range running.Warnings {
 		cli.Complain(name, warning)
 	}
-	if options.Tethered {
-		err := runCommand(dir, c.Args().Slice(), signals)
-		return cmp.Or(running.Stop(), err)
-	}
-	return announce(running, isDefault)
+	running.Warnings = nil
 }
 
 // startCluster gives up if a signal comes.
@@ -109,7 +130,7 @@ func startCluster(dir cluster.Dir, options cluster.Options, signals <-chan os.Si
 
 func announce(running *cluster.Cluster, isDefault bool) error {
 	fmt.Fprintf(os.Stderr, "%s up in %s (%s started)\n",
-		cli.Count(running.Nodes, "node"), names.Quote(running.Dir), cli.Count(len(running.Started()), "daemon"))
+		cli.Count(running.Nodes, "node"), names.Quote(running.Dir), cli.Count(running.Started(), "daemon"))
 	profile := os.Getenv(session.ProfileVariable)
 	if isDefault {
 		movedTo, err := running.Dir.MakeDefault()
@@ -127,7 +148,8 @@ func announce(running *cluster.Cluster, isDefault bool) error {
 }
 
 // runCommand runs a command against the cluster, with gf and gfrun on its PATH, and returns its exit code.
-func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error {
+// It ends the command when the cluster is over.
+func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal, over <-chan struct{}) error {
 	if self, err := os.Executable(); err == nil {
 		if found, _ := exec.LookPath(name); found != self {
 			_ = os.Setenv("PATH", filepath.Dir(self)+":"+os.Getenv("PATH"))
@@ -151,6 +173,12 @@ func runCommand(dir cluster.Dir, args []string, signals <-chan os.Signal) error 
 			}
 		}
 	}()
+	go func() {
+		<-over
+		_ = command.Process.Signal(syscall.SIGTERM)
+		time.Sleep(commandGrace)
+		_ = command.Process.Kill()
+	}()
 	if err := command.Wait(); command.ProcessState == nil {
 		return err
 	}
@@ -168,7 +196,7 @@ func down(c *urfave.Context) error {
 	if err != nil {
 		return err
 	}
-	stopped, err := cluster.Down(dir)
+	stopped, err := cluster.Down(c.Context, dir)
 	if err == nil {
 		fmt.Fprintf(os.Stderr, "%s stopped; the data stays in %s\n", cli.Count(stopped, "daemon"), names.Quote(dir))
 	}

@@ -28,6 +28,8 @@ var commands = []command{
 	{"profile", "FILE", profileHelp, profileCommand},
 	{"restore", "FILE", restoreHelp, restoreCommand},
 	{"sweep", "", sweepHelp, sweepCommand},
+	{"host", "", hostHelp, hostCommand},
+	{"lend", "", lendHelp, lendCommand},
 }
 
 // Main runs the command, and returns its exit code.

@@ -12,6 +12,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/names"
+	"gridfield/internal/textfile"
 	"gridfield/launch/rsl"
 )
 
@@ -32,7 +33,7 @@ func readRequest(name string) (*rsl.Request, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	text, err := readText(file, rsl.MaxSize)
+	text, err := textfile.Read(file, rsl.MaxSize)
 	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
