@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"gridfield/internal/wire"
 )
 
@@ -77,9 +79,12 @@ type Node struct {
 	ClockSkew float64 `json:"clock_skew_seconds"`
 }
 
+// longList has room for a million nodes. The limit of other calls holds about 40,000.
+var longList = grpc.MaxCallRecvMsgSize(256 << 20)
+
 // Nodes returns every node, in name order.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
-	list, err := c.meta.Nodes(ctx, &wire.Empty{})
+	list, err := c.meta.Nodes(ctx, &wire.Empty{}, longList)
 	return convert(list.GetNodes(), func(s *wire.NodeStatus) Node {
 		n := Node{
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
@@ -105,7 +110,7 @@ type RemovedNode struct{ Name, Serial string }
 
 // RemovedNodes returns them all.
 func (c *Client) RemovedNodes(ctx context.Context) ([]RemovedNode, error) {
-	list, err := c.meta.Nodes(ctx, &wire.Empty{})
+	list, err := c.meta.Nodes(ctx, &wire.Empty{}, longList)
 	return convert(list.GetRemoved(), func(n *wire.Node) RemovedNode { return RemovedNode{n.Name, n.Serial} }), c.meta.Explain(err)
 }
 

@@ -39,6 +39,10 @@ type Coordinator struct {
 	stirred map[*line]bool
 	// nodesChanged is set until the jobs have been looked over for what that means to them.
 	nodesChanged bool
+	// reviewAt is the soonest that they are.
+	reviewAt deadline
+	// withdrawn says how each node went that has, among the events being heard.
+	withdrawn map[uint32]string
 	// touched jobs may have something to do; changed ones have something to commit or tell.
 	touched, changed map[*job]bool
 	// timetabled nodes have jobs that take turns of a quantum each.
@@ -53,7 +57,7 @@ type Coordinator struct {
 func New(group *consensus.Group, nodes *roster.Roster, authority *session.Authority) (*Coordinator, error) {
 	c := &Coordinator{
 		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
-		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{},
+		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{}, withdrawn: map[uint32]string{}, reviewAt: within(0),
 		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{}, timetabled: map[*node]bool{},
 		loaded: map[*job]bool{}, live: map[string]int{}, lines: map[string]*line{}, followers: map[uint64][]*job{}, stirred: map[*line]bool{},
 	}
@@ -79,16 +83,18 @@ func (c *Coordinator) Run(ctx context.Context) error {
 		}
 		// Requests are taken first and done last, so each sees all the node events that came before it.
 		requests := c.inbox.Take()
-		for _, event := range c.roster.Events.Take() {
-			c.hear(event)
-		}
+		c.hearAll(c.roster.Events.Take())
 		for _, request := range requests {
 			request()
 		}
 		if err := c.step(); err != nil {
 			return err
 		}
-		if next := c.flushAt.or(c.tidyAt).or(c.againAt); next.set() {
+		next := c.flushAt.or(c.tidyAt).or(c.againAt)
+		if c.nodesChanged {
+			next = next.or(c.reviewAt)
+		}
+		if next.set() {
 			alarm.Reset(next.Sub(wallclock.Now()))
 		}
 	}
@@ -110,8 +116,7 @@ func (c *Coordinator) step() error {
 
 // decide moves every touched job on, and starts what the scheduler places.
 func (c *Coordinator) decide(tx *state.Tx) error {
-	if c.nodesChanged {
-		c.nodesChanged = false
+	if c.nodesChanged && c.reviewAt.due() {
 		c.reviewAll(tx)
 	}
 	for first := true; first || len(c.touched)+len(c.stirred) > 0; first = false {

@@ -9,12 +9,14 @@ import (
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/launch/tree"
+	"gridfield/meta/roster"
 	"gridfield/meta/state"
 )
 
 // inform sends a node the job's launch, unless it has the current one.
 func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
-	if version := c.roster.Version(); j.launch == nil || j.launchVersion != version && j.namesNodes() {
+	version := c.roster.Version()
+	if j.launch == nil || j.launchVersion != version && j.namesNodes() && !c.stillServes(j.described) {
 		launch, err := c.describe(tx, j)
 		if err != nil {
 			return err
@@ -22,8 +24,9 @@ func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 		if j.launch, err = tree.Attach(launch); err != nil {
 			return err
 		}
-		j.launchVersion = version
+		j.described = launch
 	}
+	j.launchVersion = version
 	if j.informed[n] != j.launch {
 		j.informed[n] = j.launch
 		c.order(n)
@@ -35,6 +38,18 @@ func (c *Coordinator) inform(tx *state.Tx, j *job, n *node) error {
 // namesNodes reports whether the launch holds addresses and grants, which go stale.
 func (j *job) namesNodes() bool {
 	return j.record.Detached || j.layout.Wholes != nil || j.layout.Outputs != nil || shippedWholes(j.plan.Spec) != nil
+}
+
+// stillServes reports whether a launch names only places to write, as many as one can, and all are as they were.
+func (c *Coordinator) stillServes(launch *wire.Launch) bool {
+	moved := func(target *wire.Peer) bool {
+		node, _ := c.roster.Up(target.Id)
+		return node.GetAddress() != target.Address || node.GetSite() != target.Site || c.roster.Draining(target.Name)
+	}
+	serves := func(p *wire.Placement) bool {
+		return len(p.GetTargets()) >= roster.MaxTargets && len(p.Rule.Sites) == 0 && !slices.ContainsFunc(p.Targets, moved)
+	}
+	return launch.Pages == nil && launch.Subjobs == nil && (!launch.Logged || serves(launch.LogPlacement)) && (launch.Placement == nil || serves(launch.Placement))
 }
 
 // refreshLaunches keeps running tasks able to store their outputs as nodes come and go.

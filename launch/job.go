@@ -58,6 +58,7 @@ type job struct {
 	incomplete bool
 
 	launch        *tree.Attachment
+	described     *wire.Launch
 	launchVersion uint64
 	// informed nodes have been sent a launch, and are told when the job is gone.
 	informed map[*node]*tree.Attachment

@@ -48,6 +48,22 @@ func offerOf(n *wire.Node, state sched.State) sched.Node {
 	return sched.Node{ID: n.Id, Name: n.Name, Site: n.Site, Slots: int(n.Slots), Memory: n.Memory, State: state}
 }
 
+// hearAll looks over the jobs once for all the events, since nodes come and go by the thousand with a site or a leader.
+func (c *Coordinator) hearAll(events []roster.Event) {
+	moved := false
+	for _, event := range events {
+		c.hear(event)
+		moved = moved || event.Change == roster.Ready || event.Change == roster.Lost
+	}
+	if len(c.withdrawn) > 0 {
+		c.abortUnfit()
+		clear(c.withdrawn)
+	}
+	if moved {
+		c.checkWorlds()
+	}
+}
+
 func (c *Coordinator) hear(event roster.Event) {
 	n := c.node(event.Node)
 	switch {
@@ -55,15 +71,13 @@ func (c *Coordinator) hear(event roster.Event) {
 		n.record, n.session, n.down = event.Node, event.Session, false
 		c.offer(n)
 		c.reconcile(n, event.Report)
-		c.checkWorlds()
 	case event.Change == roster.Lost:
 		n.session, n.down = 0, true
 		c.offer(n)
 		c.lose(n)
-		c.checkWorlds()
 	case event.Change == roster.Drained:
 		c.offer(n)
-		c.abortUnfit(n, "it is being drained")
+		c.withdrawn[n.record.Id] = "it is being drained"
 	case event.Session != n.session:
 	case event.Change == roster.Away:
 		n.session = 0
@@ -129,11 +143,11 @@ func (c *Coordinator) lose(n *node) {
 	for _, a := range n.attempts {
 		c.lost(a, "it went down")
 	}
-	c.abortUnfit(n, "it went down")
+	c.withdrawn[n.record.Id] = "it went down"
 }
 
-// abortUnfit ends the jobs whose waiting tasks cannot start without a node.
-func (c *Coordinator) abortUnfit(n *node, how string) {
+// abortUnfit ends the jobs whose waiting tasks cannot start without the nodes that have withdrawn.
+func (c *Coordinator) abortUnfit() {
 	for j := range c.loaded {
 		if j.record.Detached {
 			c.checkHosts(j)
@@ -145,8 +159,8 @@ func (c *Coordinator) abortUnfit(n *node, how string) {
 			c.abort(j, err)
 		}
 		for index, host := range j.hosts {
-			if t := j.tasks[index]; host == n.record.Id && t != nil && t.record.Outcome == nil && t.attempt == nil {
-				c.abort(j, t.failure(wire.Blame(n.record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "%s", how))))
+			if how, t := c.withdrawn[host], j.tasks[index]; how != "" && t != nil && t.record.Outcome == nil && t.attempt == nil {
+				c.abort(j, t.failure(wire.Blame(c.nodes[host].record.Name, wire.Faultf(wire.Fault_UNAVAILABLE, "%s", how))))
 			}
 		}
 	}

@@ -15,8 +15,13 @@ import (
 	"gridfield/meta/state"
 )
 
-// deferralPause is how often tasks whose data is on nodes that are down look again.
-const deferralPause = 2 * time.Second
+const (
+	// deferralPause is how often tasks whose data is on nodes that are down look again.
+	deferralPause = 2 * time.Second
+	// A review is followed by a rest of reviewRest times its length, and of restPerLaunch for each node that it sent one.
+	reviewRest    = 8
+	restPerLaunch = 200 * time.Microsecond
+)
 
 // enqueue has a task wait for a slot. If its fragment cannot be read the job fails, unless it can wait for a node to come back.
 func (c *Coordinator) enqueue(tx *state.Tx, j *job, t *task) {
@@ -56,8 +61,9 @@ func (c *Coordinator) postpone(j *job, t *task, cause error) {
 	})
 }
 
-// reviewAll follows a change among the nodes.
+// reviewAll follows a change among the nodes. In a large cluster those never end, so it rests in proportion to its work.
 func (c *Coordinator) reviewAll(tx *state.Tx) {
+	began, mail := time.Now(), len(c.mail)
 	c.refreshLaunches()
 	for j := range c.loaded {
 		if j.record.Detached && !j.over {
@@ -65,6 +71,7 @@ func (c *Coordinator) reviewAll(tx *state.Tx) {
 			c.review(j)
 		}
 	}
+	c.nodesChanged, c.reviewAt = false, within(reviewRest*time.Since(began)+time.Duration(len(c.mail)-mail)*restPerLaunch)
 }
 
 // starvation says why none of a detached job's tasks could do its work until some node is back.
@@ -146,12 +153,9 @@ func (c *Coordinator) wish(tx *state.Tx, j *job, t *task) (sched.Task, error) {
 	if t.avoid == 0 {
 		return wish, nil
 	}
-	if wish.Near = slices.DeleteFunc(wish.Near, func(id uint32) bool { return id == t.avoid }); len(wish.Near) == 0 {
-		for _, n := range c.roster.Nodes() {
-			if n.Node.Id != t.avoid && n.Ready && j.mayUse(n.Node) {
-				wish.Near = append(wish.Near, n.Node.Id)
-			}
-		}
+	wish.Near = slices.DeleteFunc(wish.Near, func(id uint32) bool { return id == t.avoid })
+	if up, _ := c.roster.Up(t.avoid); up != nil && len(wish.Near) == 0 {
+		wish.Near = c.elsewhere(j, t.avoid)
 	}
 	return wish, nil
 }

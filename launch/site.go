@@ -2,15 +2,21 @@ package launch
 
 import (
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
+	"gridfield/replica"
 )
 
-// relaysPerSite bounds the nodes that share the work of bringing a job's files into a site.
-const relaysPerSite = 8
+const (
+	// relaysPerSite bounds the nodes that share the work of bringing a job's files into a site.
+	relaysPerSite = 8
+	// alternatives bounds the nodes that a task asks for in place of one that failed it.
+	alternatives = 32
+)
 
 func (j *job) mayUse(n *wire.Node) bool { return j.queue.Site == "" || j.queue.Site == n.Site }
 
@@ -24,11 +30,8 @@ func (c *Coordinator) checkSite(spec *wire.JobSpec) error {
 	if spec.GetSite() == "" {
 		return nil
 	}
-	sites := map[string]bool{}
-	for _, n := range c.roster.Nodes() {
-		sites[n.Node.Site] = true
-	}
-	if !sites[spec.Site] {
+	sites := c.roster.Census().Sites
+	if _, known := sites[spec.Site]; !known {
 		return wire.Faultf(wire.Fault_NOT_FOUND, "there is no site %s; the cluster has: %s",
 			names.Quote(spec.Site), strings.Join(slices.Sorted(maps.Keys(sites)), ", "))
 	}
@@ -43,11 +46,11 @@ func (c *Coordinator) checkSite(spec *wire.JobSpec) error {
 // spellSite gives a name the letter case of the cluster's site. A request names a site as it would a host, in any case.
 func (c *Coordinator) spellSite(name string) string {
 	spelled := name
-	for _, n := range c.roster.Nodes() {
-		if n.Node.Site == name {
+	for _, site := range slices.Sorted(maps.Keys(c.roster.Census().Sites)) {
+		if site == name {
 			return name
-		} else if strings.EqualFold(n.Node.Site, name) {
-			spelled = n.Node.Site
+		} else if strings.EqualFold(site, name) {
+			spelled = site
 		}
 	}
 	return spelled
@@ -71,20 +74,26 @@ func (c *Coordinator) relays(j *job) (relays []*wire.Peer) {
 	if j.layout.Tasks() == 1 || !c.sched.HasSites() {
 		return nil
 	}
-	bySite := map[string][]*wire.Node{}
-	for _, n := range c.roster.Nodes() {
-		if n.Ready && !n.Draining && j.mayUse(n.Node) {
-			bySite[n.Node.Site] = append(bySite[n.Node.Site], n.Node)
-		}
-	}
-	for _, nodes := range bySite {
-		if len(nodes) == 1 {
-			continue
-		}
-		// Each job starts further round, so that a large site's first nodes do not serve them all.
-		for i := range uint64(min(len(nodes), relaysPerSite)) {
-			relays = append(relays, nodes[(j.record.Id*relaysPerSite+i)%uint64(len(nodes))].Peer())
+	for site, nodes := range c.roster.Census().Sites {
+		if len(nodes) > 1 && (j.queue.Site == "" || j.queue.Site == site) {
+			// Each job starts further round, so that a large site's first nodes do not serve them all.
+			relays = append(relays, replica.Arc(nodes, j.record.Id*relaysPerSite, relaysPerSite)...)
 		}
 	}
 	return relays
+}
+
+// elsewhere returns some nodes that the job may use, other than the one to avoid.
+func (c *Coordinator) elsewhere(j *job, avoid uint32) (ids []uint32) {
+	census := c.roster.Census()
+	ring := census.Ready
+	if j.queue.Site != "" {
+		ring = census.Sites[j.queue.Site]
+	}
+	for _, node := range replica.Arc(ring, rand.Uint64(), alternatives) {
+		if node.Id != avoid {
+			ids = append(ids, node.Id)
+		}
+	}
+	return ids
 }

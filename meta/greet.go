@@ -88,6 +88,10 @@ func (s *Server) notify(t *term, greeting *wire.Greeting, chosen func(*wire.Node
 		if chosen(n) {
 			some = true
 			notices.Go(func() error {
+				// In a large cluster most have joined by the time that their turn comes.
+				if _, joined := t.roster.Up(n.Node.Id); joined != 0 && !n.Ready {
+					return nil
+				}
 				return s.Credentials.Notify(t.ctx, n.Node.Address, session.Identity{Role: session.Node, Name: n.Node.Name}, greeting)
 			})
 		}

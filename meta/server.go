@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
-	"gridfield/gossip"
 	"gridfield/internal/mailbox"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
@@ -24,7 +23,7 @@ import (
 // Config is what a server is assembled from.
 type Config struct {
 	Group       *consensus.Group
-	Gossip      *gossip.Member
+	Gossip      roster.Gossip
 	Authority   *session.Authority
 	Credentials *session.Credentials
 	GossipKey   []byte
@@ -91,6 +90,21 @@ func (s *Server) ServeTree(conn *session.Conn) {
 		return
 	}
 	t.roster.Tree.Serve(conn)
+}
+
+// Roster waits until this server leads, and returns the nodes of that term. A simulation joins its own there.
+func (s *Server) Roster(ctx context.Context) (*roster.Roster, error) {
+	for {
+		t, changed := s.current()
+		if t != nil {
+			return t.roster, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 func (s *Server) lead(ctx context.Context) error {

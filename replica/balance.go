@@ -17,14 +17,14 @@ type Balancer struct {
 	excess, slack map[uint32]int64
 	// emptiest has the nodes that take part, the lowest excess first.
 	emptiest []*wire.Peer
-	// wanting is set while some node is below its share by more than its slack.
-	wanting bool
+	// wanting has the nodes that are below their share by more than their slack.
+	wanting map[uint32]bool
 }
 
 // NewBalancer gives each node that is ready a share of the replicas in proportion to its space.
 func (v *View) NewBalancer(held map[uint32]int64) *Balancer {
-	b := &Balancer{view: v, excess: map[uint32]int64{}, slack: map[uint32]int64{}}
-	b.emptiest = slices.DeleteFunc(slices.Clone(v.idlest), func(p *wire.Peer) bool { return v.byID[p.Id].Draining })
+	b := &Balancer{view: v, excess: map[uint32]int64{}, slack: map[uint32]int64{}, wanting: map[uint32]bool{}}
+	b.emptiest = slices.DeleteFunc(slices.Clone(v.idlest[""]), func(p *wire.Peer) bool { return v.byID[p.Id].Draining })
 	space := func(p *wire.Peer) float64 { return float64(held[p.Id] + v.byID[p.Id].Free) }
 	var allHeld, allSpace float64
 	for _, p := range b.emptiest {
@@ -32,20 +32,26 @@ func (v *View) NewBalancer(held map[uint32]int64) *Balancer {
 	}
 	for _, p := range b.emptiest {
 		share := allHeld * space(p) / max(1, allSpace)
-		b.excess[p.Id], b.slack[p.Id] = held[p.Id]-int64(share), int64(share*tolerance)
+		b.slack[p.Id] = int64(share * tolerance)
+		b.add(p.Id, held[p.Id]-int64(share))
 	}
-	b.sort()
+	slices.SortStableFunc(b.emptiest, b.compare)
 	return b
 }
 
-func (b *Balancer) sort() {
-	slices.SortStableFunc(b.emptiest, func(x, y *wire.Peer) int { return cmp.Compare(b.excess[x.Id], b.excess[y.Id]) })
-	b.wanting = slices.ContainsFunc(b.emptiest, func(p *wire.Peer) bool { return b.excess[p.Id] < -b.slack[p.Id] })
+func (b *Balancer) compare(x, y *wire.Peer) int { return cmp.Compare(b.excess[x.Id], b.excess[y.Id]) }
+
+func (b *Balancer) add(id uint32, bytes int64) {
+	if b.excess[id] += bytes; b.excess[id] < -b.slack[id] {
+		b.wanting[id] = true
+	} else {
+		delete(b.wanting, id)
+	}
 }
 
 // Overfull reports whether any of the nodes has more than its share, by enough to matter to it or to another.
 func (b *Balancer) Overfull(nodes []uint32) bool {
-	return slices.ContainsFunc(nodes, func(id uint32) bool { return b.excess[id] > b.slack[id] || b.excess[id] > 0 && b.wanting })
+	return slices.ContainsFunc(nodes, func(id uint32) bool { return b.excess[id] > b.slack[id] || b.excess[id] > 0 && len(b.wanting) > 0 })
 }
 
 // uneven looks at both ends, since one new node among many leaves each of the others within its slack.
@@ -68,8 +74,10 @@ func (b *Balancer) Move(group []*wire.Fragment) (Wish, bool) {
 			}
 		}
 		if to := b.target(group[0], size, from, slices.Concat(holders[:i], holders[i+1:])); to != nil {
-			b.excess[from.Id], b.excess[to.Id] = b.excess[from.Id]-size, b.excess[to.Id]+size
-			b.sort()
+			b.add(from.Id, -size)
+			b.emptiest = resort(b.emptiest, from, b.compare)
+			b.add(to.Id, size)
+			b.emptiest = resort(b.emptiest, to, b.compare)
 			return Wish{Onto: []uint32{to.Id}, Off: []uint32{from.Id}}, true
 		}
 	}

@@ -44,15 +44,31 @@ func Toward(wanted []uint32, first *wire.Peer, ring []*wire.Peer, index int, rul
 	return fill([]*wire.Peer{first}, rule, usable, rest)[1:]
 }
 
-// Narrow returns the first size nodes of a ring, and any more that a rule's sites need to have a choice.
-func Narrow(ring []*wire.Peer, rule *wire.Rule, size int) []*wire.Peer {
-	narrow := slices.Clone(ring[:size])
-	for _, node := range ring[size:] {
-		if rule.In(node.Site) > 0 && countIn(node.Site, narrow) < size/len(rule.Sites) {
-			narrow = append(narrow, node)
+// Narrow returns up to size nodes of a ring, from start on, and any more of bySite that a rule's sites need to have a choice.
+func Narrow(ring []*wire.Peer, start uint64, bySite map[string][]*wire.Peer, rule *wire.Rule, size int) []*wire.Peer {
+	narrow := Arc(ring, start, size)
+	if len(ring) <= size {
+		return narrow
+	}
+	for _, s := range rule.Sites {
+		share := size / len(rule.Sites)
+		missing := share - countIn(s.Site, narrow)
+		for _, node := range Arc(bySite[s.Site], start, share) {
+			if missing > 0 && !slices.Contains(narrow, node) {
+				narrow, missing = append(narrow, node), missing-1
+			}
 		}
 	}
 	return narrow
+}
+
+// Arc returns up to size nodes of a ring, from start on, which may be any number of laps round.
+func Arc(ring []*wire.Peer, start uint64, size int) []*wire.Peer {
+	arc := make([]*wire.Peer, min(size, len(ring)))
+	if len(arc) > 0 {
+		copy(arc[copy(arc, ring[start%uint64(len(ring)):]):], ring)
+	}
+	return arc
 }
 
 func others(first *wire.Peer, ring []*wire.Peer, index int) []*wire.Peer {
@@ -68,23 +84,29 @@ func others(first *wire.Peer, ring []*wire.Peer, index int) []*wire.Peer {
 // fill adds usable nodes to chosen until the rule is met: first for its sites, and then for its total.
 // It uses up each tier before the next. Within one, no host is used twice while another is free.
 func fill(chosen []*wire.Peer, rule *wire.Rule, usable func(*wire.Peer) bool, tiers ...[]*wire.Peer) []*wire.Peer {
-	take := func(missing int, suits func(*wire.Peer) bool) {
+	return fillBySite(chosen, rule, usable, func(string) [][]*wire.Peer { return tiers })
+}
+
+// fillBySite is fill with tiers for each site, which may leave out the other sites' nodes, and for "" to make up the total.
+func fillBySite(chosen []*wire.Peer, rule *wire.Rule, usable func(*wire.Peer) bool, tiersOf func(site string) [][]*wire.Peer) []*wire.Peer {
+	take := func(missing int, site string) {
+		tiers := tiersOf(site)
 		for pass := 0; pass < 2*len(tiers); pass++ {
 			for _, node := range tiers[pass/2] {
 				if missing <= 0 {
 					return
 				}
 				taken := slices.ContainsFunc(chosen, func(p *wire.Peer) bool { return p.Id == node.Id || pass%2 == 0 && p.Host == node.Host })
-				if !taken && suits(node) && usable(node) {
+				if !taken && (site == "" || node.Site == site) && usable(node) {
 					chosen, missing = append(chosen, node), missing-1
 				}
 			}
 		}
 	}
 	for _, s := range rule.Sites {
-		take(int(s.Copies)-countIn(s.Site, chosen), func(p *wire.Peer) bool { return p.Site == s.Site })
+		take(int(s.Copies)-countIn(s.Site, chosen), s.Site)
 	}
-	take(int(rule.Copies)-len(chosen), func(*wire.Peer) bool { return true })
+	take(int(rule.Copies)-len(chosen), "")
 	return chosen
 }
 

@@ -91,12 +91,16 @@ func (v *View) choose(f *wire.Fragment, wish Wish, mates []uint32) []*wire.Peer 
 	}
 	tiers := [][]*wire.Peer{
 		v.peers(wish.Onto, Ready, Ready), v.peers(f.Nodes, Ready, Ready), v.peers(f.Nodes, Away, Down),
-		v.peers(f.Damaged, Ready, Ready), v.peers(mates, Ready, Ready), v.idlest,
+		v.peers(f.Damaged, Ready, Ready), v.peers(mates, Ready, Ready), nil,
 	}
-	if chosen := fill(nil, f.Rule, favoured, tiers...); wish.Last == nil || meets(f.Rule, chosen) {
+	tiersOf := func(site string) [][]*wire.Peer {
+		tiers[len(tiers)-1] = v.idlest[site]
+		return tiers
+	}
+	if chosen := fillBySite(nil, f.Rule, favoured, tiersOf); wish.Last == nil || meets(f.Rule, chosen) {
 		return chosen
 	}
-	return fill(nil, f.Rule, usable, tiers...)
+	return fillBySite(nil, f.Rule, usable, tiersOf)
 }
 
 func idsOf(peers []*wire.Peer) (ids []uint32) {

@@ -103,6 +103,9 @@ func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error
 		return err
 	}
 	x, where := s.indexOf(j.Site), j.where()
+	if x.plainlyFits(j, size) {
+		return nil
+	}
 	total, most := x.sum(size)
 	need, memory := j.need(), int64(0)
 	for _, n := range x.nodes {
@@ -133,4 +136,18 @@ func (s *Scheduler) fitsNodes(j *Job, size func(*node) room, which string) error
 		return overLimit("%d ranks can never start together as asked: they need %d slots, and %s have %d, at most %d each; see: gf nodes",
 			j.gang.Size, j.gang.Size*need.slots, which, total, most)
 	}
+}
+
+// plainlyFits looks at no more nodes than a job needs whose ranks may go anywhere.
+func (x *index) plainlyFits(j *Job, size func(*node) room) bool {
+	if j.Subjobs != nil || j.hosts() != nil || j.perNode() > 1 {
+		return false
+	}
+	missing := j.ranks()
+	for _, n := range x.nodes {
+		if missing -= size(n).holds(j.need()); missing <= 0 {
+			return true
+		}
+	}
+	return false
 }

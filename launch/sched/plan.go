@@ -12,6 +12,10 @@ func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time
 	if s.index.slots[lentView] == 0 && len(s.sliced) == 0 {
 		return nil, time.Time{}
 	}
+	if !s.index.sorted && len(s.busy)+len(s.woken)+len(s.sliced) == 0 {
+		// Nodes that join an idle cluster are put in order once, when a job comes.
+		return nil, time.Time{}
+	}
 	s.prepare()
 	s.dropEmptyLanes()
 	s.updateShares(now)

@@ -24,16 +24,33 @@ type item struct {
 	lost        uint64
 }
 
-// link is one edge of the tree. Whatever waits to be sent goes as one packet.
+// Outbox is what waits to cross a link. Whatever waits goes as one packet.
+type Outbox struct{ items *mailbox.Box[item] }
+
+func newOutbox() Outbox { return Outbox{mailbox.New[item]()} }
+
+func (o Outbox) put(items ...item) { o.items.Put(items...) }
+
+// Take empties the outbox.
+func (o Outbox) Take() (packets []*wire.Packet) {
+	for items := o.items.Take(); len(items) > 0; {
+		var packet *wire.Packet
+		packet, items = pack(items)
+		packets = append(packets, packet)
+	}
+	return packets
+}
+
+// link is one edge of the tree.
 type link struct {
 	conn   *session.Conn
-	outbox *mailbox.Box[item]
+	outbox Outbox
 	done   chan struct{}
 	close  func()
 }
 
-func newLink(conn *session.Conn) *link {
-	l := &link{conn: conn, outbox: mailbox.New[item](), done: make(chan struct{})}
+func newLink(conn *session.Conn, outbox Outbox) *link {
+	l := &link{conn: conn, outbox: outbox, done: make(chan struct{})}
 	l.close = sync.OnceFunc(func() {
 		close(l.done)
 		conn.Close()
@@ -50,17 +67,16 @@ func (l *link) write() {
 		select {
 		case <-l.done:
 			return
-		case <-l.outbox.Bell:
+		case <-l.outbox.items.Bell:
 		case <-idle.C:
 		}
-		for items := l.outbox.Take(); ; {
-			var packet *wire.Packet
-			packet, items = pack(items)
+		packets := l.outbox.Take()
+		if packets == nil {
+			packets = []*wire.Packet{{}}
+		}
+		for _, packet := range packets {
 			if l.conn.SendMessage(packet) != nil {
 				return
-			}
-			if len(items) == 0 {
-				break
 			}
 		}
 		idle.Reset(heartbeat)
@@ -121,16 +137,12 @@ func readPacket(conn *session.Conn) (*wire.Packet, error) {
 }
 
 // read passes what arrives to handle until either fails, and closes the link.
-func (l *link) read(handle func([]item) error) error {
+func (l *link) read(handle func(*wire.Packet) error) error {
 	defer l.close()
 	for {
 		packet, err := readPacket(l.conn)
-		if err != nil {
-			return err
-		}
-		items, err := unpack(packet)
-		if err == nil && len(items) > 0 {
-			err = handle(items)
+		if err == nil {
+			err = handle(packet)
 		}
 		if err != nil {
 			return err

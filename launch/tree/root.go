@@ -32,35 +32,62 @@ type Root struct {
 	root     member
 	sessions map[uint64]*member
 	byName   map[string]*member
-	// changed is closed and replaced when there may be room for another child.
-	changed chan struct{}
-	closed  bool
+	sites    map[string]*site
+	closed   bool
 }
 
 // NewRoot returns a tree with no nodes.
 func NewRoot(fanout int, listener Listener) *Root {
 	return &Root{
 		listener: listener, born: wallclock.Now(), fanout: fanout,
-		sessions: map[uint64]*member{}, byName: map[string]*member{}, changed: make(chan struct{}),
+		sessions: map[uint64]*member{}, byName: map[string]*member{}, sites: map[string]*site{},
 	}
 }
 
 // Admit ends any session that the node has, and gives it a place for a new one.
 func (r *Root) Admit(ctx context.Context, node *wire.Node) (*wire.Ticket, error) {
-	for {
+	a := &applicant{node: node, admitted: make(chan struct{})}
+	r.mu.Lock()
+	r.remove(r.byName[node.Name])
+	if r.sites[node.Site] == nil {
+		r.sites[node.Site] = &site{}
+	}
+	s := r.sites[node.Site]
+	s.waiting = append(s.waiting, a)
+	r.seat(s)
+	r.mu.Unlock()
+	select {
+	case <-a.admitted:
+		return a.ticket, a.err
+	case <-ctx.Done():
 		r.mu.Lock()
-		r.remove(r.byName[node.Name])
-		if parent := findParent(&r.root, node.Site, r.fanout); parent != nil {
-			defer r.mu.Unlock()
-			return r.add(parent, node)
+		defer r.mu.Unlock()
+		if a.gaveUp = true; a.ticket != nil {
+			r.remove(r.sessions[a.ticket.Session])
 		}
-		changed := r.changed
-		r.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		return nil, ctx.Err()
+	}
+}
+
+// seat gives what room there is in a site to those that wait for it.
+func (r *Root) seat(s *site) {
+	for len(s.waiting) > 0 && s.findParent(&r.root, r.fanout) != nil {
+		a := s.waiting[0]
+		if s.waiting = s.waiting[1:]; !a.gaveUp {
+			// Another call of the same node may have been given a place meanwhile.
+			r.cut(r.byName[a.node.Name])
+			a.ticket, a.err = r.add(s.findParent(&r.root, r.fanout), a.node)
+			close(a.admitted)
 		}
+	}
+}
+
+// recount follows a change in the children that a member has in a site.
+func (r *Root) recount(s *site, parent *member, change int) {
+	if parent == &r.root {
+		s.tops += change
+	} else {
+		s.offer(parent, len(parent.children) < r.fanout)
 	}
 }
 
@@ -77,6 +104,7 @@ func (r *Root) add(parent *member, node *wire.Node) (*wire.Ticket, error) {
 		return nil, err
 	}
 	parent.children = append(parent.children, m)
+	r.recount(r.sites[node.Site], parent, +1)
 	r.sessions[m.session], r.byName[node.Name] = m, m
 	time.AfterFunc(session.Patience, func() {
 		r.mu.Lock()
@@ -95,29 +123,32 @@ func channels(ticket *wire.Ticket) (downward, upward *channel, err error) {
 	return downward, upward, err
 }
 
-// remove ends the sessions of m and all beneath it. Those nodes find out because a node
-// that loses its parent drops its children.
+// remove ends the sessions of m and all beneath it, and gives its place to another.
 func (r *Root) remove(m *member) {
+	if r.cut(m); m != nil {
+		r.seat(r.sites[m.node.Site])
+	}
+}
+
+// cut leaves the place empty. The nodes beneath find out because a node that loses its parent drops its children.
+func (r *Root) cut(m *member) {
 	if m == nil {
 		return
 	}
-	m.parent.children = slices.DeleteFunc(m.parent.children, func(child *member) bool { return child == m })
+	s := r.sites[m.node.Site]
+	m.parent.disown(m)
+	r.recount(s, m.parent, -1)
 	if m.link != nil {
 		m.link.close()
 	}
 	for _, gone := range m.subtree() {
+		s.offer(gone, false)
 		delete(r.sessions, gone.session)
 		delete(r.byName, gone.node.Name)
 		if gone.attached && !r.closed {
 			r.listener.Detached(gone.node, gone.session)
 		}
 	}
-	r.announce()
-}
-
-func (r *Root) announce() {
-	close(r.changed)
-	r.changed = make(chan struct{})
 }
 
 // Serve is the session.Handler for the links of the root's children.
@@ -125,7 +156,7 @@ func (r *Root) Serve(conn *session.Conn) {
 	defer conn.Close()
 	top, err := r.accept(conn)
 	if err == nil {
-		err = top.link.read(func(items []item) error { return r.receive(top, items) })
+		err = top.link.read(func(packet *wire.Packet) error { return r.receive(top, packet) })
 		r.mu.Lock()
 		r.remove(r.sessions[top.session])
 		r.mu.Unlock()
@@ -144,11 +175,15 @@ func (r *Root) accept(conn *session.Conn) (*member, error) {
 	if r.closed || m == nil || m.depth != 1 || m.link != nil || m.node.Name != conn.Peer.Name {
 		return nil, errors.New("its ticket is not current")
 	}
-	m.link = newLink(conn)
+	m.link = newLink(conn, newOutbox())
 	return m, nil
 }
 
-func (r *Root) receive(top *member, items []item) error {
+func (r *Root) receive(top *member, packet *wire.Packet) error {
+	items, err := unpack(packet)
+	if err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, next := range items {
@@ -156,7 +191,7 @@ func (r *Root) receive(top *member, items []item) error {
 		if m == nil {
 			continue
 		}
-		if via, _ := m.route(); via != top {
+		if m.top() != top {
 			return errors.New("it spoke for a node that is not beneath it")
 		}
 		if next.envelope == nil {
@@ -178,7 +213,9 @@ func (r *Root) receive(top *member, items []item) error {
 			continue
 		}
 		r.listener.Attached(m.node, m.session, m.parent.node.GetName(), &report)
-		r.announce()
+		s := r.sites[m.node.Site]
+		s.offer(m, true)
+		r.seat(s)
 	}
 	return nil
 }
@@ -232,7 +269,7 @@ func (r *Root) post(deliveries ...Delivery) {
 		}
 	}
 	for l, items := range batches {
-		l.outbox.Put(items...)
+		l.outbox.put(items...)
 	}
 }
 
@@ -241,8 +278,7 @@ func (r *Root) Evict(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m := r.byName[name]; m != nil && m.attached {
-		top, _ := m.route()
-		r.remove(top)
+		r.remove(m.top())
 	} else {
 		r.remove(m)
 	}
@@ -270,6 +306,9 @@ func (r *Root) Close() {
 
 func (r *Root) removeAll() {
 	for _, m := range slices.Clone(r.root.children) {
-		r.remove(m)
+		r.cut(m)
+	}
+	for _, s := range r.sites {
+		r.seat(s)
 	}
 }

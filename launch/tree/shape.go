@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"container/list"
 	"slices"
 
 	"gridfield/internal/wire"
@@ -15,45 +16,79 @@ type member struct {
 	depth    int
 	// attached is set once the node's first report has arrived. Only then can it be a parent.
 	attached bool
+	// vacancy is its place among its site's vacancies, while it has one.
+	vacancy  *list.Element
 	down, up *channel
 	// link is set for the root's own children.
 	link *link
 }
 
-// findParent returns the member nearest the root that has room for a child of that site, or nil.
-// A child is always in its parent's site, so the link between sites is crossed only at the root.
-func findParent(root *member, site string, fanout int) *member {
-	inSite := slices.DeleteFunc(slices.Clone(root.children), func(m *member) bool { return m.node.Site != site })
-	if len(inSite) < fanout {
+// site is the part of the tree in one site. A child is always in its parent's, so the link between sites is crossed only at the root.
+type site struct {
+	// tops counts the root's children.
+	tops int
+	// vacancies has, for each depth from 1, the members with room for a child. Those with children come first,
+	// since filling one parent before the next keeps the relays few.
+	vacancies []*list.List
+	// waiting are the nodes for which there is no room yet, in order of arrival.
+	waiting []*applicant
+}
+
+// applicant is a node that waits for a place.
+type applicant struct {
+	node *wire.Node
+	// admitted is closed once ticket or err is set.
+	admitted chan struct{}
+	ticket   *wire.Ticket
+	err      error
+	gaveUp   bool
+}
+
+// findParent returns the member nearest the root that has room for a child, or nil.
+func (s *site) findParent(root *member, fanout int) *member {
+	if s.tops < fanout {
 		return root
 	}
-	for level := inSite; len(level) > 0; {
-		// Filling one parent before the next keeps the relays few.
-		var best *member
-		for _, m := range level {
-			if m.attached && len(m.children) < fanout && (best == nil || len(m.children) > len(best.children)) {
-				best = m
-			}
+	for _, level := range s.vacancies {
+		if first := level.Front(); first != nil {
+			return first.Value.(*member)
 		}
-		if best != nil {
-			return best
-		}
-		var next []*member
-		for _, m := range level {
-			next = append(next, m.children...)
-		}
-		level = next
 	}
 	return nil
 }
 
+// offer says whether a member has room for a child.
+func (s *site) offer(m *member, room bool) {
+	for len(s.vacancies) < m.depth {
+		s.vacancies = append(s.vacancies, list.New())
+	}
+	level := s.vacancies[m.depth-1]
+	switch listed := m.vacancy != nil; {
+	case room == listed:
+	case listed:
+		level.Remove(m.vacancy)
+		m.vacancy = nil
+	case len(m.children) > 0:
+		m.vacancy = level.PushFront(m)
+	default:
+		m.vacancy = level.PushBack(m)
+	}
+}
+
 // route returns the root's child on the way to m, and the sessions after it.
 func (m *member) route() (top *member, rest []uint64) {
+	rest = make([]uint64, m.depth-1)
 	for top = m; top.depth > 1; top = top.parent {
-		rest = append(rest, top.session)
+		rest[top.depth-2] = top.session
 	}
-	slices.Reverse(rest)
 	return top, rest
+}
+
+func (m *member) top() *member {
+	for m.depth > 1 {
+		m = m.parent
+	}
+	return m
 }
 
 // subtree returns m and all beneath it.
@@ -63,4 +98,8 @@ func (m *member) subtree() []*member {
 		all = append(all, all[i].children...)
 	}
 	return all
+}
+
+func (m *member) disown(child *member) {
+	m.children = slices.DeleteFunc(m.children, func(other *member) bool { return other == child })
 }

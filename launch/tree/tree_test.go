@@ -235,9 +235,9 @@ func TestRelayCannotTamperWithLetters(t *testing.T) {
 
 func TestRelayCannotSpeakForOthers(t *testing.T) {
 	r := newRig(t, 3)
-	r.nodes[1].uplink.outbox.Put(item{lost: r.nodes[2].session})
+	r.nodes[1].Up.put(item{lost: r.nodes[2].session})
 	r.heard.expect(t, "1 gone")
-	r.nodes[0].uplink.outbox.Put(item{envelope: &wire.Envelope{Session: r.nodes[2].session, Sealed: make([]byte, 32)}})
+	r.nodes[0].Up.put(item{envelope: &wire.Envelope{Session: r.nodes[2].session, Sealed: make([]byte, 32)}})
 	r.heard.expect(t, "0 gone", "2 gone")
 }
 

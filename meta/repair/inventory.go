@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -23,7 +24,11 @@ func (r *Repairer) judgeInventories(ctx context.Context) error {
 		case <-r.roster.Inventories.Bell:
 		}
 		// All the nodes ask at once after an election, and one reading of the tally serves them all.
-		stocks := sync.OnceValues(r.Stocks)
+		var reading time.Duration
+		stocks := sync.OnceValues(func() (map[uint32]*wire.Stock, error) {
+			defer func(began time.Time) { reading = time.Since(began) }(time.Now())
+			return r.Stocks()
+		})
 		for _, event := range r.roster.Inventories.Take() {
 			verdict, err := r.answer(event, stocks)
 			if err != nil {
@@ -34,6 +39,7 @@ func (r *Repairer) judgeInventories(ctx context.Context) error {
 				go r.lookForLost(ctx, event.Node)
 			}
 		}
+		pause(ctx, changeFactor*reading)
 	}
 }
 

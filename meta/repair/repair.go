@@ -23,6 +23,9 @@ const (
 	// After a look that found nothing, repair rests for shortestRest, or restFactor times as long as the look took.
 	shortestRest = 100 * time.Millisecond
 	restFactor   = 50
+	// Nodes that come and go bring on a new look only after changeFactor times as long as the last took.
+	// Otherwise a large cluster, where they always do, would only ever look.
+	changeFactor = 8
 	// lookAgain catches what nothing announces, such as room on a disk that was full.
 	lookAgain = 10 * time.Second
 )
@@ -66,19 +69,21 @@ func (r *Repairer) Stir() {
 
 func (r *Repairer) watch(ctx context.Context) error {
 	for {
-		again, rest, err := r.pass(ctx)
+		began := time.Now()
+		again, look, err := r.pass(ctx)
 		if err != nil {
 			return err
 		}
 		// Writes ring all the time, and are listened to only after the rest.
 		var writes mailbox.Bell
-		for rested, due := time.After(rest), time.After(again); due != nil; {
+		for rested, due := time.After(max(shortestRest, restFactor*look)), time.After(again); due != nil; {
 			select {
 			case <-ctx.Done():
 				return nil
 			case <-rested:
 				writes = r.group.Replicas
 			case <-r.roster.Changed:
+				pause(ctx, time.Until(began.Add(changeFactor*look)))
 				r.claims.forgive()
 				due = nil
 			case <-writes:
@@ -90,8 +95,15 @@ func (r *Repairer) watch(ctx context.Context) error {
 	}
 }
 
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}
+
 // pass starts all the repair that there is, fewest copies first, unless the nodes change meanwhile.
-func (r *Repairer) pass(ctx context.Context) (again, rest time.Duration, err error) {
+func (r *Repairer) pass(ctx context.Context) (again, look time.Duration, err error) {
 	began := time.Now()
 	settings, err := state.Read(r.group.State, (*state.Tx).Settings)
 	if err != nil {
@@ -99,7 +111,7 @@ func (r *Repairer) pass(ctx context.Context) (again, rest time.Duration, err err
 	}
 	view, nextLoss := r.roster.View(settings.RepairDelay)
 	needy, err := r.sets(view.Needs)
-	rest = max(shortestRest, restFactor*time.Since(began))
+	look = time.Since(began)
 	if needy == nil {
 		r.claims.forgive()
 	}
@@ -111,12 +123,13 @@ func (r *Repairer) pass(ctx context.Context) (again, rest time.Duration, err err
 	c := r.newCrew(ctx, view, settings)
 	defer c.flush()
 	for f, failure := range r.members(needy) {
-		if err = cmp.Or(err, failure); err != nil || len(r.roster.Changed) > 0 || ctx.Err() != nil {
+		stale := len(r.roster.Changed) > 0 && time.Since(began) > changeFactor*look
+		if err = cmp.Or(err, failure); err != nil || stale || ctx.Err() != nil {
 			break
 		}
 		err = c.offer(f)
 	}
-	return min(lookAgain, cmp.Or(nextLoss, lookAgain)), rest, err
+	return min(lookAgain, cmp.Or(nextLoss, lookAgain)), look, err
 }
 
 // Health counts the fragments with too few good copies on nodes that are up, and with none.

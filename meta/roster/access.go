@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -11,8 +12,8 @@ import (
 	"gridfield/replica"
 )
 
-// maxTargets bounds the nodes that one writer deals its fragments over.
-const maxTargets = 256
+// MaxTargets bounds the nodes that one writer deals its fragments over.
+const MaxTargets = 256
 
 // Holders returns the nodes that are up with a good replica, those with an open session first.
 func (r *Roster) Holders(fragment *wire.Fragment) []uint32 {
@@ -47,49 +48,43 @@ func (r *Roster) Page(holder session.Identity, fragments []*wire.Fragment) (*wir
 
 // Place lets holder write under a lease, and says where: on the named nodes, or any that are up.
 func (r *Roster) Place(holder session.Identity, lease []byte, rule *wire.Rule, on []string) (*wire.Placement, error) {
-	nodes, copies := r.Nodes(), int(rule.Copies)
-	fewest := replica.Fewest(copies, len(nodes))
-	var targets, away, draining []*wire.Peer
-	var down []string
-	for _, n := range nodes {
-		switch {
-		case on != nil && !slices.Contains(on, n.Node.Name):
-		case n.Node.Down:
-			down = append(down, n.Node.Name)
-		case n.Draining:
-			draining = append(draining, n.Node.Peer())
-		case n.Ready:
-			targets = append(targets, n.Node.Peer())
-		default:
-			away = append(away, n.Node.Peer())
-		}
+	c, copies := r.Census(), int(rule.Copies)
+	fewest := replica.Fewest(copies, c.size())
+	if on != nil {
+		c = r.censusOf(on)
 	}
+	targets := c.Ready
 	if len(targets) < copies {
-		targets = append(targets, away...)
+		targets = slices.Concat(targets, c.away)
 	}
 	if len(targets) < fewest {
 		// That is better than no write, and the node could not be emptied anyway.
-		targets = append(targets, draining...)
+		targets = slices.Concat(targets, c.draining)
 	}
 	if len(targets) < fewest {
-		return nil, tooFew(fewest, len(targets), down)
+		return nil, tooFew(fewest, len(targets), c.down)
 	}
-	// Each write starts further round the ring, so that small files spread too.
-	start := int(r.rotation.Add(1) % uint64(len(targets)))
-	targets = slices.Concat(targets[start:], targets[:start])
-	if len(targets) > maxTargets {
-		targets = replica.Narrow(targets, rule, maxTargets)
+	// Each write starts further round the ring, so that small files spread too. In a large cluster
+	// it starts anywhere, or else writers that come together would all get much the same nodes.
+	start := r.rotation.Add(1)
+	if len(targets) > MaxTargets {
+		start = rand.Uint64()
 	}
+	targets = replica.Narrow(targets, start, c.Sites, rule, MaxTargets)
 	grant, err := r.authority.Sign(holder, &wire.Grant{Lease: lease})
 	return &wire.Placement{
 		Targets: targets, Rule: rule, FewestCopies: uint32(fewest), Grant: grant,
 	}, err
 }
 
-func tooFew(fewest, have int, down []string) error {
+func tooFew(fewest, have int, down []*wire.Peer) error {
+	var named []string
+	for _, node := range down[:min(len(down), 8)] {
+		named = append(named, node.Name)
+	}
 	detail := ""
 	if down != nil {
-		detail = " (down: " + strings.Join(down[:min(len(down), 8)], ", ") + ")"
+		detail = " (down: " + strings.Join(named, ", ") + ")"
 	}
 	return wire.Faultf(wire.Fault_UNAVAILABLE, "a write needs %d nodes for its copies, and has %d%s; one copy has to be asked for, with --copies 1", fewest, have, detail)
 }
@@ -110,7 +105,8 @@ func (r *Roster) Free(fragments []*wire.Fragment) {
 // Revoke tells the nodes whom to refuse, and returns when each has heard or is down. One that joins later is told then.
 func (r *Roster) Revoke(revoked *wire.Revoked) error {
 	told := map[uint64]bool{}
-	for ; r.term.Err() == nil; time.Sleep(2 * time.Millisecond) {
+	for r.term.Err() == nil {
+		began := time.Now()
 		behind := slices.DeleteFunc(r.Nodes(), func(n *wire.NodeStatus) bool {
 			return n.Node.Down || int(n.Usage.GetRevoked()) >= len(revoked.Identities)
 		})
@@ -123,6 +119,7 @@ func (r *Roster) Revoke(revoked *wire.Revoked) error {
 				r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Revoked: revoked}})
 			}
 		}
+		time.Sleep(max(2*time.Millisecond, 4*time.Since(began)))
 	}
 	return r.term.Err()
 }

@@ -11,12 +11,14 @@ import (
 
 // View returns the nodes for a planner, with those that have been down for patience as lost, and the time until the next will be.
 func (r *Roster) View(patience time.Duration) (view *replica.View, nextLoss time.Duration) {
-	var nodes []replica.Node
-	for _, status := range r.Nodes() {
-		n := replica.Node{Peer: status.Node.Peer(), Draining: status.Draining, Used: status.Usage.GetBytesUsed(), Free: status.Usage.GetBytesFree()}
-		switch left := patience - r.downFor(n.Id); {
-		case status.Ready:
-		case !status.Node.Down:
+	r.mu.Lock()
+	nodes := make([]replica.Node, 0, len(r.byID))
+	now := time.Now()
+	for _, e := range r.inOrder() {
+		n := replica.Node{Peer: e.peer, Draining: e.draining, Used: e.usage.GetBytesUsed(), Free: e.usage.GetBytesFree()}
+		switch left := patience - now.Sub(e.downSince); {
+		case e.session != 0:
+		case !e.node.Down:
 			n.Standing = replica.Away
 		case left <= 0:
 			n.Standing = replica.Lost
@@ -27,16 +29,8 @@ func (r *Roster) View(patience time.Duration) (view *replica.View, nextLoss time
 		}
 		nodes = append(nodes, n)
 	}
+	r.mu.Unlock()
 	return replica.NewView(nodes), nextLoss
-}
-
-func (r *Roster) downFor(id uint32) time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if e := r.byID[id]; e != nil {
-		return time.Since(e.downSince)
-	}
-	return 0
 }
 
 // Delete tells a node to delete replicas that the catalogue no longer lists. If it misses this, it finds out when it next takes inventory.
@@ -54,14 +48,15 @@ type errand struct {
 // Ask sends a node on an errand, and waits for as long as its session lasts. It returns the faults by the fragments' places.
 func (r *Roster) Ask(ctx context.Context, id uint32, order *wire.Errand) (map[uint32]*wire.Fault, error) {
 	node, session := r.Up(id)
-	if session == 0 {
+	r.mu.Lock()
+	e := r.byID[id]
+	if session == 0 || e == nil || e.session != session {
+		r.mu.Unlock()
 		return nil, errNoSession(node)
 	}
-	waiting := errand{session, make(chan *wire.ErrandResult, 1)}
-	r.mu.Lock()
+	waiting, ended := errand{session, make(chan *wire.ErrandResult, 1)}, e.ended
 	r.lastErrand++
 	order.Id, r.errands[r.lastErrand] = r.lastErrand, waiting
-	changed := r.changed
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
@@ -69,20 +64,13 @@ func (r *Roster) Ask(ctx context.Context, id uint32, order *wire.Errand) (map[ui
 		delete(r.errands, order.Id)
 	}()
 	r.Tree.Send(tree.Delivery{Session: session, Orders: &wire.Orders{Errand: order}})
-	for {
-		if _, now := r.Up(id); now != session {
-			return nil, errNoSession(node)
-		}
-		select {
-		case result := <-waiting.result:
-			return result.Faults, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-changed:
-			r.mu.Lock()
-			changed = r.changed
-			r.mu.Unlock()
-		}
+	select {
+	case result := <-waiting.result:
+		return result.Faults, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-ended:
+		return nil, errNoSession(node)
 	}
 }
 

@@ -2,6 +2,7 @@ package roster
 
 import (
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,10 @@ const (
 	missedProbes = 3
 	maxAway      = 3 * session.Patience
 	probePause   = 100 * time.Millisecond
+	// When many are away at once, as after an election, each node adds to the time that all have to return,
+	// and each that is away to the pause between probes that are answered. So the leader is left free to take them in.
+	awayPerNode  = 5 * time.Millisecond
+	pausePerNode = 500 * time.Microsecond
 )
 
 // Enrol takes a name for a node that has no disk yet. It is down until it first joins.
@@ -59,7 +64,9 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 	if node != old {
 		r.version++
 	}
-	if old != nil && old.Id != node.Id {
+	if old == nil {
+		r.ordered = nil
+	} else if old.Id != node.Id {
 		delete(r.byID, old.Id)
 		r.Events.Put(Event{Change: Lost, Node: old})
 	}
@@ -67,13 +74,13 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 		r.retiredHandshakes += e.usage.GetHandshakes()
 		e.usage = nil
 	}
-	e.node, e.session, r.byID[node.Id] = node, 0, e
+	e.node, e.peer, e.session, r.byID[node.Id] = node, node.Peer(), 0, e
 	if node.Down {
 		e.downSince = time.Now()
 	} else {
 		r.watch(e, joinGrace)
 	}
-	r.announce()
+	r.announce(e)
 	return node, nil
 }
 
@@ -81,22 +88,33 @@ func (r *Roster) record(claim *wire.Node) (*wire.Node, error) {
 func (r *Roster) watch(e *entry, grace time.Duration) {
 	e.visit++
 	visit, node, since := e.visit, e.node, time.Now()
+	patience := maxAway + time.Duration(len(r.byID))*awayPerNode
 	stillAway := func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return e.visit == visit && r.term.Err() == nil
 	}
 	time.AfterFunc(grace, func() {
+		// Nodes that went together are not all probed at the same instant.
+		time.Sleep(rand.N(r.crowding() + 1))
 		for missed := 0; stillAway(); time.Sleep(probePause) {
 			if missed++; r.gossip.Answers(node.Name, node.GossipAddress) {
 				missed = 0
 			}
 			dead := missed >= missedProbes || missed > 0 && r.gossip.Gone(node.Name)
-			if (dead || time.Since(since) > maxAway) && r.declareDown(e, node, stillAway) {
+			if (dead || time.Since(since) > patience) && r.declareDown(e, node, stillAway) {
 				return
+			} else if missed == 0 {
+				time.Sleep(r.crowding())
 			}
 		}
 	})
+}
+
+func (r *Roster) crowding() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Duration(len(r.away)) * pausePerNode
 }
 
 func (r *Roster) declareDown(e *entry, node *wire.Node, stillAway func() bool) bool {
@@ -114,7 +132,7 @@ func (r *Roster) declareDown(e *entry, node *wire.Node, stillAway func() bool) b
 	e.node, e.session, e.downSince = result.Node, 0, time.Now()
 	r.version++
 	r.Events.Put(Event{Change: Lost, Node: e.node})
-	r.announce()
+	r.announce(e)
 	r.mu.Unlock()
 	// It may have attached during the commit. It has to join again to be up.
 	r.Tree.Evict(node.Name)
@@ -136,10 +154,10 @@ func (l listener) Attached(node *wire.Node, session uint64, parent string, repor
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if e := l.current(node); e != nil {
-		e.session, e.parent = session, parent
+		e.session, e.parent, e.ended = session, parent, make(chan struct{})
 		e.visit++
 		l.pass(e, Event{Ready, node, session, report})
-		l.announce()
+		l.announce(e)
 	}
 }
 
@@ -171,6 +189,6 @@ func (l listener) Detached(node *wire.Node, session uint64) {
 	if e := l.current(node); e != nil && e.session == session {
 		e.session = 0
 		l.watch(e, 0)
-		l.announce()
+		l.announce(e)
 	}
 }

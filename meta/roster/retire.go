@@ -21,6 +21,7 @@ func (r *Roster) Draining(name string) bool {
 func (r *Roster) Remove(user, name string) error {
 	err := r.manage(user, name, &wire.Upkeep{Op: &wire.Upkeep_RemoveNode{RemoveNode: name}}, func(e *entry) {
 		delete(r.byID, e.node.Id)
+		r.ordered = nil
 		r.retiredHandshakes += e.usage.GetHandshakes()
 		r.Events.Put(Event{Change: Lost, Node: e.node})
 		e.node, e.usage, e.session, e.draining, e.visit = nil, nil, 0, false, e.visit+1
@@ -47,6 +48,6 @@ func (r *Roster) manage(user, name string, change *wire.Upkeep, apply func(*entr
 	defer r.mu.Unlock()
 	apply(e)
 	r.version++
-	r.announce()
+	r.announce(e)
 	return nil
 }

@@ -3,16 +3,12 @@ package roster
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"gridfield/gossip"
 	"gridfield/internal/mailbox"
-	"gridfield/internal/names"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 	"gridfield/launch/tree"
@@ -41,6 +37,15 @@ type Event struct {
 	Report  *wire.Report
 }
 
+// Gossip is the second opinion on a node whose session has broken.
+type Gossip interface {
+	// Address is where the nodes join it.
+	Address() string
+	// Answers probes a node now, and Gone reports whether the others have agreed that it failed.
+	Answers(name, address string) bool
+	Gone(name string) bool
+}
+
 // Roster lasts for one term of a leader.
 type Roster struct {
 	Tree *tree.Root
@@ -51,18 +56,23 @@ type Roster struct {
 
 	term      context.Context
 	group     *consensus.Group
-	gossip    *gossip.Member
+	gossip    Gossip
 	authority *session.Authority
 	rotation  atomic.Uint64
 
 	mu     sync.Mutex
 	byName map[string]*entry
 	byID   map[uint32]*entry
+	// ordered and census are nil when they are out of date.
+	ordered []*entry
+	census  *Census
+	// away has the nodes that are up and have no session. settled is closed when the last of them leaves it.
+	away    map[*entry]bool
+	settled chan struct{}
 	// version counts changes to who is up and where.
 	version uint64
 	// retiredHandshakes were counted by daemons that have since restarted.
 	retiredHandshakes uint64
-	changed           chan struct{}
 	errands           map[uint64]errand
 	lastErrand        uint64
 }
@@ -71,9 +81,12 @@ type entry struct {
 	// commit orders this node's joins and its being declared down.
 	commit sync.Mutex
 	// The rest is guarded by the roster's mu. Messages are replaced, never changed.
-	node     *wire.Node
-	usage    *wire.Usage
-	session  uint64
+	node    *wire.Node
+	peer    *wire.Peer
+	usage   *wire.Usage
+	session uint64
+	// ended is closed with the session.
+	ended    chan struct{}
 	parent   string
 	draining bool
 	// downSince is the start of the term, for a node that was down before it.
@@ -83,11 +96,11 @@ type entry struct {
 }
 
 // New returns a roster in which every node that was up is away.
-func New(term context.Context, group *consensus.Group, members *gossip.Member, authority *session.Authority) (*Roster, error) {
+func New(term context.Context, group *consensus.Group, members Gossip, authority *session.Authority) (*Roster, error) {
 	r := &Roster{
 		Events: mailbox.New[Event](), Inventories: mailbox.New[Event](), Changed: mailbox.NewBell(),
 		term: term, group: group, gossip: members, authority: authority,
-		byName: map[string]*entry{}, byID: map[uint32]*entry{}, changed: make(chan struct{}),
+		byName: map[string]*entry{}, byID: map[uint32]*entry{}, away: map[*entry]bool{},
 		// No result of another term's errand may pass for one of these.
 		errands: map[uint64]errand{}, lastErrand: rand.Uint64(),
 	}
@@ -95,11 +108,12 @@ func New(term context.Context, group *consensus.Group, members *gossip.Member, a
 	defer r.mu.Unlock()
 	return r, group.State.View(func(tx *state.Tx) error {
 		for node := range tx.Nodes() {
-			e := &entry{node: node, downSince: time.Now()}
+			e := &entry{node: node, peer: node.Peer(), downSince: time.Now()}
 			r.byName[node.Name], r.byID[node.Id] = e, e
-			if !node.Down {
-				r.watch(e, electionGrace)
-			}
+			r.announce(e)
+		}
+		for e := range r.away {
+			r.watch(e, electionGrace)
 		}
 		for drain := range tx.Drains() {
 			r.byName[drain.Node].draining = true
@@ -120,42 +134,38 @@ func (r *Roster) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, err
 	return &wire.Welcome{Ticket: ticket, GossipAddress: r.gossip.Address()}, err
 }
 
-func (r *Roster) announce() {
+// announce follows every change to a node's record, session or draining.
+func (r *Roster) announce(e *entry) {
+	r.census = nil
 	r.Changed.Ring()
-	close(r.changed)
-	r.changed = make(chan struct{})
+	if e.session == 0 && e.ended != nil {
+		close(e.ended)
+		e.ended = nil
+	}
+	if e.node != nil && !e.node.Down && e.session == 0 {
+		if r.away[e] = true; r.settled == nil {
+			r.settled = make(chan struct{})
+		}
+	} else if delete(r.away, e); len(r.away) == 0 && r.settled != nil {
+		close(r.settled)
+		r.settled = nil
+	}
 }
 
 // Settled waits until no node is away.
 func (r *Roster) Settled(ctx context.Context) error {
-	for {
-		r.mu.Lock()
-		changed, away := r.changed, false
-		for _, e := range r.byID {
-			away = away || !e.node.Down && e.session == 0
-		}
-		r.mu.Unlock()
-		if !away {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// Nodes returns every node, in name order, with n2 before n10.
-func (r *Roster) Nodes() []*wire.NodeStatus {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	var nodes []*wire.NodeStatus
-	for e := range maps.Values(r.byID) {
-		nodes = append(nodes, &wire.NodeStatus{Node: e.node, Usage: e.usage, Ready: e.session != 0, Parent: e.parent, Draining: e.draining})
+	settled := r.settled
+	r.mu.Unlock()
+	if settled == nil {
+		return nil
 	}
-	slices.SortFunc(nodes, func(a, b *wire.NodeStatus) int { return names.CompareNodes(a.Node.Name, b.Node.Name) })
-	return nodes
+	select {
+	case <-settled:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Up returns the node with that ID and its session, or nil if it is down or gone.
