@@ -206,7 +206,7 @@ func (c *Coordinator) progress(a *attempt, report *wire.TaskReport) {
 		j.stalled[a], c.touched[j] = true, true
 	}
 	j.absorb(a.task, report)
-	j.untold[a.task] = true
+	j.untold.add(a.task)
 	c.change(j, 0)
 }
 

@@ -49,7 +49,7 @@ type Coordinator struct {
 	timetabled map[*node]bool
 	quantum    time.Duration
 	// mail is the nodes with orders waiting.
-	mail                     map[*node]bool
+	mail                     []*node
 	flushAt, tidyAt, againAt deadline
 }
 
@@ -58,7 +58,7 @@ func New(group *consensus.Group, nodes *roster.Roster, authority *session.Author
 	c := &Coordinator{
 		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
 		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{}, withdrawn: map[uint32]string{}, reviewAt: within(0),
-		touched: map[*job]bool{}, changed: map[*job]bool{}, mail: map[*node]bool{}, timetabled: map[*node]bool{},
+		touched: map[*job]bool{}, changed: map[*job]bool{}, timetabled: map[*node]bool{},
 		loaded: map[*job]bool{}, live: map[string]int{}, lines: map[string]*line{}, followers: map[uint64][]*job{}, stirred: map[*line]bool{},
 	}
 	return c, group.State.View(c.recover)

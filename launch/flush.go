@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,13 +10,16 @@ import (
 
 	"gridfield/internal/wire"
 	"gridfield/launch/tree"
+	"gridfield/meta/state"
 )
 
 const (
 	// tidyDelay is how long clean-up waits for urgent orders to ride with.
 	tidyDelay     = time.Second
 	opsPerCommand = 512
-	startsTarget  = 4 << 20
+	// commandsInFlight is for one job. It keeps the state machine busy while the log syncs, and leaves other changes their turn.
+	commandsInFlight = 8
+	startsTarget     = 4 << 20
 )
 
 // change has a job flushed within delay.
@@ -26,7 +30,8 @@ func (c *Coordinator) change(j *job, delay time.Duration) {
 
 // save has a task committed, and its client told, within delay.
 func (c *Coordinator) save(j *job, t *task, delay time.Duration) {
-	j.unsaved[t], j.untold[t] = true, true
+	j.unsaved.add(t)
+	j.untold.add(t)
 	c.change(j, delay)
 }
 
@@ -41,7 +46,10 @@ func (c *Coordinator) order(n *node) *wire.Orders {
 // tidy returns a node's orders without hurrying them.
 func (c *Coordinator) tidy(n *node) *wire.Orders {
 	if n.orders == nil {
-		n.orders, c.mail[n] = &wire.Orders{}, true
+		n.orders = &wire.Orders{}
+	}
+	if !n.inMail {
+		n.inMail, c.mail = true, append(c.mail, n)
 	}
 	if !c.tidyAt.set() {
 		c.tidyAt = within(tidyDelay)
@@ -59,10 +67,11 @@ func (c *Coordinator) flush() error {
 	for j := range changed {
 		commits.Go(func() error { return c.commit(j) })
 	}
+	letters := tree.Write(c.takeMail()...)
 	if err := commits.Wait(); err != nil {
 		return err
 	}
-	c.deliver()
+	c.roster.Tree.Post(letters)
 	for j := range changed {
 		if j.refused != nil {
 			j.over, j.parent = j.record.Over(), nil
@@ -85,8 +94,11 @@ func (c *Coordinator) commit(j *job) error {
 	release := !j.gone && (j.released || j.record.Detached && j.over && (len(j.attempts) == 0 || j.overdue))
 	commands := j.commands(release)
 	j.staged, j.ending = nil, nil
-	for _, command := range commands {
-		result, err := c.group.Commit(j.record.User, command...)
+	for len(commands) > 0 {
+		// The last waits for the rest, since its result is the job's record.
+		together := max(1, onlyRecords(commands[:len(commands)-1]))
+		result, err := c.commitTogether(j.record.User, commands[:together])
+		commands = commands[together:]
 		switch {
 		case result == nil:
 			return err
@@ -100,9 +112,37 @@ func (c *Coordinator) commit(j *job) error {
 		c.roster.Free(result.Freed)
 	}
 	j.noteEnds()
-	clear(j.unsaved)
+	j.unsaved.clear()
 	j.used, j.released = nil, j.released || release
 	return nil
+}
+
+// onlyRecords counts the first commands that do nothing but save tasks, and so may be applied in any order.
+func onlyRecords(commands [][]*wire.Op) (count int) {
+	for count < len(commands) && len(commands[count]) == 1 && commands[count][0].GetSaveTasks() != nil {
+		count++
+	}
+	return count
+}
+
+// commitTogether lets commands share the log's syncs. It returns the result of one that failed, or else of the last.
+func (c *Coordinator) commitTogether(user string, commands [][]*wire.Op) (*state.Result, error) {
+	if len(commands) == 1 {
+		return c.group.Commit(user, commands[0]...)
+	}
+	results, errs := make([]*state.Result, len(commands)), make([]error, len(commands))
+	var commits errgroup.Group
+	commits.SetLimit(commandsInFlight)
+	for i, command := range commands {
+		commits.Go(func() error {
+			results[i], errs[i] = c.group.Commit(user, command...)
+			return errs[i]
+		})
+	}
+	if err := commits.Wait(); err != nil {
+		return results[slices.Index(errs, err)], err
+	}
+	return results[len(results)-1], nil
 }
 
 // commands returns what a job has to commit. Stored bytes come before the records that count them, and the end last.
@@ -117,10 +157,12 @@ func (j *job) commands(release bool) (commands [][]*wire.Op) {
 	for _, op := range j.staged {
 		add(op, 1)
 	}
-	records := make([]*wire.Task, 0, len(j.unsaved))
-	for t := range j.unsaved {
+	var records []*wire.Task
+	for t := range j.unsaved.all() {
 		records = append(records, t.record)
 	}
+	// The store is much quicker with neighbours.
+	slices.SortStableFunc(records, func(a, b *wire.Task) int { return cmp.Compare(a.Index, b.Index) })
 	var last *wire.SaveTasks
 	for tasks := range slices.Chunk(records, opsPerCommand) {
 		last = &wire.SaveTasks{Job: j.record.Id, Round: j.record.Round, Tasks: tasks}
@@ -167,18 +209,18 @@ func (n *node) deliveries() (deliveries []tree.Delivery) {
 	return deliveries
 }
 
-func (c *Coordinator) deliver() {
+// takeMail returns the orders that are due.
+func (c *Coordinator) takeMail() (deliveries []tree.Delivery) {
 	all := c.tidyAt.due()
-	var deliveries []tree.Delivery
-	for n := range c.mail {
+	c.mail = slices.DeleteFunc(c.mail, func(n *node) bool {
 		if n.urgent || all {
 			deliveries = append(deliveries, n.deliveries()...)
-			n.orders, n.attachments, n.urgent = nil, nil, false
-			delete(c.mail, n)
+			n.orders, n.attachments, n.urgent, n.inMail = nil, nil, false, false
 		}
-	}
+		return !n.inMail
+	})
 	if len(c.mail) == 0 {
 		c.tidyAt = deadline{}
 	}
-	c.roster.Tree.Send(deliveries...)
+	return deliveries
 }

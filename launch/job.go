@@ -71,7 +71,7 @@ type job struct {
 	watch *Watch
 	// Waiting for the next flush.
 	staged          []*wire.Op
-	unsaved, untold map[*task]bool
+	unsaved, untold roll[*task]
 	used            *wire.Use
 	ending          *wire.EndJob
 
@@ -117,7 +117,7 @@ func queueOf(record *wire.Job) *sched.Job {
 func (j *job) lay(plan *wire.JobPlan, l *layout.Layout) {
 	j.plan, j.layout, j.cursor, j.queue.Nested = plan, l, cursor{layout: l}, plan.Parent != nil
 	j.tasks, j.attempts, j.stalled = map[int]*task{}, map[*attempt]bool{}, map[*attempt]bool{}
-	j.informed, j.unsaved, j.untold = map[*node]*tree.Attachment{}, map[*task]bool{}, map[*task]bool{}
+	j.informed = map[*node]*tree.Attachment{}
 }
 
 // gang looks up the job's hosts, and queues its ranks together. A detached job can wait for a host that is down or draining.
@@ -155,8 +155,8 @@ func (c *Coordinator) admit(tx *state.Tx, j *job) {
 
 // hurryEnd sends the news of a job's last end by itself, since among the orders of its retry it would end those too.
 func (c *Coordinator) hurryEnd(id uint64) {
-	for n := range c.mail {
-		if i := slices.Index(n.orders.EndedJobs, id); i >= 0 {
+	for _, n := range c.mail {
+		if i := slices.Index(n.orders.GetEndedJobs(), id); i >= 0 {
 			n.orders.EndedJobs = slices.Delete(n.orders.EndedJobs, i, i+1)
 			c.roster.Tree.Send(tree.Delivery{Session: n.session, Orders: &wire.Orders{EndedJobs: []uint64{id}}})
 		}

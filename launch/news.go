@@ -14,7 +14,7 @@ func (j *job) noteEnds() {
 	if j.journalID == 0 {
 		return
 	}
-	for t := range j.unsaved {
+	for t := range j.unsaved.all() {
 		if t.record.Outcome != nil {
 			j.journal = append(j.journal, t.record.Index)
 		}

@@ -17,9 +17,9 @@ type node struct {
 	attempts  map[wire.AttemptKey]*attempt
 	timetable *wire.Timetable
 	// Waiting for the next flush. Only urgent orders are worth waking the node for.
-	orders      *wire.Orders
-	attachments []*tree.Attachment
-	urgent      bool
+	orders         *wire.Orders
+	attachments    []*tree.Attachment
+	urgent, inMail bool
 }
 
 func (c *Coordinator) node(record *wire.Node) *node {

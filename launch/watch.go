@@ -57,7 +57,8 @@ func (c *Coordinator) Resume(id uint64, holder session.Identity) (*Watch, error)
 		w = c.watch(j, holder)
 		for _, t := range j.tasks {
 			if t.record.Attempts > 0 {
-				t.streams[0].told, t.streams[1].told, j.untold[t] = 0, 0, true
+				t.streams[0].told, t.streams[1].told = 0, 0
+				j.untold.add(t)
 			}
 		}
 		c.change(j, 0)
@@ -87,14 +88,14 @@ func (c *Coordinator) tell(j *job) {
 		close(j.quiet)
 		c.wakeFollowers(j.record)
 	}
-	defer clear(j.untold)
+	defer j.untold.clear()
 	w := j.watch
 	if w == nil {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for t := range j.untold {
+	for t := range j.untold.all() {
 		earlier := w.pending[t.record.Index]
 		if earlier == nil {
 			w.order = append(w.order, t.record.Index)
@@ -197,7 +198,7 @@ func (c *Coordinator) printed(j *job, t *task) {
 	}
 	j.dropOutput(t)
 	delete(j.tasks, int(t.record.Index))
-	delete(j.untold, t)
+	j.untold.remove(t)
 	if n := c.nodes[t.record.Node]; n != nil {
 		c.forget(n, j.key(t))
 	}

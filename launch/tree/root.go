@@ -206,7 +206,7 @@ func (r *Root) receive(top *member, packet *wire.Packet) error {
 		m.attached = true
 		// The node waits for a first letter, which tells it that its ticket held.
 		if first || report.Probe != 0 {
-			r.post(Delivery{Session: m.session, Orders: r.tellTime(report.Probe)})
+			r.post(Write(Delivery{Session: m.session, Orders: r.tellTime(report.Probe)}))
 		}
 		if !first {
 			r.listener.Reported(m.node, m.session, &report)
@@ -227,50 +227,6 @@ func (r *Root) tellTime(probe int64) *wire.Orders {
 	}
 	now := wallclock.Now()
 	return &wire.Orders{Time: &wire.LeaderTime{Probe: probe, ClockNanos: r.born.UnixNano() + int64(now.Sub(r.born)), WallNanos: now.UnixNano()}}
-}
-
-// Delivery is orders for one session, with the launches that they need.
-type Delivery struct {
-	Session     uint64
-	Orders      *wire.Orders
-	Attachments []*Attachment
-}
-
-// Send never blocks. A delivery is lost only if its session ends.
-func (r *Root) Send(deliveries ...Delivery) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.post(deliveries...)
-}
-
-func (r *Root) post(deliveries ...Delivery) {
-	batches := map[*link][]item{}
-	for _, delivery := range deliveries {
-		m := r.sessions[delivery.Session]
-		if m == nil || !m.attached {
-			continue
-		}
-		top, route := m.route()
-		// A letter holds one attachment, so that its size has a bound. The orders go in the last.
-		for i := range max(1, len(delivery.Attachments)) {
-			letter, next := &wire.Letter{}, item{envelope: &wire.Envelope{Session: m.session, Route: route}}
-			if i < len(delivery.Attachments) {
-				letter.Keys, next.attachments = []*wire.AttachmentKey{delivery.Attachments[i].key}, [][]byte{delivery.Attachments[i].sealed}
-			}
-			if i >= len(delivery.Attachments)-1 {
-				letter.Orders = delivery.Orders
-			}
-			var err error
-			if next.envelope.Sealed, err = m.down.seal(letter); err != nil {
-				slog.Error("cannot seal orders", "node", m.node.Name, "error", err)
-				top.link.close()
-			}
-			batches[top.link] = append(batches[top.link], next)
-		}
-	}
-	for l, items := range batches {
-		l.outbox.put(items...)
-	}
 }
 
 // Evict ends a node's session, if it has one. The link at the top is closed, so that the node finds out.

@@ -32,6 +32,8 @@ type channel struct {
 	aead  cipher.AEAD
 	way   direction
 	count uint64
+	// scratch spares each nonce an allocation.
+	scratch [12]byte
 }
 
 func newChannel(key []byte, way direction) (*channel, error) {
@@ -45,7 +47,7 @@ func newChannel(key []byte, way direction) (*channel, error) {
 
 func (c *channel) nonce() []byte {
 	c.count++
-	return binary.BigEndian.AppendUint64([]byte{byte(c.way), 0, 0, 0}, c.count)
+	return binary.BigEndian.AppendUint64(append(c.scratch[:0], byte(c.way), 0, 0, 0), c.count)
 }
 
 func (c *channel) seal(m proto.Message) ([]byte, error) {
@@ -53,8 +55,10 @@ func (c *channel) seal(m proto.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.aead.Seal(nil, c.nonce(), plain, nil), nil
+	return c.sealText(plain), nil
 }
+
+func (c *channel) sealText(plain []byte) []byte { return c.aead.Seal(nil, c.nonce(), plain, nil) }
 
 func (c *channel) open(sealed []byte, m proto.Message) error {
 	plain, err := c.aead.Open(nil, c.nonce(), sealed, nil)

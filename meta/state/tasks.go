@@ -44,6 +44,26 @@ func (tx *Tx) Log(job *wire.Job, task *wire.Task, stream int) *wire.Fragment {
 	return tx.Piece(job.Logs[stream], task.Index)
 }
 
+// recordsOf returns a function that gives the saved record of each of some tasks. A wide job's are neighbours, which one scan reads much sooner.
+func (tx *Tx) recordsOf(job *wire.Job, tasks []*wire.Task) func(place int) *wire.Task {
+	const fewestToScan, widestGap = 32, 3
+	neighbours := len(tasks) >= fewestToScan
+	for i := 1; i < len(tasks) && neighbours; i++ {
+		neighbours = tasks[i].Index > tasks[i-1].Index
+	}
+	if !neighbours || int(tasks[len(tasks)-1].Index-tasks[0].Index) > widestGap*len(tasks) {
+		return func(place int) *wire.Task { return tx.Task(job, tasks[place].Index) }
+	}
+	saved := map[uint32]*wire.Task{}
+	for task := range tx.Tasks(job, tasks[0].Index) {
+		if task.Index > tasks[len(tasks)-1].Index {
+			break
+		}
+		saved[task.Index] = task
+	}
+	return func(place int) *wire.Task { return saved[tasks[place].Index] }
+}
+
 func (c *change) saveTasks(op *wire.SaveTasks) {
 	job := c.Job(op.Job)
 	if job == nil || job.Round != op.Round {
@@ -53,7 +73,8 @@ func (c *change) saveTasks(op *wire.SaveTasks) {
 	if op.TasksFresh > job.TasksFresh {
 		job.TasksFinished, job.TasksFresh = job.TasksFinished+op.TasksFresh-job.TasksFresh, op.TasksFresh
 	}
-	for _, task := range op.Tasks {
+	earlier := c.recordsOf(job, op.Tasks)
+	for i, task := range op.Tasks {
 		if task.Attempts > 0 && job.State == wire.Job_QUEUED {
 			job.State = wire.Job_RUNNING
 		}
@@ -64,7 +85,7 @@ func (c *change) saveTasks(op *wire.SaveTasks) {
 			job.Failure = &wire.Task{Outcome: task.Outcome, EndedNanos: task.EndedNanos}
 		}
 		task.Round = job.Round
-		tally(job, c.Task(job, task.Index), -1)
+		tally(job, earlier(i), -1)
 		tally(job, task, +1)
 		c.put(taskKey(job.Id, task.Index), task)
 	}
