@@ -18,12 +18,15 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"gridfield/bench/sim"
 )
 
 // insideVariable holds the work directory, once the commands are built and the network is private.
 const insideVariable = "GF_BENCH_DIR"
 
 func main() {
+	sim.LeadIfAsked()
 	log.SetFlags(0)
 	runs := flag.Int("runs", 11, "timed runs of each command")
 	flag.Parse()
