@@ -23,11 +23,13 @@ type Member struct {
 	list atomic.Pointer[memberlist.Memberlist]
 	mu   sync.Mutex
 	gone map[string]bool
+	// alive has the addresses of the members that are not gone.
+	alive map[string]bool
 }
 
 // Start listens at bind, and tells the others to use advertise. If bind's port is 0, both get any that is free.
 func Start(name string, bind, advertise netip.AddrPort, key []byte) (*Member, error) {
-	m := &Member{name: name, key: key, bind: bind, gone: map[string]bool{}}
+	m := &Member{name: name, key: key, bind: bind, gone: map[string]bool{}, alive: map[string]bool{}}
 	return m, m.start(advertise)
 }
 
@@ -64,8 +66,17 @@ func (m *Member) Address() string { return m.list.Load().LocalNode().Address() }
 // Port is the port of that address.
 func (m *Member) Port() int { return int(m.list.Load().LocalNode().Port) }
 
-// Join exchanges the membership with the member at address.
+// manyMembers is where it becomes too dear for all to exchange the whole membership with each new leader.
+const manyMembers = 64
+
+// Join exchanges the membership with the member at address. Among many that is left to gossip, if the member is known to be alive.
 func (m *Member) Join(address string) error {
+	m.mu.Lock()
+	known := len(m.alive) > manyMembers && m.alive[address]
+	m.mu.Unlock()
+	if known {
+		return nil
+	}
 	_, err := m.list.Load().Join([]string{address})
 	return err
 }
@@ -92,17 +103,19 @@ func (m *Member) Close() error { return m.list.Load().Shutdown() }
 // events runs under memberlist's lock, so it only takes notes.
 type events struct{ m *Member }
 
-func (e events) NotifyJoin(node *memberlist.Node)  { e.note(node.Name, false) }
-func (e events) NotifyLeave(node *memberlist.Node) { e.note(node.Name, true) }
+func (e events) NotifyJoin(node *memberlist.Node)  { e.note(node, false) }
+func (e events) NotifyLeave(node *memberlist.Node) { e.note(node, true) }
 func (e events) NotifyUpdate(*memberlist.Node)     {}
 
-func (e events) note(name string, gone bool) {
+func (e events) note(node *memberlist.Node, gone bool) {
 	e.m.mu.Lock()
 	defer e.m.mu.Unlock()
 	if gone {
-		e.m.gone[name] = true
+		e.m.gone[node.Name] = true
+		delete(e.m.alive, node.Address())
 	} else {
-		delete(e.m.gone, name)
+		delete(e.m.gone, node.Name)
+		e.m.alive[node.Address()] = true
 	}
 }
 
