@@ -129,7 +129,11 @@ func (n *node) rejoin() {
 
 // introduce says what a daemon does at the start of a session.
 func (n *node) introduce(relay *tree.Relay) {
-	first, stock := &wire.Report{Probe: 1, Usage: &wire.Usage{BytesUsed: int64(len(n.held)) * fragmentSize, BytesFree: diskSize, Load: []float32{1, 1, 1}}}, &wire.Stock{}
+	usage := &wire.Usage{
+		BytesUsed: int64(len(n.held)) * fragmentSize, BytesFree: diskSize, Load: []float32{1, 1, 1},
+		CertificateExpiresUnix: time.Now().Add(n.authority.Life()).Unix(),
+	}
+	first, stock := &wire.Report{Probe: 1, Usage: usage}, &wire.Stock{}
 	for job := range n.launches {
 		first.Jobs = append(first.Jobs, job)
 	}

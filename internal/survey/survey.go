@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gridfield/gossip"
 	"gridfield/internal/session"
 	"gridfield/internal/wire"
 )
@@ -23,7 +22,9 @@ const (
 // Prober is one daemon's means of trying others.
 type Prober struct {
 	Credentials *session.Credentials
-	Gossip      *gossip.Member
+	Gossip      interface {
+		Answers(name, address string) bool
+	}
 }
 
 // Try returns which ports of the nodes this daemon cannot reach.
