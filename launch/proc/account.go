@@ -2,11 +2,13 @@ package proc
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,8 +84,15 @@ func (a *Account) Open(name string, flags int, mode uint32) (int, error) {
 
 // OpenFile is Open within a Do of its own. It never waits for the other end of a named pipe.
 func (a *Account) OpenFile(name string, flags int, mode os.FileMode) (file *os.File, err error) {
+	const leasePause, leasePatience = 10 * time.Millisecond, time.Minute
+	flags |= unix.O_NONBLOCK | unix.O_NOCTTY
 	err = a.Do(func() error {
-		fd, err := a.Open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY, uint32(mode))
+		fd, err := a.Open(name, flags, uint32(mode))
+		// Another process has a lease on the file, as a file server may. The kernel has told it to let go.
+		for deadline := time.Now().Add(leasePatience); errors.Is(err, unix.EWOULDBLOCK) && time.Now().Before(deadline); {
+			time.Sleep(leasePause)
+			fd, err = a.Open(name, flags, uint32(mode))
+		}
 		if err != nil {
 			return &fs.PathError{Op: "open", Path: name, Err: err}
 		}
