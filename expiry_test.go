@@ -57,7 +57,7 @@ func TestCertificatesRenewDuringAJob(t *testing.T) {
 	c.await("short certificates", func() bool {
 		return time.Until(slices.MaxFunc(c.savedExpiries(daemons...), time.Time.Compare)) <= *certificateLife
 	})
-	// Each task ends with new connections, to the leader and to the nodes, from a profile that is older than any certificate lasts.
+	// Each task ends with new connections, to the leader and to the nodes, after its first certificate has expired.
 	job := c.start("gfrun", "-N", "4", "sh", "-c", atGate+"gf cat /a.log | wc -c")
 	c.awaitPIDs(4)
 	before, began := pids(c), time.Now()

@@ -166,7 +166,8 @@ func (c *Coordinator) stageStep(j *job, t *task, fragments []*wire.Fragment) err
 		c.abort(j, t.failure(err))
 		return nil
 	}
-	took := t.record.EndedNanos - t.record.StartedNanos
+	// The clock may have been set back meanwhile.
+	took := max(0, t.record.EndedNanos-t.record.StartedNanos)
 	for i, output := range outputs {
 		t.recipe.Stamp(fragments[i], output.Name, took)
 		j.stageOne(wire.FlowContent(j.record.Lease, output.Path), t.record.GetFragment(), fragments[i])

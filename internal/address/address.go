@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // The default ports. Gossip takes the one above each, for TCP and UDP.
@@ -22,7 +23,8 @@ const (
 
 const maxPort = 1<<16 - 2
 
-var hostName = regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_-]{0,62}\.?){1,16}$`)
+// hostName is compiled only if need be, since that would add 2 ms to the start of every program.
+var hostName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_-]{0,62}\.?){1,16}$`) })
 
 // Address is a host and a port. An empty host is all of this machine's addresses, and port 0 is any that is free.
 type Address struct {
@@ -49,7 +51,7 @@ func Parse(text string, port int) (Address, error) {
 		a.Host = ""
 	case err == nil:
 		a.Host = ip.Unmap().String()
-	case a.Host != "" && (!hostName.MatchString(a.Host) || strings.Trim(a.Host, "0123456789.") == ""):
+	case a.Host != "" && (!hostName().MatchString(a.Host) || strings.Trim(a.Host, "0123456789.") == ""):
 		return a, errors.New("want HOST, HOST:PORT or :PORT, such as 10.0.0.1, [fd00::1]:7610 or head.example.org")
 	}
 	return a, nil

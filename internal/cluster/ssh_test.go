@@ -85,6 +85,16 @@ func TestHostsThatShareTheirHomes(t *testing.T) {
 	s.on(s.head, `gf cat /logs/access.log | cmp - /tmp/access.log`)
 }
 
+func TestHostsComeBackAfterTheirCertificatesExpired(t *testing.T) {
+	s := sshScene(t, rig.LANOptions{Hosts: []string{"n1"}})
+	s.on(s.head, `gf up --hosts n1; echo kept | gf put - /kept; gf config set certificate.life 5s`)
+	s.check(rig.Await(func() error {
+		_, err := s.Host("n1").Shell(rig.Alice, `grep -r --include=log 'renewed the certificate' .`)
+		return err
+	}))
+	s.expect(`gf down; sleep 5; gf up --set certificate.life=1h; gf cat /kept`, "kept")
+}
+
 func TestHostsForOneCommand(t *testing.T) {
 	s := sshScene(t, rig.LANOptions{Hosts: []string{"n1"}, Bare: []string{"n2"}})
 	s.expect(`gf up --hosts n1,n2 -- sh -ec "$1 exit 7" || echo $?`, "7", mainJob)

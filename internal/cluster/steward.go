@@ -98,7 +98,10 @@ func (s *steward) enrol(ctx context.Context) error {
 		err = s.node.SetSettings(session.Node, wanted)
 	}
 	config.Profile.Servers = token.Profile.Servers
-	return errors.Join(err, s.node.SetConfig(config))
+	if err = errors.Join(err, s.node.SetConfig(config)); err == nil && config.Profile.Lapsing() {
+		_, err = Application{Token: token}.rejoin(ctx, s.node)
+	}
+	return err
 }
 
 func (s *steward) ordered(settings daemondir.Settings) daemondir.Settings {

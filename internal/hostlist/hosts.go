@@ -29,9 +29,12 @@ type Host struct {
 }
 
 // No word may start with a dash or hold a shell's syntax, since an ssh config can put it in a ProxyCommand.
+// The patterns do not count, since that would make them dear to compile at the start of every program.
+const maxUserName, maxHostName = 128, 253
+
 var (
-	userName = regexp.MustCompile(`^\w[\w.@-]{0,127}$`)
-	hostName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,252}$`)
+	userName = regexp.MustCompile(`^\w[\w.@-]*$`)
+	hostName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 )
 
 // Node returns the name of the host's node.
@@ -50,9 +53,9 @@ func checkLogin(login string) error {
 	host := login[at+1:]
 	address, notAddress := netip.ParseAddr(host)
 	switch {
-	case at >= 0 && !userName.MatchString(login[:at]):
+	case at >= 0 && (at > maxUserName || !userName.MatchString(login[:at])):
 		return fmt.Errorf("%s is not a user's name", names.Quote(login[:at]))
-	case hostName.MatchString(host) || notAddress == nil && address.Zone() == "":
+	case len(host) <= maxHostName && hostName.MatchString(host) || notAddress == nil && address.Zone() == "":
 		return nil
 	case strings.Count(host, ":") == 1:
 		return fmt.Errorf("%s is not a host's name; a port belongs in ~/.ssh/config, and a count of slots in a host file, as slots=N", names.Quote(host))
