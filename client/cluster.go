@@ -64,6 +64,8 @@ type Node struct {
 	Host          string `json:"host"`
 	Address       string `json:"address"`
 	PID           int    `json:"pid"`
+	// Disks are where it keeps replicas.
+	Disks []Disk `json:"disks"`
 	// Version is that of its gfd.
 	Version string `json:"version"`
 	// Arch is as Go names it. Load is the host's, over 1, 5 and 15 minutes, as it was up to 30 s ago.
@@ -82,6 +84,15 @@ type Node struct {
 // longList has room for a million nodes. The limit of other calls holds about 40,000.
 var longList = grpc.MaxCallRecvMsgSize(256 << 20)
 
+// Disk is one of a node's directories of replicas.
+type Disk struct {
+	Dir       string `json:"dir"`
+	BytesUsed int64  `json:"bytes_used"`
+	BytesFree int64  `json:"bytes_free"`
+	// Trouble says why it is out of service, if it is.
+	Trouble string `json:"trouble"`
+}
+
 // Nodes returns every node, in name order.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	list, err := c.meta.Nodes(ctx, &wire.Empty{}, longList)
@@ -93,6 +104,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(), Version: s.Node.Version,
 			ClockSkew: time.Duration(s.Usage.GetClockOffsetNanos()).Seconds(),
 		}
+		n.Disks = convert(s.Usage.GetDisks(), func(d *wire.Disk) Disk { return Disk{string(d.Dir), d.BytesUsed, d.BytesFree, string(d.Trouble)} })
 		switch {
 		case s.Node.Down:
 			n.State = NodeDown

@@ -146,7 +146,7 @@ func (e *errand) replace(f *wire.Fragment) error {
 	if e.store.Inspect(f, e.pace) == nil {
 		return e.store.Secure(f.Id)
 	}
-	if err := e.store.Room(f.Size); err != nil {
+	if err := e.store.Fits(f.Size); err != nil {
 		return err
 	}
 	w, err := e.store.Create(f.Id)

@@ -16,6 +16,7 @@ const (
 	// askAgain paces questions about replicas whose writer is still at work.
 	askAgain     = time.Second
 	stocktaking  = time.Hour
+	patrolPeriod = 5 * time.Second
 	maxInventory = 4096
 )
 
@@ -25,6 +26,8 @@ type Keeper struct {
 	news    mailbox.Bell
 	errands *errands
 	aside   atomic.Int64
+	// loss rings when a disk has gone out of service.
+	loss mailbox.Bell
 	// inbox has the leader's orders, and a nil for the start of each session.
 	inbox *mailbox.Box[*wire.Orders]
 
@@ -50,8 +53,9 @@ type Keeper struct {
 func NewKeeper(s *store.Store, peers *transfer.Client, news mailbox.Bell) *Keeper {
 	k := &Keeper{
 		store: s, news: news, errands: newErrands(s, peers, news), inbox: mailbox.New[*wire.Orders](),
-		held: map[string]bool{}, damaged: map[string]*wire.Fragment{},
+		held: map[string]bool{}, damaged: map[string]*wire.Fragment{}, loss: mailbox.NewBell(),
 	}
+	s.Lost = k.loss.Ring
 	s.Stored = func(id []byte) {
 		k.askLater(id)
 		news.Ring()
@@ -138,12 +142,19 @@ func drain[V any](m map[string]V) map[string]V {
 func (k *Keeper) Run(ctx context.Context) {
 	periodic := time.NewTicker(stocktaking)
 	defer periodic.Stop()
+	patrol := time.NewTicker(patrolPeriod)
+	defer patrol.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-periodic.C:
 			k.takeStock()
+		case <-k.loss:
+			k.takeStock()
+		case <-patrol.C:
+			k.store.Patrol()
+			continue
 		case <-k.inbox.Bell:
 		}
 		for _, orders := range k.inbox.Take() {
@@ -161,7 +172,7 @@ func (k *Keeper) Run(ctx context.Context) {
 }
 
 func (k *Keeper) takeStock() {
-	opening := &wire.Inventory{Stock: &wire.Stock{}, Mark: k.store.Mark()}
+	opening := &wire.Inventory{Stock: &wire.Stock{}, Marks: k.store.Marks()}
 	// A failure makes the stock differ, and is met again then.
 	ids, _ := k.store.List()
 	k.aside.Store(k.store.AsideBytes())

@@ -15,6 +15,7 @@ import (
 // because the catalogue learns of none of them before Commit, and the keeper removes what it never learns of.
 type Batch struct {
 	store *Store
+	disk  *disk
 	// dir is opened first, so that its sync reports every write that failed since.
 	dir *os.File
 	// left are the fragments that are not whole yet. The first is open as fd, if it has been begun.
@@ -32,14 +33,15 @@ func (s *Store) CreateBatch(fragments []*wire.Fragment) (*Batch, error) {
 			return nil, wire.Faultf(wire.Fault_INVALID, "a fragment in a batch can have at most %d bytes", wire.MaxSmall)
 		}
 	}
-	if err := s.Room(total); err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(s.fragments)
+	b := &Batch{store: s, fd: -1}
+	err := s.onSomeDisk(total, func(d *disk) (err error) {
+		b.disk = d
+		b.dir, err = os.Open(d.fragments)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	b := &Batch{store: s, dir: dir, fd: -1}
 	for _, f := range fragments {
 		if f.Size > 0 {
 			b.left = append(b.left, f)
@@ -53,10 +55,14 @@ func (s *Store) CreateBatch(fragments []*wire.Fragment) (*Batch, error) {
 
 // begin uses a plain descriptor, which spares each file os.File's attempts to poll it.
 func (b *Batch) begin(id []byte) (err error) {
-	if b.fd, err = syscall.Open(b.store.Path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err == nil {
+	defer b.store.lockName(id)()
+	if b.store.holder(id, b.disk) != nil {
+		return syscall.EEXIST
+	}
+	if b.fd, err = syscall.Open(b.disk.path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err == nil {
 		b.store.Stored(id)
 	}
-	return err
+	return b.store.judge(b.disk, err)
 }
 
 func (b *Batch) end() error {
@@ -76,8 +82,8 @@ func (b *Batch) Add(block []byte, crc uint32) (err error) {
 		}
 	}
 	n, err := syscall.Write(b.fd, block)
-	if b.store.used.Add(int64(max(0, n))); n < len(block) {
-		return errors.Join(err, io.ErrShortWrite)
+	if b.disk.used.Add(int64(max(0, n))); n < len(block) {
+		return b.store.judge(b.disk, errors.Join(err, io.ErrShortWrite))
 	}
 	b.sums.Add(crc)
 	if b.written += int64(n); b.written == b.left[0].Size {
@@ -94,7 +100,7 @@ func (b *Batch) Commit() error {
 	if len(b.left) > 0 {
 		return wire.Faultf(wire.Fault_INVALID, "the batch was cut short")
 	}
-	return b.store.sync.filesystem(b.dir)
+	return b.store.settle(b.disk, b.store.sync.filesystem(b.dir))
 }
 
 // Close frees the batch's descriptors.

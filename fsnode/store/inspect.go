@@ -25,9 +25,10 @@ func (s *Store) Inspect(fragment *wire.Fragment, through blocks.Sink) error {
 
 // Secure makes a replica durable that was found here, and may never have been synced.
 func (s *Store) Secure(id []byte) error {
-	file, err := os.Open(s.Path(id))
+	d := s.locate(id)
+	file, err := os.Open(d.path(id))
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.sync.file(file), file.Close(), s.sync.dir(s.fragments))
+	return s.judge(d, errors.Join(s.sync.file(file), file.Close(), s.sync.dir(d.fragments)))
 }

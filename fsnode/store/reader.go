@@ -24,7 +24,8 @@ func (s *Store) ReadRange(fragment *wire.Fragment, offset, end int64, sink block
 	if offset < 0 || offset%blocks.Size != 0 && offset != fragment.Size {
 		return wire.Faultf(wire.Fault_INVALID, "a read must start at a block")
 	}
-	file, err := os.Open(s.Path(fragment.Id))
+	d := s.locate(fragment.Id)
+	file, err := os.Open(d.path(fragment.Id))
 	if err != nil {
 		return s.Suspect(fragment, err)
 	}
@@ -32,7 +33,7 @@ func (s *Store) ReadRange(fragment *wire.Fragment, offset, end int64, sink block
 	if fragment.Size <= blocks.Size && offset == 0 && end > 0 {
 		return s.readSmall(file, fragment, sink)
 	}
-	sums, err := s.loadSums(file, fragment)
+	sums, err := d.loadSums(file, fragment)
 	if err != nil {
 		return s.Suspect(fragment, err)
 	}
@@ -93,21 +94,21 @@ func asDamage(err error) error {
 }
 
 // The file of sums only saves reading a replica twice. It can always be made again, so it is never synced.
-func (s *Store) saveSums(id []byte, sums blocks.Sums) {
+func (d *disk) saveSums(id []byte, sums blocks.Sums) {
 	if len(sums) > 4 {
-		_ = os.WriteFile(s.sumsPath(id), sums, 0o600)
+		_ = os.WriteFile(d.sumsPath(id), sums, 0o600)
 	}
 }
 
-func (s *Store) loadSums(file *os.File, fragment *wire.Fragment) (blocks.Sums, error) {
+func (d *disk) loadSums(file *os.File, fragment *wire.Fragment) (blocks.Sums, error) {
 	if fragment.Size > blocks.Size {
-		if sums, _ := os.ReadFile(s.sumsPath(fragment.Id)); blocks.Sums(sums).Describes(fragment.Size, fragment.Checksum) {
+		if sums, _ := os.ReadFile(d.sumsPath(fragment.Id)); blocks.Sums(sums).Describes(fragment.Size, fragment.Checksum) {
 			return sums, nil
 		}
 	}
 	sums, err := check(file, fragment, blocks.Discard)
 	if err == nil {
-		s.saveSums(fragment.Id, sums)
+		d.saveSums(fragment.Id, sums)
 	}
 	return sums, err
 }

@@ -1,96 +1,88 @@
-// Package store keeps a node's replicas, each a plain file named by its fragment's ID. It knows no paths.
+// Package store keeps a node's replicas, each a plain file named by its fragment's ID, on one disk or several. It knows no paths.
 package store
 
 import (
-	"crypto/rand"
-	"encoding/hex"
-	"errors"
-	"io/fs"
+	"bytes"
+	"iter"
+	"math/rand/v2"
 	"os"
-	"path/filepath"
-	"sync/atomic"
+	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"gridfield/internal/blocks"
 	"gridfield/internal/wire"
 )
 
-// Data leaves a twentieth of the disk free, up to maxReserve, because the metadata may share it.
-const maxReserve = 1 << 30
+var (
+	errFull   = wire.Faultf(wire.Fault_NO_SPACE, "its disk is full")
+	errNoDisk = wire.Faultf(wire.Fault_NO_SPACE, "none of its disks is in service")
+)
 
-// Store is a directory of replicas.
+// Store is a node's directories of replicas.
 type Store struct {
-	// Disk is made with the directory, so a wiped one is known for what it is.
+	// Disk is made with the node's own directory, so a wiped one is known for what it is.
 	Disk string
-	// Stored and Damaged, if set before use, hear of each new replica and each that fails a check.
+	// Stored and Damaged, if set before use, hear of each new replica and each that fails a check. Lost hears of a disk's loss.
 	Stored  func(id []byte)
 	Damaged func(*wire.Fragment)
+	Lost    func()
 
-	fragments, sums, incoming string
-	used                      atomic.Int64
-	sync                      syncer
-	// blank is set if it had no replica when it was opened.
-	blank bool
+	// home is the node's own directory, and the first of disks.
+	home  *disk
+	disks []*disk
+	sync  syncer
+	// naming keeps two disks from taking the same replica at once. An ID's CRC picks its lock.
+	naming [256]sync.Mutex
 }
 
-// Open opens the store under dir, or makes an empty one.
-func Open(dir string) (*Store, error) { return openOn(kernel{}, dir) }
-
-func openOn(sync syncer, dir string) (*Store, error) {
-	s := &Store{
-		fragments: filepath.Join(dir, "fragments"), sums: filepath.Join(dir, "sums"), incoming: filepath.Join(dir, "incoming"),
-		Stored: func([]byte) {}, Damaged: func(*wire.Fragment) {}, sync: sync,
-	}
-	err := errors.Join(os.RemoveAll(s.incoming),
-		os.MkdirAll(s.fragments, 0o700), os.MkdirAll(s.sums, 0o700), os.MkdirAll(s.incoming, 0o700))
-	if err != nil {
-		return nil, err
-	}
-	marker := filepath.Join(s.fragments, "disk-v1")
-	disk, err := os.ReadFile(marker)
-	if errors.Is(err, fs.ErrNotExist) {
-		disk = []byte(rand.Text())
-		err = s.writeMarker(marker, disk)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Even if the marker was there: whoever made it may have died before syncing it.
-	if err := errors.Join(s.sync.dir(s.fragments), s.syncAncestors(s.fragments)); err != nil {
-		return nil, err
-	}
-	s.Disk = string(disk)
-	ids, err := s.List()
-	s.blank = len(ids) == 0
-	for _, id := range ids {
-		s.used.Add(s.size(id))
-	}
-	return s, err
+func (s *Store) lockName(id []byte) (unlock func()) {
+	lock := &s.naming[byte(blocks.CRC(id))]
+	lock.Lock()
+	return lock.Unlock
 }
 
-// writeMarker names the marker only once its bytes are durable, so that it is whole or absent.
-func (s *Store) writeMarker(path string, disk []byte) error {
-	file, err := os.CreateTemp(s.incoming, "")
-	if err != nil {
-		return err
+func (s *Store) inService() iter.Seq[*disk] {
+	return func(yield func(*disk) bool) {
+		for _, d := range s.disks {
+			if d.trouble.Load() == nil && !yield(d) {
+				return
+			}
+		}
 	}
-	_, err = file.Write(disk)
-	if err := errors.Join(err, file.Chmod(0o400), s.sync.file(file), file.Close()); err != nil {
-		return err
+}
+
+// holder returns the first disk in service with the replica, leaving one out, or nil.
+func (s *Store) holder(id []byte, except *disk) *disk {
+	for d := range s.inService() {
+		if d != except && d.has(id) {
+			return d
+		}
 	}
-	return os.Rename(file.Name(), path)
+	return nil
+}
+
+// nowhere has no replica: its paths lead to nothing.
+var nowhere = &disk{fragments: "/proc/self/none", sums: "/proc/self/none"}
+
+// locate returns the disk on which a replica is, if it is here.
+func (s *Store) locate(id []byte) *disk {
+	if len(s.disks) == 1 {
+		return s.home
+	} else if d := s.holder(id, nil); d != nil {
+		return d
+	}
+	return nowhere
 }
 
 // Path returns where a replica is, if it is here.
-func (s *Store) Path(id []byte) string { return filepath.Join(s.fragments, hex.EncodeToString(id)) }
+func (s *Store) Path(id []byte) string { return s.locate(id).path(id) }
 
-func (s *Store) sumsPath(id []byte) string { return filepath.Join(s.sums, hex.EncodeToString(id)) }
-
-func (s *Store) size(id []byte) int64 {
-	if info, err := os.Stat(s.Path(id)); err == nil {
-		return info.Size()
-	}
-	return 0
+// Locate is Path, and also returns the directory of the replica's disk, as it was given to Open.
+func (s *Store) Locate(id []byte) (path, dir string) {
+	d := s.locate(id)
+	return d.path(id), d.dir
 }
 
 // Holds reports whether file is the replica itself, and not one that has since been replaced.
@@ -101,53 +93,89 @@ func (s *Store) Holds(id []byte, file *os.File) bool {
 }
 
 // List returns the IDs of all replicas.
-func (s *Store) List() ([][]byte, error) { return listIDs(s.fragments) }
-
-func listIDs(dir string) ([][]byte, error) {
-	entries, err := os.ReadDir(dir)
-	var ids [][]byte
-	for _, entry := range entries {
-		if id, err := hex.DecodeString(entry.Name()); err == nil && len(id) == wire.IDSize {
-			ids = append(ids, id)
+func (s *Store) List() (all [][]byte, _ error) {
+	for d := range s.inService() {
+		ids, err := listIDs(d.fragments)
+		if err == nil {
+			all = append(all, ids...)
+		} else if !s.giveUpOn(d, err) {
+			return nil, err
 		}
 	}
-	return ids, err
+	// A disk that was away may have come back with a replica that was made again meanwhile.
+	slices.SortFunc(all, bytes.Compare)
+	return slices.CompactFunc(all, bytes.Equal), nil
 }
 
 // Remove deletes a replica, if it is here.
 func (s *Store) Remove(id []byte) error {
-	size := s.size(id)
-	if err := os.RemoveAll(s.sumsPath(id)); err != nil {
-		return err
-	}
-	err := os.Remove(s.Path(id))
-	if err == nil {
-		s.used.Add(-size)
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return s.onEachDisk(func(d *disk) error { return d.remove(id) })
 }
 
 // Used returns the bytes in replicas.
-func (s *Store) Used() int64 { return s.used.Load() }
-
-// Free returns the bytes that replicas, spools and caches may still take.
-func (s *Store) Free() int64 {
-	var disk unix.Statfs_t
-	if unix.Statfs(s.fragments, &disk) != nil {
-		return 0
+func (s *Store) Used() (total int64) {
+	for d := range s.inService() {
+		total += d.used.Load()
 	}
-	return max(0, int64(disk.Bavail)*disk.Frsize-Reserve(int64(disk.Blocks)*disk.Frsize))
+	return total
 }
 
-// Reserve returns what data leaves free of a disk of that size.
-func Reserve(size int64) int64 { return min(size/20, maxReserve) }
+// Free returns the bytes that replicas may still take.
+func (s *Store) Free() (total int64) {
+	counted := map[uint64]bool{}
+	for d := range s.inService() {
+		var info unix.Stat_t
+		if d.takesNew && unix.Stat(d.dir, &info) == nil && !counted[info.Dev] {
+			counted[info.Dev] = true
+			total += d.free()
+		}
+	}
+	return total
+}
 
-// Room fails unless size more bytes fit.
+// Room fails unless size more bytes fit in the node's own directory, where spools and caches are.
 func (s *Store) Room(size int64) error {
-	if s.Free() <= size {
-		return wire.Faultf(wire.Fault_NO_SPACE, "its disk is full")
+	if s.home.free() <= size {
+		return errFull
 	}
 	return nil
+}
+
+// Fits fails unless some disk has room for a replica of that size.
+func (s *Store) Fits(size int64) error {
+	_, err := s.choose(size)
+	return err
+}
+
+// choose draws among the disks with room, each by its free space. They then fill up together, and share a burst of writes.
+func (s *Store) choose(size int64) (chosen *disk, err error) {
+	var total int64
+	err = errNoDisk
+	for d := range s.inService() {
+		if !d.takesNew {
+			continue
+		}
+		err = errFull
+		if spare := d.free() - size; spare > 0 {
+			if total += spare; rand.Int64N(total) < spare {
+				chosen = d
+			}
+		}
+	}
+	if chosen == nil {
+		return nil, err
+	}
+	return chosen, nil
+}
+
+// onSomeDisk calls begin with a disk that has room, and with another for each that turns out to be lost.
+func (s *Store) onSomeDisk(size int64, begin func(*disk) error) error {
+	for {
+		d, err := s.choose(size)
+		if err != nil {
+			return err
+		} else if err = s.judge(d, begin(d)); err == nil || d.trouble.Load() == nil {
+			return err
+		}
+	}
 }

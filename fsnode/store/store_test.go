@@ -63,7 +63,7 @@ func TestReplicaSurvivesARestart(t *testing.T) {
 		}
 		must(t, s.Remove(id))
 		must(t, s.Remove(id))
-		if sums, _ := os.ReadDir(s.sums); s.Used() != 0 || len(sums) > 0 {
+		if sums, _ := os.ReadDir(s.home.sums); s.Used() != 0 || len(sums) > 0 {
 			t.Errorf("size %d: %d bytes and %v are left", size, s.Used(), sums)
 		}
 	}
@@ -77,7 +77,7 @@ func TestUnfinishedWriteLeavesNothing(t *testing.T) {
 	}
 	s := open(t, dir)
 	ids, err := s.List()
-	if incoming, _ := os.ReadDir(s.incoming); err != nil || len(ids)+len(incoming) > 0 {
+	if incoming, _ := os.ReadDir(s.home.incoming); err != nil || len(ids)+len(incoming) > 0 {
 		t.Errorf("%x and %v are left: %v", ids, incoming, err)
 	}
 }
@@ -85,7 +85,7 @@ func TestUnfinishedWriteLeavesNothing(t *testing.T) {
 func TestWipedDiskHasAnotherID(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	must(t, os.RemoveAll(s.fragments))
+	must(t, os.RemoveAll(s.home.fragments))
 	if open(t, dir).Disk == s.Disk {
 		t.Error("the ID is the same")
 	}
@@ -106,7 +106,7 @@ func TestDamageIsReportedAndReplaced(t *testing.T) {
 				must(t, os.WriteFile(s.Path(id), bad, 0o600))
 			}
 			if !keepSums {
-				must(t, os.WriteFile(s.sumsPath(id), make([]byte, 12), 0o600))
+				must(t, os.WriteFile(s.home.sumsPath(id), make([]byte, 12), 0o600))
 			}
 			if got, err := read(s, fragment, 0); !wire.IsKind(err, wire.Fault_CORRUPT) || reports != 1 || !bytes.HasPrefix(data, got) {
 				t.Errorf("%s: %d bytes, %d reports, %v", name, len(got), reports, err)

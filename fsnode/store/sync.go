@@ -35,7 +35,7 @@ func syncDir(path string) error {
 
 // syncAncestors syncs the names that lead to path, as far up as its filesystem goes.
 // Syncing the whole filesystem would make a start wait for other programs' writes.
-func (s *Store) syncAncestors(path string) error {
+func syncAncestors(sync syncer, path string) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (s *Store) syncAncestors(path string) error {
 			return err
 		}
 		// A directory that may only be passed through cannot be synced, and the store did not make it.
-		if err := s.sync.dir(parent); err != nil && !errors.Is(err, fs.ErrPermission) {
+		if err := sync.dir(parent); err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 	}

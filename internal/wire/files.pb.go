@@ -1697,7 +1697,8 @@ type Usage struct {
 	// The node's time of day is ahead of the leader's by at least this much or, if it is negative, behind.
 	ClockOffsetNanos int64 `protobuf:"varint,7,opt,name=clock_offset_nanos,json=clockOffsetNanos,proto3" json:"clock_offset_nanos,omitempty"`
 	// The end of the certificate that it would restart with.
-	CertificateExpiresUnix int64 `protobuf:"varint,70,opt,name=certificate_expires_unix,json=certificateExpiresUnix,proto3" json:"certificate_expires_unix,omitempty"`
+	CertificateExpiresUnix int64   `protobuf:"varint,70,opt,name=certificate_expires_unix,json=certificateExpiresUnix,proto3" json:"certificate_expires_unix,omitempty"`
+	Disks                  []*Disk `protobuf:"bytes,100,rep,name=disks,proto3" json:"disks,omitempty"`
 	unknownFields          protoimpl.UnknownFields
 	sizeCache              protoimpl.SizeCache
 }
@@ -1788,6 +1789,83 @@ func (x *Usage) GetCertificateExpiresUnix() int64 {
 	return 0
 }
 
+func (x *Usage) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+// Disk is one of a node's directories of replicas.
+type Disk struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Dir       []byte                 `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	BytesUsed int64                  `protobuf:"varint,2,opt,name=bytes_used,json=bytesUsed,proto3" json:"bytes_used,omitempty"`
+	BytesFree int64                  `protobuf:"varint,3,opt,name=bytes_free,json=bytesFree,proto3" json:"bytes_free,omitempty"`
+	// Why it is out of service, if it is.
+	Trouble       []byte `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Disk) Reset() {
+	*x = Disk{}
+	mi := &file_files_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Disk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Disk) ProtoMessage() {}
+
+func (x *Disk) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Disk.ProtoReflect.Descriptor instead.
+func (*Disk) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Disk) GetDir() []byte {
+	if x != nil {
+		return x.Dir
+	}
+	return nil
+}
+
+func (x *Disk) GetBytesUsed() int64 {
+	if x != nil {
+		return x.BytesUsed
+	}
+	return 0
+}
+
+func (x *Disk) GetBytesFree() int64 {
+	if x != nil {
+		return x.BytesFree
+	}
+	return 0
+}
+
+func (x *Disk) GetTrouble() []byte {
+	if x != nil {
+		return x.Trouble
+	}
+	return nil
+}
+
 type Setting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1798,7 +1876,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +1888,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +1901,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{20}
+	return file_files_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Setting) GetKey() string {
@@ -1858,7 +1936,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +1948,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +1961,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{21}
+	return file_files_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *User) GetName() string {
@@ -1945,7 +2023,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2035,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2048,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{22}
+	return file_files_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Group) GetName() string {
@@ -2002,7 +2080,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2092,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2105,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{23}
+	return file_files_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Quota) GetName() string {
@@ -2229,7 +2307,7 @@ const file_files_proto_rawDesc = "" +
 	"\x04cpus\x18\r \x01(\rR\x04cpus\x12\x16\n" +
 	"\x06serial\x18\x0e \x01(\tR\x06serial\x12\x16\n" +
 	"\x06memory\x18\x0f \x01(\x03R\x06memory\x12\x18\n" +
-	"\aversion\x18d \x01(\tR\aversion\"\xa3\x02\n" +
+	"\aversion\x18d \x01(\tR\aversion\"\xcd\x02\n" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"bytes_used\x18\x01 \x01(\x03R\tbytesUsed\x12\x1d\n" +
@@ -2242,7 +2320,15 @@ const file_files_proto_rawDesc = "" +
 	"\x04load\x18\x05 \x03(\x02R\x04load\x12&\n" +
 	"\x0fbytes_set_aside\x18\x06 \x01(\x03R\rbytesSetAside\x12,\n" +
 	"\x12clock_offset_nanos\x18\a \x01(\x03R\x10clockOffsetNanos\x128\n" +
-	"\x18certificate_expires_unix\x18F \x01(\x03R\x16certificateExpiresUnix\"1\n" +
+	"\x18certificate_expires_unix\x18F \x01(\x03R\x16certificateExpiresUnix\x12(\n" +
+	"\x05disks\x18d \x03(\v2\x12.gridfield.v1.DiskR\x05disks\"p\n" +
+	"\x04Disk\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x1d\n" +
+	"\n" +
+	"bytes_used\x18\x02 \x01(\x03R\tbytesUsed\x12\x1d\n" +
+	"\n" +
+	"bytes_free\x18\x03 \x01(\x03R\tbytesFree\x12\x18\n" +
+	"\atrouble\x18\x04 \x01(\fR\atrouble\"1\n" +
 	"\aSetting\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xaa\x01\n" +
@@ -2282,7 +2368,7 @@ func file_files_proto_rawDescGZIP() []byte {
 }
 
 var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_files_proto_goTypes = []any{
 	(Fault_Kind)(0),         // 0: gridfield.v1.Fault.Kind
 	(*Fault)(nil),           // 1: gridfield.v1.Fault
@@ -2305,18 +2391,19 @@ var file_files_proto_goTypes = []any{
 	(*Reply)(nil),           // 18: gridfield.v1.Reply
 	(*Node)(nil),            // 19: gridfield.v1.Node
 	(*Usage)(nil),           // 20: gridfield.v1.Usage
-	(*Setting)(nil),         // 21: gridfield.v1.Setting
-	(*User)(nil),            // 22: gridfield.v1.User
-	(*Group)(nil),           // 23: gridfield.v1.Group
-	(*Quota)(nil),           // 24: gridfield.v1.Quota
-	(*Making)(nil),          // 25: gridfield.v1.Making
-	(*Origin)(nil),          // 26: gridfield.v1.Origin
+	(*Disk)(nil),            // 21: gridfield.v1.Disk
+	(*Setting)(nil),         // 22: gridfield.v1.Setting
+	(*User)(nil),            // 23: gridfield.v1.User
+	(*Group)(nil),           // 24: gridfield.v1.Group
+	(*Quota)(nil),           // 25: gridfield.v1.Quota
+	(*Making)(nil),          // 26: gridfield.v1.Making
+	(*Origin)(nil),          // 27: gridfield.v1.Origin
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
 	4,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
 	3,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
-	25, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
+	26, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
 	3,  // 4: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
 	7,  // 5: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
 	3,  // 6: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
@@ -2325,7 +2412,7 @@ var file_files_proto_depIdxs = []int32{
 	10, // 9: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
 	8,  // 10: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
 	1,  // 11: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	26, // 12: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
+	27, // 12: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
 	5,  // 13: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
 	2,  // 14: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
 	16, // 15: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
@@ -2339,11 +2426,12 @@ var file_files_proto_depIdxs = []int32{
 	5,  // 23: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
 	2,  // 24: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
 	1,  // 25: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	21, // 26: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -2352,14 +2440,14 @@ func file_files_proto_init() {
 		return
 	}
 	file_flow_proto_init()
-	file_files_proto_msgTypes[23].OneofWrappers = []any{}
+	file_files_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_files_proto_rawDesc), len(file_files_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2140,9 +2140,9 @@ type Inventory struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Held    [][]byte               `protobuf:"bytes,1,rep,name=held,proto3" json:"held,omitempty"`
 	Damaged []*Fragment            `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty"`
-	// The first question of a session has these two, and nothing else.
-	Stock         *Stock `protobuf:"bytes,3,opt,name=stock,proto3" json:"stock,omitempty"`
-	Mark          *Mark  `protobuf:"bytes,4,opt,name=mark,proto3" json:"mark,omitempty"`
+	// The first question of a session has these two, and nothing else. A disk that has been away has a mark of its own.
+	Stock         *Stock  `protobuf:"bytes,3,opt,name=stock,proto3" json:"stock,omitempty"`
+	Marks         []*Mark `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2198,9 +2198,9 @@ func (x *Inventory) GetStock() *Stock {
 	return nil
 }
 
-func (x *Inventory) GetMark() *Mark {
+func (x *Inventory) GetMarks() []*Mark {
 	if x != nil {
-		return x.Mark
+		return x.Marks
 	}
 	return nil
 }
@@ -2720,12 +2720,12 @@ const file_tree_proto_rawDesc = "" +
 	"stdout_log\x18\a \x01(\v2\x16.gridfield.v1.FragmentR\tstdoutLog\x125\n" +
 	"\n" +
 	"stderr_log\x18\b \x01(\v2\x16.gridfield.v1.FragmentR\tstderrLog\x12\x14\n" +
-	"\x05ready\x18\t \x01(\bR\x05ready\"\xa4\x01\n" +
+	"\x05ready\x18\t \x01(\bR\x05ready\"\xa6\x01\n" +
 	"\tInventory\x12\x12\n" +
 	"\x04held\x18\x01 \x03(\fR\x04held\x120\n" +
 	"\adamaged\x18\x02 \x03(\v2\x16.gridfield.v1.FragmentR\adamaged\x12)\n" +
-	"\x05stock\x18\x03 \x01(\v2\x13.gridfield.v1.StockR\x05stock\x12&\n" +
-	"\x04mark\x18\x04 \x01(\v2\x12.gridfield.v1.MarkR\x04mark\";\n" +
+	"\x05stock\x18\x03 \x01(\v2\x13.gridfield.v1.StockR\x05stock\x12(\n" +
+	"\x05marks\x18\x04 \x03(\v2\x12.gridfield.v1.MarkR\x05marks\";\n" +
 	"\x05Stock\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\x03R\breplicas\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\x06R\x06digest\"2\n" +
@@ -2867,7 +2867,7 @@ var file_tree_proto_depIdxs = []int32{
 	43, // 53: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
 	43, // 54: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
 	26, // 55: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	27, // 56: gridfield.v1.Inventory.mark:type_name -> gridfield.v1.Mark
+	27, // 56: gridfield.v1.Inventory.marks:type_name -> gridfield.v1.Mark
 	27, // 57: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
 	38, // 58: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
 	34, // 59: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry

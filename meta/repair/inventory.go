@@ -48,7 +48,7 @@ func (r *Repairer) answer(event roster.Event, stocks func() (map[uint32]*wire.St
 	verdict := &wire.Verdict{}
 	var marks []*wire.MarkReplica
 	err := r.group.State.View(func(tx *state.Tx) error {
-		verdict.Mark, verdict.Stranger = tx.Mark(), inventory.Mark != nil && !tx.HasPassed(inventory.Mark)
+		verdict.Mark, verdict.Stranger = tx.Mark(), slices.ContainsFunc(inventory.Marks, func(m *wire.Mark) bool { return !tx.HasPassed(m) })
 		marks = judge(tx, node, inventory, verdict)
 		return nil
 	})
