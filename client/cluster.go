@@ -64,6 +64,8 @@ type Node struct {
 	Host          string `json:"host"`
 	Address       string `json:"address"`
 	PID           int    `json:"pid"`
+	// Restarting is set while it takes no new task, so that it can restart.
+	Restarting bool `json:"restarting"`
 	// Disks are where it keeps replicas.
 	Disks []Disk `json:"disks"`
 	// Version is that of its gfd.
@@ -101,7 +103,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Name: s.Node.Name, Site: s.Node.Site, State: NodeUp, Slots: int(s.Node.Slots), SlotsUsed: int(s.SlotsUsed),
 			BytesUsed: s.Usage.GetBytesUsed(), BytesFree: s.Usage.GetBytesFree(), BytesSetAside: s.Usage.GetBytesSetAside(),
 			Host: s.Node.Host, Address: s.Node.Address, PID: int(s.Node.Pid), Connected: s.Ready, Parent: s.Parent,
-			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(), Version: s.Node.Version,
+			Arch: s.Node.Arch, CPUs: int(s.Node.Cpus), Memory: s.Node.Memory, Load: s.Usage.GetLoad(), Version: s.Node.Version, Restarting: s.Restarting,
 			ClockSkew: time.Duration(s.Usage.GetClockOffsetNanos()).Seconds(),
 		}
 		n.Disks = convert(s.Usage.GetDisks(), func(d *wire.Disk) Disk { return Disk{string(d.Dir), d.BytesUsed, d.BytesFree, string(d.Trouble)} })

@@ -23,12 +23,18 @@ type Server struct {
 	// Scratch is a directory on the store's disk, for the fragments that it relays.
 	Scratch string
 
+	// Traffic lets the node stop without breaking an exchange.
+	Traffic transfer.Traffic
+
 	relayed relayed
 }
 
 // Serve is the session.Handler for fragment connections.
 func (s *Server) Serve(conn *session.Conn) {
+	begin, forget := s.Traffic.Track(conn)
+	defer forget()
 	transfer.Serve(conn, func(request *wire.FragmentRequest) error {
+		defer begin()()
 		var checksum uint32
 		err := s.authorize(conn.Peer, request)
 		switch {

@@ -48,6 +48,9 @@ type Coordinator struct {
 	// timetabled nodes have jobs that take turns of a quantum each.
 	timetabled map[*node]bool
 	quantum    time.Duration
+	// closing nodes are on their way to a restart. closingTicks is set while a look at them is due.
+	closing      map[*node]*closing
+	closingTicks bool
 	// mail is the nodes with orders waiting.
 	mail                     []*node
 	flushAt, tidyAt, againAt deadline
@@ -58,7 +61,7 @@ func New(group *consensus.Group, nodes *roster.Roster, authority *session.Author
 	c := &Coordinator{
 		group: group, roster: nodes, authority: authority, inbox: mailbox.New[func()](), stopped: make(chan struct{}),
 		jobs: map[uint64]*job{}, byLease: map[string]*job{}, nodes: map[uint32]*node{}, withdrawn: map[uint32]string{}, reviewAt: within(0),
-		touched: map[*job]bool{}, changed: map[*job]bool{}, timetabled: map[*node]bool{},
+		touched: map[*job]bool{}, changed: map[*job]bool{}, timetabled: map[*node]bool{}, closing: map[*node]*closing{},
 		loaded: map[*job]bool{}, live: map[string]int{}, lines: map[string]*line{}, followers: map[uint64][]*job{}, stirred: map[*line]bool{},
 	}
 	return c, group.State.View(c.recover)
@@ -160,11 +163,11 @@ func (c *Coordinator) ask(do func() error) error {
 	}
 }
 
-// CountSlots fills in the slots that are in use.
+// CountSlots fills in the slots that are in use, and who is about to restart.
 func (c *Coordinator) CountSlots(nodes []*wire.NodeStatus) error {
 	return c.ask(func() error {
 		for _, n := range nodes {
-			n.SlotsUsed = uint32(c.sched.Used(n.Node.Id))
+			n.SlotsUsed, n.Restarting = uint32(c.sched.Used(n.Node.Id)), c.closing[c.nodes[n.Node.Id]] != nil
 		}
 		return nil
 	})

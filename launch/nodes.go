@@ -39,6 +39,8 @@ func (c *Coordinator) offer(n *node) {
 		c.sched.SetNode(offerOf(n.record, sched.Out))
 	case n.session == 0:
 		c.sched.SetNode(offerOf(n.record, sched.Away))
+	case c.closing[n] != nil:
+		c.sched.SetNode(offerOf(n.record, c.closing[n].offered))
 	default:
 		c.sched.SetNode(offerOf(n.record, sched.Ready))
 	}
@@ -69,6 +71,7 @@ func (c *Coordinator) hear(event roster.Event) {
 	switch {
 	case event.Change == roster.Ready:
 		n.record, n.session, n.down = event.Node, event.Session, false
+		c.hearRestart(n, event.Report.Restart, true)
 		c.offer(n)
 		c.reconcile(n, event.Report)
 	case event.Change == roster.Lost:
@@ -83,6 +86,7 @@ func (c *Coordinator) hear(event roster.Event) {
 		n.session = 0
 		c.offer(n)
 	default:
+		c.hearRestart(n, event.Report.Restart, false)
 		c.hearWorlds(n, event.Report.Worlds)
 		c.reports(n, event.Report.Tasks)
 	}

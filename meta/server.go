@@ -79,6 +79,7 @@ func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
 	serving.Go(func() error { return calls.Serve(inbox) })
 	s.Group.Lead(ctx, s.lead)
 	calls.Stop()
+	s.Group.HandOver()
 	return serving.Wait()
 }
 

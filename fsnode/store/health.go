@@ -74,6 +74,15 @@ func (s *Store) inspectDisk(d *disk) {
 	}
 }
 
+// LostDisks counts those that are out of service.
+func (s *Store) LostDisks() int {
+	lost := len(s.disks)
+	for range s.inService() {
+		lost--
+	}
+	return lost
+}
+
 // Disks describes the disks that take replicas or hold some, those that are out of service too.
 func (s *Store) Disks() (disks []*wire.Disk) {
 	for _, d := range s.disks {

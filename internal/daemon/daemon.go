@@ -30,6 +30,7 @@ type daemon struct {
 	server   *session.Server
 	gossip   *gossip.Member
 
+	restarter  *restarter
 	monitor    *monitor.Server
 	metricsURL string
 	saving     sync.Mutex
@@ -79,16 +80,18 @@ func Serve(ctx context.Context, path string) error {
 	default:
 		return fmt.Errorf("the config in %s is not that of a metadata server or a node", d.dir)
 	}
-	claim, err := d.dir.Claim()
-	if err != nil {
-		return err
+	claim, port := inherit()
+	if claim == nil {
+		if claim, err = d.dir.Claim(); err != nil {
+			return err
+		}
 	}
 	defer claim.Close()
 	daemonlog.Start(d.dir.Log(), d.settings.Level(), d.settings.LogsJSON())
 	if d.config.Threads > 0 {
 		runtime.GOMAXPROCS(d.config.Threads)
 	}
-	if err := d.listen(ctx); err != nil {
+	if err := d.listen(ctx, port); err != nil {
 		return err
 	}
 	defer d.server.Close()
@@ -106,7 +109,7 @@ func Serve(ctx context.Context, path string) error {
 	defer release()
 	slog.Info("started", "as", d.creds.Self, "address", d.spot.String(), "metrics", d.metricsURL)
 	defer slog.Info("stopped")
-	return run(ctx)
+	return d.runRestartable(ctx, claim, run)
 }
 
 // Sweep ends what the tasks of a node that died have left running.

@@ -56,7 +56,8 @@ func (d *daemon) runMeta(ctx context.Context) (err error) {
 		session.Checkup: d.checkup(ctx, func(v *wire.Vitals) {
 			v.Disks, v.CertificateLifeNanos = spaceOf(string(d.dir)), int64(authority.Life())
 		}),
-		session.Tree: server.ServeTree,
+		session.Tree:    server.ServeTree,
+		session.Restart: d.metaRestarts(ctx, group),
 		session.Raft: func(conn *session.Conn) {
 			if d.isFellow(conn.Peer) {
 				members.Deliver(conn)

@@ -45,6 +45,7 @@ type node struct {
 	agent    *agent.Agent
 	news     mailbox.Bell
 	revoked  *session.Revocations
+	restart  *nodeRestart
 	branch   atomic.Pointer[tree.Branch]
 	renewals *mailbox.Box[*wire.Renewal]
 }
@@ -56,7 +57,7 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	if err != nil {
 		return err
 	}
-	if n.store, err = store.Open(string(d.dir)); err != nil {
+	if n.store, err = store.Open(string(d.dir), d.settings.Disks...); err != nil {
 		return err
 	}
 	n.claim = &wire.Node{
@@ -75,10 +76,12 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 	if err != nil {
 		return err
 	}
+	fragments := &fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers, Scratch: string(d.dir)}
+	n.restart = d.nodeRestarts(ctx, &fragments.Traffic, n.news)
 	d.server.OnHandshake = n.news.Ring
 	d.serveMonitor(n)
 	go d.server.Serve(map[session.Protocol]session.Handler{
-		session.Fragments: n.revoked.Guard((&fsnode.Server{Store: n.store, Credentials: d.creds, Peers: peers, Scratch: string(d.dir)}).Serve),
+		session.Fragments: n.revoked.Guard(fragments.Serve),
 		session.Stdio:     n.revoked.Guard(n.agent.ServeStdio),
 		session.Checkup:   d.checkup(ctx, func(v *wire.Vitals) { v.Disks = n.disks() }),
 		session.Tree:      n.serveChild,
@@ -182,6 +185,7 @@ func (n *node) obey(orders *wire.Orders, launches []*wire.Launch) {
 		n.renewals.Put(renewal)
 	}
 	n.keeper.Obey(orders)
+	n.restart.obey(orders.GetRestart())
 }
 
 // report sends whatever is new, until the session ends.
@@ -189,11 +193,16 @@ func (n *node) report(branch *tree.Branch) error {
 	periodic := time.NewTicker(freeSpacePeriod)
 	defer periodic.Stop()
 	var told *wire.Usage
+	var toldLost int
 	for first := true; ; first = false {
 		report := &wire.Report{}
 		n.agent.Report(report, first)
+		n.restart.report(report, first)
 		if !first {
 			n.keeper.Report(report)
+		}
+		if lost := n.store.LostDisks(); lost != toldLost {
+			told, toldLost = nil, lost
 		}
 		used, aside, handshakes, revoked := n.store.Used(), n.keeper.AsideBytes(), n.server.Handshakes(), uint32(n.revoked.Count())
 		offset, expires := int64(n.agent.Clock.WallOffset()), n.savedUntil.Load()
@@ -201,7 +210,7 @@ func (n *node) report(branch *tree.Branch) error {
 			told.ClockOffsetNanos != offset || told.BytesUsed != used || told.Handshakes != handshakes || told.Revoked != revoked || told.BytesSetAside != aside {
 			told = &wire.Usage{
 				BytesUsed: used, BytesFree: n.store.Free(), Handshakes: handshakes, Revoked: revoked, Load: loadAverages(), BytesSetAside: aside,
-				ClockOffsetNanos: offset, CertificateExpiresUnix: expires,
+				ClockOffsetNanos: offset, CertificateExpiresUnix: expires, Disks: n.store.Disks(),
 			}
 			report.Usage = told
 		}

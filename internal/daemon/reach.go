@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"time"
 
 	"gridfield/gossip"
@@ -35,15 +36,17 @@ type spot struct {
 // Network implements net.Addr.
 func (spot) Network() string { return "tcp" }
 
-func (d *daemon) listen(ctx context.Context) (err error) {
+func (d *daemon) listen(ctx context.Context, inherited *os.File) (err error) {
 	r := &d.reach
 	if r.listen, r.advertise, err = d.settings.Addresses(d.creds.Self.Role); err != nil {
 		return err
 	} else if d.creds.Self.Role == session.Meta && (r.advertise.Host == "" || r.listen.Port == 0) {
 		return fmt.Errorf("a metadata server needs a fixed address; set advertise and listen in %s", d.dir.Join(daemondir.SettingsFile))
 	}
-	if d.server, err = d.creds.Listen(ctx, r.listen.String()); err != nil {
-		return address.CannotListen(r.listen, err)
+	if d.server = d.creds.Adopt(inherited, r.listen.String()); d.server == nil {
+		if d.server, err = d.creds.Listen(ctx, r.listen.String()); err != nil {
+			return address.CannotListen(r.listen, err)
+		}
 	}
 	bound := d.server.Addr().(*net.TCPAddr).AddrPort()
 	r.bound, r.advertise.Port = bound.Addr().Unmap(), cmp.Or(r.advertise.Port, int(bound.Port()))

@@ -31,6 +31,7 @@ const (
 	Stdio     Protocol = "gf-stdio/1"
 	Notice    Protocol = "gf-notice/1"
 	Checkup   Protocol = "gf-checkup/1"
+	Restart   Protocol = "gf-restart/1"
 )
 
 // Patience is how long a peer may be silent when an answer is due.

@@ -14,7 +14,7 @@ import (
 // explain is offered after every protocol, and has no version. A server that lacks the other picks it, and says what it speaks.
 const explain Protocol = "gf-explain"
 
-var protocols = []Protocol{Calls, Raft, Tree, Fragments, Stdio, Notice, Checkup}
+var protocols = []Protocol{Calls, Raft, Tree, Fragments, Stdio, Notice, Checkup, Restart}
 
 // OwnDialect returns the protocols that this program speaks.
 func OwnDialect() *wire.Dialect {

@@ -45,7 +45,9 @@ func ReceiveBlocks(r io.Reader, sink blocks.Sink) error {
 			return session.Unreachable(err)
 		}
 		size, crc := binary.BigEndian.Uint32(header[:]), binary.BigEndian.Uint32(header[4:])
-		if size == 0 {
+		if size == 0 && crc == nudge {
+			continue
+		} else if size == 0 {
 			return nil
 		}
 		if size > blocks.Size {

@@ -238,7 +238,9 @@ type NodeStatus struct {
 	Parent    string `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
 	Draining  bool   `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
 	// The replicas that the catalogue lists on it, if it is draining.
-	Replicas      int64 `protobuf:"varint,7,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Replicas int64 `protobuf:"varint,7,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// It takes no new task, so that it can restart.
+	Restarting    bool `protobuf:"varint,100,opt,name=restarting,proto3" json:"restarting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *NodeStatus) GetReplicas() int64 {
 		return x.Replicas
 	}
 	return 0
+}
+
+func (x *NodeStatus) GetRestarting() bool {
+	if x != nil {
+		return x.Restarting
+	}
+	return false
 }
 
 type NodeList struct {
@@ -1578,7 +1587,7 @@ const file_meta_proto_rawDesc = "" +
 	"\n" +
 	"meta.proto\x12\fgridfield.v1\x1a\rcheckup.proto\x1a\vfiles.proto\x1a\n" +
 	"flow.proto\x1a\n" +
-	"jobs.proto\x1a\fledger.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\x1a\n" +
+	"jobs.proto\x1a\fledger.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\x1a\rrestart.proto\x1a\n" +
 	"tree.proto\"\a\n" +
 	"\x05Empty\"\x8f\x01\n" +
 	"\aWelcome\x12,\n" +
@@ -1598,7 +1607,7 @@ const file_meta_proto_rawDesc = "" +
 	"\vskewed_node\x18F \x01(\tR\n" +
 	"skewedNode\x12\x1d\n" +
 	"\n" +
-	"skew_nanos\x18G \x01(\x03R\tskewNanos\"\xe4\x01\n" +
+	"skew_nanos\x18G \x01(\x03R\tskewNanos\"\x84\x02\n" +
 	"\n" +
 	"NodeStatus\x12&\n" +
 	"\x04node\x18\x01 \x01(\v2\x12.gridfield.v1.NodeR\x04node\x12)\n" +
@@ -1608,7 +1617,10 @@ const file_meta_proto_rawDesc = "" +
 	"slots_used\x18\x04 \x01(\rR\tslotsUsed\x12\x16\n" +
 	"\x06parent\x18\x05 \x01(\tR\x06parent\x12\x1a\n" +
 	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x1a\n" +
-	"\breplicas\x18\a \x01(\x03R\breplicas\"h\n" +
+	"\breplicas\x18\a \x01(\x03R\breplicas\x12\x1e\n" +
+	"\n" +
+	"restarting\x18d \x01(\bR\n" +
+	"restarting\"h\n" +
 	"\bNodeList\x12.\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x18.gridfield.v1.NodeStatusR\x05nodes\x12,\n" +
 	"\aremoved\x18\x02 \x03(\v2\x12.gridfield.v1.NodeR\aremoved\"@\n" +
@@ -1692,7 +1704,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xfe\x13\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xc4\x14\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1722,7 +1734,8 @@ const file_meta_proto_rawDesc = "" +
 	"\tDrainNode\x12\x13.gridfield.v1.Drain\x1a\x16.gridfield.v1.Progress0\x01\x12<\n" +
 	"\n" +
 	"RemoveNode\x12\x19.gridfield.v1.NodeRemoval\x1a\x13.gridfield.v1.Empty\x12;\n" +
-	"\x05Leave\x12\x1a.gridfield.v1.LeaveRequest\x1a\x16.gridfield.v1.Farewell\x12;\n" +
+	"\x05Leave\x12\x1a.gridfield.v1.LeaveRequest\x1a\x16.gridfield.v1.Farewell\x12D\n" +
+	"\aRestart\x12\x1c.gridfield.v1.RestartRequest\x1a\x19.gridfield.v1.RestartWait0\x01\x12;\n" +
 	"\x03Run\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent(\x010\x01\x12<\n" +
 	"\x06DryRun\x12\x18.gridfield.v1.RunRequest\x1a\x16.gridfield.v1.RunEvent0\x01\x12D\n" +
 	"\vPreviewFlow\x12\x18.gridfield.v1.RunRequest\x1a\x19.gridfield.v1.FlowPreview0\x01\x12:\n" +
@@ -1807,21 +1820,23 @@ var file_meta_proto_goTypes = []any{
 	(*Drain)(nil),             // 47: gridfield.v1.Drain
 	(*NodeRemoval)(nil),       // 48: gridfield.v1.NodeRemoval
 	(*LeaveRequest)(nil),      // 49: gridfield.v1.LeaveRequest
-	(*TasksRequest)(nil),      // 50: gridfield.v1.TasksRequest
-	(*Control)(nil),           // 51: gridfield.v1.Control
-	(*AccountingRequest)(nil), // 52: gridfield.v1.AccountingRequest
-	(*Policy)(nil),            // 53: gridfield.v1.Policy
-	(*BlockageList)(nil),      // 54: gridfield.v1.BlockageList
-	(*Xattrs)(nil),            // 55: gridfield.v1.Xattrs
-	(*Issued)(nil),            // 56: gridfield.v1.Issued
-	(*Placement)(nil),         // 57: gridfield.v1.Placement
-	(*Progress)(nil),          // 58: gridfield.v1.Progress
-	(*Farewell)(nil),          // 59: gridfield.v1.Farewell
-	(*FlowPreview)(nil),       // 60: gridfield.v1.FlowPreview
-	(*LogPage)(nil),           // 61: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 62: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 63: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 64: gridfield.v1.QueueList
+	(*RestartRequest)(nil),    // 50: gridfield.v1.RestartRequest
+	(*TasksRequest)(nil),      // 51: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 52: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 53: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 54: gridfield.v1.Policy
+	(*BlockageList)(nil),      // 55: gridfield.v1.BlockageList
+	(*Xattrs)(nil),            // 56: gridfield.v1.Xattrs
+	(*Issued)(nil),            // 57: gridfield.v1.Issued
+	(*Placement)(nil),         // 58: gridfield.v1.Placement
+	(*Progress)(nil),          // 59: gridfield.v1.Progress
+	(*Farewell)(nil),          // 60: gridfield.v1.Farewell
+	(*RestartWait)(nil),       // 61: gridfield.v1.RestartWait
+	(*FlowPreview)(nil),       // 62: gridfield.v1.FlowPreview
+	(*LogPage)(nil),           // 63: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 64: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 65: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 66: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
 	27, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -1882,69 +1897,71 @@ var file_meta_proto_depIdxs = []int32{
 	47, // 55: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
 	48, // 56: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
 	49, // 57: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
-	16, // 58: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	16, // 59: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	16, // 60: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	22, // 61: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	23, // 62: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	50, // 63: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	23, // 64: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	16, // 65: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	23, // 66: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	51, // 67: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	23, // 68: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	23, // 69: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	50, // 70: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	23, // 71: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	52, // 72: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 73: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	53, // 74: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 75: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 76: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 77: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	54, // 78: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
-	5,  // 79: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 80: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	32, // 81: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 82: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 83: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 84: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	55, // 85: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 86: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 87: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	56, // 88: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 89: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	56, // 90: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
-	56, // 91: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
-	8,  // 92: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 93: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	33, // 94: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	57, // 95: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	58, // 96: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	58, // 97: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	58, // 98: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	58, // 99: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 100: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	59, // 101: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
-	19, // 102: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	19, // 103: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	60, // 104: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	24, // 105: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	41, // 106: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	25, // 107: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	41, // 108: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	41, // 109: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	41, // 110: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	41, // 111: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	41, // 112: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	38, // 113: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	61, // 114: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	62, // 115: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	63, // 116: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	64, // 117: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 118: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	75, // [75:119] is the sub-list for method output_type
-	31, // [31:75] is the sub-list for method input_type
+	50, // 58: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
+	16, // 59: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	16, // 60: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	16, // 61: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	22, // 62: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	23, // 63: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	51, // 64: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	23, // 65: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	16, // 66: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	23, // 67: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	52, // 68: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	23, // 69: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	23, // 70: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	51, // 71: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	23, // 72: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	53, // 73: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 74: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	54, // 75: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 76: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 77: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 78: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	55, // 79: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 80: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 81: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	32, // 82: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 83: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	7,  // 84: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 85: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	56, // 86: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	14, // 87: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	15, // 88: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	57, // 89: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 90: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	57, // 91: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	57, // 92: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	8,  // 93: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	10, // 94: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	33, // 95: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	58, // 96: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	59, // 97: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	59, // 98: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	59, // 99: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	59, // 100: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 101: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	60, // 102: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
+	61, // 103: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
+	19, // 104: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	19, // 105: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	62, // 106: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	24, // 107: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	41, // 108: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	25, // 109: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	41, // 110: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	41, // 111: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	41, // 112: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	41, // 113: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	41, // 114: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	38, // 115: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	63, // 116: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	64, // 117: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	65, // 118: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	66, // 119: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 120: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	76, // [76:121] is the sub-list for method output_type
+	31, // [31:76] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -1962,6 +1979,7 @@ func file_meta_proto_init() {
 	file_ledger_proto_init()
 	file_queue_proto_init()
 	file_replicas_proto_init()
+	file_restart_proto_init()
 	file_tree_proto_init()
 	file_meta_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}

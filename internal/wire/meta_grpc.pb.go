@@ -48,6 +48,7 @@ const (
 	Meta_DrainNode_FullMethodName   = "/gridfield.v1.Meta/DrainNode"
 	Meta_RemoveNode_FullMethodName  = "/gridfield.v1.Meta/RemoveNode"
 	Meta_Leave_FullMethodName       = "/gridfield.v1.Meta/Leave"
+	Meta_Restart_FullMethodName     = "/gridfield.v1.Meta/Restart"
 	Meta_Run_FullMethodName         = "/gridfield.v1.Meta/Run"
 	Meta_DryRun_FullMethodName      = "/gridfield.v1.Meta/DryRun"
 	Meta_PreviewFlow_FullMethodName = "/gridfield.v1.Meta/PreviewFlow"
@@ -106,6 +107,8 @@ type MetaClient interface {
 	RemoveNode(ctx context.Context, in *NodeRemoval, opts ...grpc.CallOption) (*Empty, error)
 	// Leave drains the node that calls it and, at a later call, removes it.
 	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*Farewell, error)
+	// Restart ends when the daemon is back. If the call ends first, a node takes tasks again.
+	Restart(ctx context.Context, in *RestartRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RestartWait], error)
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error)
 	DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error)
@@ -471,9 +474,28 @@ func (c *metaClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *metaClient) Restart(ctx context.Context, in *RestartRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RestartWait], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[8], Meta_Restart_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RestartRequest, RestartWait]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_RestartClient = grpc.ServerStreamingClient[RestartWait]
+
 func (c *metaClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[8], Meta_Run_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[9], Meta_Run_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -486,7 +508,7 @@ type Meta_RunClient = grpc.BidiStreamingClient[RunRequest, RunEvent]
 
 func (c *metaClient) DryRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunEvent], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[9], Meta_DryRun_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[10], Meta_DryRun_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -505,7 +527,7 @@ type Meta_DryRunClient = grpc.ServerStreamingClient[RunEvent]
 
 func (c *metaClient) PreviewFlow(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowPreview], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[10], Meta_PreviewFlow_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_PreviewFlow_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -524,7 +546,7 @@ type Meta_PreviewFlowClient = grpc.ServerStreamingClient[FlowPreview]
 
 func (c *metaClient) Jobs(ctx context.Context, in *JobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[11], Meta_Jobs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[12], Meta_Jobs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -553,7 +575,7 @@ func (c *metaClient) GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 
 func (c *metaClient) Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[12], Meta_Tasks_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[13], Meta_Tasks_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -652,7 +674,7 @@ func (c *metaClient) Why(ctx context.Context, in *JobID, opts ...grpc.CallOption
 
 func (c *metaClient) Accounting(ctx context.Context, in *AccountingRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AccountRows], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[13], Meta_Accounting_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Meta_ServiceDesc.Streams[14], Meta_Accounting_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -728,6 +750,8 @@ type MetaServer interface {
 	RemoveNode(context.Context, *NodeRemoval) (*Empty, error)
 	// Leave drains the node that calls it and, at a later call, removes it.
 	Leave(context.Context, *LeaveRequest) (*Farewell, error)
+	// Restart ends when the daemon is back. If the call ends first, a node takes tasks again.
+	Restart(*RestartRequest, grpc.ServerStreamingServer[RestartWait]) error
 	// Run starts or resumes a job, which lasts as long as the stream.
 	Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error
 	DryRun(*RunRequest, grpc.ServerStreamingServer[RunEvent]) error
@@ -837,6 +861,9 @@ func (UnimplementedMetaServer) RemoveNode(context.Context, *NodeRemoval) (*Empty
 }
 func (UnimplementedMetaServer) Leave(context.Context, *LeaveRequest) (*Farewell, error) {
 	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
+}
+func (UnimplementedMetaServer) Restart(*RestartRequest, grpc.ServerStreamingServer[RestartWait]) error {
+	return status.Error(codes.Unimplemented, "method Restart not implemented")
 }
 func (UnimplementedMetaServer) Run(grpc.BidiStreamingServer[RunRequest, RunEvent]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
@@ -1336,6 +1363,17 @@ func _Meta_Leave_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Meta_Restart_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RestartRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MetaServer).Restart(m, &grpc.GenericServerStream[RestartRequest, RestartWait]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Meta_RestartServer = grpc.ServerStreamingServer[RestartWait]
+
 func _Meta_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(MetaServer).Run(&grpc.GenericServerStream[RunRequest, RunEvent]{ServerStream: stream})
 }
@@ -1764,6 +1802,11 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "DrainNode",
 			Handler:       _Meta_DrainNode_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Restart",
+			Handler:       _Meta_Restart_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -363,9 +363,11 @@ type Orders struct {
 	// Replaces the node's last one.
 	Timetable *Timetable `protobuf:"bytes,9,opt,name=timetable,proto3" json:"timetable,omitempty"`
 	// Attempts that wait at their gate, and may now start.
-	Admitted      []*AttemptID `protobuf:"bytes,10,rep,name=admitted,proto3" json:"admitted,omitempty"`
-	Time          *LeaderTime  `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
-	Renewal       *Renewal     `protobuf:"bytes,70,opt,name=renewal,proto3" json:"renewal,omitempty"`
+	Admitted []*AttemptID `protobuf:"bytes,10,rep,name=admitted,proto3" json:"admitted,omitempty"`
+	Time     *LeaderTime  `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
+	Renewal  *Renewal     `protobuf:"bytes,70,opt,name=renewal,proto3" json:"renewal,omitempty"`
+	// If not 0, names an order to restart now.
+	Restart       uint64 `protobuf:"fixed64,100,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,6 +484,13 @@ func (x *Orders) GetRenewal() *Renewal {
 		return x.Renewal
 	}
 	return nil
+}
+
+func (x *Orders) GetRestart() uint64 {
+	if x != nil {
+		return x.Restart
+	}
+	return 0
 }
 
 // Issued is a certificate and its key, as PEM.
@@ -1684,7 +1693,9 @@ type Report struct {
 	// By job.
 	Worlds map[uint64]*World `protobuf:"bytes,6,rep,name=worlds,proto3" json:"worlds,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// If not 0, asks for the leader's time. It is the node's own.
-	Probe         int64 `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
+	Probe int64 `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
+	// In a first report, and when it changes.
+	Restart       *RestartState `protobuf:"bytes,100,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1766,6 +1777,13 @@ func (x *Report) GetProbe() int64 {
 		return x.Probe
 	}
 	return 0
+}
+
+func (x *Report) GetRestart() *RestartState {
+	if x != nil {
+		return x.Restart
+	}
+	return nil
 }
 
 // World is where a job's ranks on one node stand in PMI. Hearing it twice does no harm.
@@ -2523,7 +2541,7 @@ const file_tree_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"tree.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
-	"jobs.proto\"\x87\x01\n" +
+	"jobs.proto\x1a\rrestart.proto\"\x87\x01\n" +
 	"\x06Ticket\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12*\n" +
@@ -2545,7 +2563,7 @@ const file_tree_proto_rawDesc = "" +
 	"\rAttachmentKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x16\n" +
-	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xa3\x05\n" +
+	"\x06orders\x18\x03 \x01(\bR\x06orders\"\xbd\x05\n" +
 	"\x06Orders\x12+\n" +
 	"\x06starts\x18\x01 \x03(\v2\x13.gridfield.v1.StartR\x06starts\x12-\n" +
 	"\x05stops\x18\x02 \x03(\v2\x17.gridfield.v1.AttemptIDR\x05stops\x12/\n" +
@@ -2560,7 +2578,8 @@ const file_tree_proto_rawDesc = "" +
 	"\badmitted\x18\n" +
 	" \x03(\v2\x17.gridfield.v1.AttemptIDR\badmitted\x12,\n" +
 	"\x04time\x18\v \x01(\v2\x18.gridfield.v1.LeaderTimeR\x04time\x12/\n" +
-	"\arenewal\x18F \x01(\v2\x15.gridfield.v1.RenewalR\arenewal\x1aR\n" +
+	"\arenewal\x18F \x01(\v2\x15.gridfield.v1.RenewalR\arenewal\x12\x18\n" +
+	"\arestart\x18d \x01(\x06R\arestart\x1aR\n" +
 	"\rReleasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
 	"\x05value\x18\x02 \x01(\v2\x15.gridfield.v1.BarrierR\x05value:\x028\x01\".\n" +
@@ -2678,7 +2697,7 @@ const file_tree_proto_rawDesc = "" +
 	"\x04Seat\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\rR\x04size\"\x84\x03\n" +
+	"\x04size\x18\x03 \x01(\rR\x04size\"\xba\x03\n" +
 	"\x06Report\x12.\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x18.gridfield.v1.TaskReportR\x05tasks\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12)\n" +
@@ -2686,7 +2705,8 @@ const file_tree_proto_rawDesc = "" +
 	"\tinventory\x18\x04 \x01(\v2\x17.gridfield.v1.InventoryR\tinventory\x124\n" +
 	"\aerrands\x18\x05 \x03(\v2\x1a.gridfield.v1.ErrandResultR\aerrands\x128\n" +
 	"\x06worlds\x18\x06 \x03(\v2 .gridfield.v1.Report.WorldsEntryR\x06worlds\x12\x14\n" +
-	"\x05probe\x18\a \x01(\x03R\x05probe\x1aN\n" +
+	"\x05probe\x18\a \x01(\x03R\x05probe\x124\n" +
+	"\arestart\x18d \x01(\v2\x1a.gridfield.v1.RestartStateR\arestart\x1aN\n" +
 	"\vWorldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.WorldR\x05value:\x028\x01\"\xd6\x01\n" +
@@ -2805,10 +2825,11 @@ var file_tree_proto_goTypes = []any{
 	(*Page)(nil),          // 38: gridfield.v1.Page
 	(*Placement)(nil),     // 39: gridfield.v1.Placement
 	(*Usage)(nil),         // 40: gridfield.v1.Usage
-	(*Stream)(nil),        // 41: gridfield.v1.Stream
-	(*Outcome)(nil),       // 42: gridfield.v1.Outcome
-	(*Fragment)(nil),      // 43: gridfield.v1.Fragment
-	(*Fault)(nil),         // 44: gridfield.v1.Fault
+	(*RestartState)(nil),  // 41: gridfield.v1.RestartState
+	(*Stream)(nil),        // 42: gridfield.v1.Stream
+	(*Outcome)(nil),       // 43: gridfield.v1.Outcome
+	(*Fragment)(nil),      // 44: gridfield.v1.Fragment
+	(*Fault)(nil),         // 45: gridfield.v1.Fault
 }
 var file_tree_proto_depIdxs = []int32{
 	35, // 0: gridfield.v1.Ticket.parent:type_name -> gridfield.v1.Peer
@@ -2855,30 +2876,31 @@ var file_tree_proto_depIdxs = []int32{
 	25, // 41: gridfield.v1.Report.inventory:type_name -> gridfield.v1.Inventory
 	30, // 42: gridfield.v1.Report.errands:type_name -> gridfield.v1.ErrandResult
 	33, // 43: gridfield.v1.Report.worlds:type_name -> gridfield.v1.Report.WorldsEntry
-	21, // 44: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
-	23, // 45: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
-	22, // 46: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
-	36, // 47: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
-	41, // 48: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
-	41, // 49: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
-	42, // 50: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
-	43, // 51: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
-	43, // 52: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
-	43, // 53: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
-	43, // 54: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
-	26, // 55: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
-	27, // 56: gridfield.v1.Inventory.marks:type_name -> gridfield.v1.Mark
-	27, // 57: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
-	38, // 58: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
-	34, // 59: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
-	21, // 60: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
-	20, // 61: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
-	44, // 62: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	41, // 44: gridfield.v1.Report.restart:type_name -> gridfield.v1.RestartState
+	21, // 45: gridfield.v1.World.barriers:type_name -> gridfield.v1.Barrier
+	23, // 46: gridfield.v1.World.departure:type_name -> gridfield.v1.Departure
+	22, // 47: gridfield.v1.Barrier.puts:type_name -> gridfield.v1.KeyValue
+	36, // 48: gridfield.v1.TaskReport.id:type_name -> gridfield.v1.AttemptID
+	42, // 49: gridfield.v1.TaskReport.stdout:type_name -> gridfield.v1.Stream
+	42, // 50: gridfield.v1.TaskReport.stderr:type_name -> gridfield.v1.Stream
+	43, // 51: gridfield.v1.TaskReport.outcome:type_name -> gridfield.v1.Outcome
+	44, // 52: gridfield.v1.TaskReport.outputs:type_name -> gridfield.v1.Fragment
+	44, // 53: gridfield.v1.TaskReport.stdout_log:type_name -> gridfield.v1.Fragment
+	44, // 54: gridfield.v1.TaskReport.stderr_log:type_name -> gridfield.v1.Fragment
+	44, // 55: gridfield.v1.Inventory.damaged:type_name -> gridfield.v1.Fragment
+	26, // 56: gridfield.v1.Inventory.stock:type_name -> gridfield.v1.Stock
+	27, // 57: gridfield.v1.Inventory.marks:type_name -> gridfield.v1.Mark
+	27, // 58: gridfield.v1.Verdict.mark:type_name -> gridfield.v1.Mark
+	38, // 59: gridfield.v1.Errand.page:type_name -> gridfield.v1.Page
+	34, // 60: gridfield.v1.ErrandResult.faults:type_name -> gridfield.v1.ErrandResult.FaultsEntry
+	21, // 61: gridfield.v1.Orders.ReleasesEntry.value:type_name -> gridfield.v1.Barrier
+	20, // 62: gridfield.v1.Report.WorldsEntry.value:type_name -> gridfield.v1.World
+	45, // 63: gridfield.v1.ErrandResult.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_tree_proto_init() }
@@ -2888,6 +2910,7 @@ func file_tree_proto_init() {
 	}
 	file_files_proto_init()
 	file_jobs_proto_init()
+	file_restart_proto_init()
 	file_tree_proto_msgTypes[11].OneofWrappers = []any{}
 	file_tree_proto_msgTypes[12].OneofWrappers = []any{
 		(*Word_Input)(nil),

@@ -10,9 +10,11 @@ import (
 type State int
 
 // A node that is Away is expected back in a moment. One that is Out is down or draining.
+// One that is Closing takes only nested jobs, and only while its own tasks wait for some.
 const (
 	Out State = iota
 	Away
+	Closing
 	Ready
 )
 
@@ -154,6 +156,8 @@ func (s *Scheduler) refresh(n *node) {
 		if n.reserved.slots > 0 {
 			rooms[spareView] = n.spare(s.reservation.at)
 		}
+	} else if n.state == Closing && n.lent > 0 {
+		rooms[lentView] = n.free().plus(room{slots: n.lent})
 	}
 	for v, r := range rooms {
 		if r.slots <= 0 {

@@ -23,11 +23,14 @@ func (g *Group) leads(id raft.ServerID, term uint64) bool {
 }
 
 // Greeting returns what this member knows of the group. Only a leader knows who is reachable.
-func (g *Group) Greeting() *wire.Greeting {
+func (g *Group) Greeting() *wire.Greeting { return g.GreetingSince(time.Now().Add(-leaderTimeout)) }
+
+// GreetingSince is Greeting, with those as reachable that have answered since a time.
+func (g *Group) GreetingSince(since time.Time) *wire.Greeting {
 	_, leader := g.raft.LeaderWithID()
 	greeting := &wire.Greeting{From: string(g.self), Leader: string(leader), Term: g.raft.CurrentTerm()}
 	for _, server := range g.servers() {
-		_, heard := g.contacts.since(server.ID, time.Now().Add(-leaderTimeout), greeting.Term)
+		_, heard := g.contacts.since(server.ID, since, greeting.Term)
 		greeting.Members = append(greeting.Members, &wire.Member{
 			Name: string(server.ID), Address: string(server.Address), Joining: server.Suffrage != raft.Voter, Reachable: heard || server.ID == g.self,
 			Process: g.processes.of(string(server.ID)),

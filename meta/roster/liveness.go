@@ -177,7 +177,7 @@ func (l listener) pass(e *entry, event Event) {
 	if event.Report.Inventory != nil {
 		l.Inventories.Put(event)
 	}
-	if event.Change == Ready || event.Report.Tasks != nil || event.Report.Worlds != nil {
+	if event.Change == Ready || event.Report.Tasks != nil || event.Report.Worlds != nil || event.Report.Restart != nil {
 		l.Events.Put(event)
 	}
 }
@@ -188,7 +188,7 @@ func (l listener) Detached(node *wire.Node, session uint64) {
 	l.Events.Put(Event{Change: Away, Node: node, Session: session})
 	if e := l.current(node); e != nil && e.session == session {
 		e.session = 0
-		l.watch(e, 0)
+		l.watch(e, e.grace)
 		l.announce(e)
 	}
 }

@@ -91,6 +91,8 @@ type entry struct {
 	draining bool
 	// downSince is the start of the term, for a node that was down before it.
 	downSince time.Time
+	// grace is how long it may be away before it is probed.
+	grace time.Duration
 	// visit counts joins and sessions, so that a watch knows when its absence is over.
 	visit uint64
 }

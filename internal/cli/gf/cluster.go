@@ -38,6 +38,7 @@ func clusterCommands() []*urfave.Command {
 		},
 		growCommand(),
 		{Name: "down", Category: category, Usage: "stop a cluster that gf up started; its data stays", Flags: []urfave.Flag{dir}, Action: down},
+		restartCommand(),
 		{Name: "status", Category: category, Usage: "show the cluster's health", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, status)},
 		doctorCommand(),
 		{Name: "nodes", Category: category, Usage: "list the nodes", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, nodes)},
@@ -79,12 +80,23 @@ func nodes(c *call) error {
 		return err
 	}
 	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "SKEW", "ADDRESS", "VERSION"}, func(n client.Node) []string {
+		if n.Restarting {
+			n.State = "restarting"
+		}
 		return []string{
 			n.Name, n.Site, string(n.State), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
 			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), formatSkew(n.ClockSkew), n.Address, orDash(n.Version),
 		}
 	})
-	return list.close(list.addAll(all))
+	err = list.close(list.addAll(all))
+	for _, n := range all {
+		for _, disk := range n.Disks {
+			if disk.Trouble != "" && !c.Bool("json") {
+				fmt.Fprintf(os.Stderr, "On %s, disk %s is out of service: %s\n", n.Name, names.Quote(disk.Dir), disk.Trouble)
+			}
+		}
+	}
+	return err
 }
 
 func config(c *call) error {

@@ -12,6 +12,7 @@ import (
 
 	"gridfield/internal/cli"
 	"gridfield/internal/cluster"
+	"gridfield/internal/daemon"
 	"gridfield/internal/daemondir"
 	"gridfield/internal/names"
 	"gridfield/internal/session"
@@ -116,7 +117,11 @@ func joinCommand(flags *flag.FlagSet) func(string) error {
 			return err
 		}
 		ctx := cli.Interruptible()
-		made, err := cluster.Join(ctx, dir, cluster.Application{Token: token, Settings: *settings, Name: *name, Format: state.Format})
+		var made cluster.Daemon
+		err = daemon.WithDisks(string(dir), settings.Disks, func() (err error) {
+			made, err = cluster.Join(ctx, dir, cluster.Application{Token: token, Settings: *settings, Name: *name, Format: state.Format})
+			return err
+		})
 		if err != nil {
 			return explain(ctx, err)
 		}

@@ -25,6 +25,7 @@ var commands = []command{
 	{"init", "", initHelp, initCommand},
 	{"join", "TOKEN", joinHelp, joinCommand},
 	{"serve", "", serveHelp, serveCommand},
+	{"check", "", checkHelp, checkCommand},
 	{"profile", "FILE", profileHelp, profileCommand},
 	{"restore", "FILE", restoreHelp, restoreCommand},
 	{"sweep", "", sweepHelp, sweepCommand},

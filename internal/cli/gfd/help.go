@@ -7,6 +7,7 @@ gfd is Gridfield's daemon: a metadata server, or a node. For a cluster on one ma
   init      make a new cluster's first metadata server
   join      make this machine a node, or a further metadata server
   serve     run the daemon
+  check     see whether the daemon could start with its settings
   profile   write a new profile for the cluster's owner
   restore   go back to the metadata that "gf backup" saved
   sweep     end the tasks that a node which died has left running
@@ -56,10 +57,18 @@ All but the name can be changed later, in gfd.toml in the daemon's directory.
 const serveHelp = `Usage: gfd serve [flags]
 
 Runs the metadata server or node that "gfd init" or "gfd join" made, in the foreground, until SIGTERM.
+SIGUSR2 restarts it as "gf restart" would, without losing a task.
 Its settings are in gfd.toml in its directory. To see that it is up, run "gf meta" or "gf nodes".
 
 ` + dirHelp + `  --tethered         also stop at the end of stdin
 `
+
+const checkHelp = `Usage: gfd check [flags]
+
+Reads the daemon's config and gfd.toml, looks at its disks, and prints "ok" or what is wrong. It changes nothing.
+A daemon runs this before it restarts, and stays as it is if that fails.
+
+` + dirHelp
 
 const profileHelp = `Usage: gfd profile FILE [flags]
 

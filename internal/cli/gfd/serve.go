@@ -32,6 +32,20 @@ func serveCommand(flags *flag.FlagSet) func(string) error {
 	}
 }
 
+func checkCommand(flags *flag.FlagSet) func(string) error {
+	given := dirFlag(flags)
+	return func(string) error {
+		dir, err := existingHome(*given, session.Meta, session.Node)
+		if err != nil {
+			return err
+		} else if err := daemon.Check(string(dir)); err != nil {
+			return err
+		}
+		_, err = fmt.Println(daemon.CheckPassed)
+		return err
+	}
+}
+
 func sweepCommand(flags *flag.FlagSet) func(string) error {
 	given := dirFlag(flags)
 	return func(string) error {
@@ -79,10 +93,11 @@ func serve(dir string, tethered bool) error {
 
 // closeInherited keeps the daemon and its tasks from holding open whatever the shell that started it had.
 func closeInherited() {
+	lock, port := daemon.Heirlooms()
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && fd != lock && fd != port && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}
