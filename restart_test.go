@@ -142,3 +142,35 @@ func TestLeaderHandsOverWhenStopped(t *testing.T) {
 		c.fails(1, []string{"no majority", leader}, "sh", "-c", "gf restart "+heir+" 2>said; code=$?; tail -1 said >&2; exit $code")
 	}
 }
+
+func TestRestartWaitsForMPI(t *testing.T) {
+	c := newMPICluster(t, mishap, 3, "--metas", "3", "--set", "tree.fanout=2")
+	run := c.start("gfrun", "-N", "4", "./mishap", "none")
+	c.awaitPIDs(4)
+	restart := c.start("gf", "restart", "--at-once", "2")
+	c.awaitRestarting(2)
+	// This one needs every slot, so it waits for nodes that are out of work, and is not refused.
+	all := c.start("gfrun", "-N", "6", "./mishap", "none")
+	c.openGate()
+	c.same(run.finish(0), "6\n")
+	c.same(all.finish(0), "15\n")
+	restart.finish(0)
+	for _, id := range []string{"1", "2"} {
+		if tasks := query[job](c, "job", id).Tasks; slices.ContainsFunc(tasks, func(t client.Task) bool { return t.Attempts != 1 }) {
+			t.Errorf("job %s: %+v", id, tasks)
+		}
+	}
+}
+
+// The reader holds the only node, and cannot end before a writer that came too late for a slot.
+func TestRestartLetsAPipelineFinish(t *testing.T) {
+	skipIfShort(t)
+	c := newCluster(t, 1)
+	pipeline := c.start("sh", "-c", `(`+atGate+`gfrun echo through) | gfrun sh -c 'echo $$ >pid.reader; cat'`)
+	c.awaitPIDs(2)
+	restart := c.start("gf", "restart", "n1")
+	c.awaitRestarting(1)
+	c.openGate()
+	c.same(pipeline.finish(0), "through\n")
+	restart.finish(0)
+}

@@ -78,7 +78,9 @@ type step struct {
 	Mishap     mishap
 	// AtSync counts the syncs that pass before the mishap.
 	AtSync int
-	Seed   uint64
+	// Disk takes the new replicas, if there are several.
+	Disk int
+	Seed uint64
 }
 
 var histories = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
@@ -89,6 +91,7 @@ var histories = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
 		Unfinished: rapid.SampledFrom([]bool{false, false, false, true}).Draw(t, "unfinished"),
 		Mishap:     rapid.SampledFrom([]mishap{noMishap, powerCut, noMishap, syncFails, killed}).Draw(t, "mishap"),
 		AtSync:     rapid.IntRange(0, 4).Draw(t, "sync"),
+		Disk:       rapid.IntRange(0, 2).Draw(t, "disk"),
 		Seed:       rapid.Uint64().Draw(t, "seed"),
 	}
 }), 4, 24)
@@ -99,8 +102,9 @@ type machine struct {
 	dir  string
 	disk *forgetfulDisk
 	// store is nil until an Open succeeds.
-	store *Store
-	boots int
+	store   *Store
+	boots   int
+	several bool
 
 	diskID string
 	acked  [slots]*content
@@ -108,15 +112,23 @@ type machine struct {
 	step   step
 	syncs  int
 	struck bool
+	opened bool
 }
 
 // play returns the first promise that the store breaks in a history, which ends with a power cut.
 func play(t *testing.T, history []step, ignored syncKind) error {
+	return playOn(t, history, ignored, false)
+}
+
+func playOn(t *testing.T, history []step, ignored syncKind, several bool) error {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	m := &machine{t: t, dir: dir}
+	m := &machine{t: t, dir: dir, several: several}
 	root := filepath.Join(dir, "blank")
 	must(t, os.Mkdir(root, 0o700))
+	for _, disk := range m.disksUnder(root) {
+		must(t, os.Mkdir(disk, 0o700))
+	}
 	m.disk = watchDisk(t, root, ignored, m.intercept)
 	defer func() { m.disk.close() }()
 	for i, s := range history {
@@ -129,11 +141,13 @@ func play(t *testing.T, history []step, ignored syncKind) error {
 }
 
 func (m *machine) take(s step) error {
-	m.step, m.syncs, m.struck = s, 0, false
+	m.step, m.syncs, m.struck, m.opened = s, 0, false, false
 	err := m.operate(s)
 	switch {
 	case errors.Is(err, errLost):
 		return err
+	case m.struck && err == nil && m.store.LostDisks() > 0 && m.opened:
+		// The store opened without the disk whose sync failed.
 	case m.struck && !errors.Is(err, syscall.EIO):
 		return errors.Join(errFalseAck, err)
 	case !m.struck && err != nil && !isRefusal(s.Operation, err):
@@ -147,6 +161,9 @@ func (m *machine) take(s step) error {
 			m.cut()
 		}
 		return m.boot()
+	}
+	if m.store != nil && m.store.LostDisks() > 0 {
+		m.store = nil
 	}
 	m.disk.observe(m.disk.root)
 	return nil
@@ -175,6 +192,9 @@ func (m *machine) intercept() error {
 
 func (m *machine) operate(s step) error {
 	c := contents[s.Content]
+	if m.store != nil {
+		m.steer()
+	}
 	switch {
 	case m.store == nil || s.Operation == opReopen:
 		return m.open()
@@ -231,14 +251,29 @@ func (m *machine) ack(slot int, c *content, err error) error {
 }
 
 func (m *machine) open() (err error) {
-	if m.store, err = openOn(m.disk, filepath.Join(m.disk.root, "cluster", "node")); err != nil {
+	if m.store, err = openOn(m.disk, filepath.Join(m.disk.root, "cluster", "node"), m.disksUnder(m.disk.root)...); err != nil {
+		m.store = nil
 		return err
 	}
 	if m.diskID != "" && m.diskID != m.store.Disk {
 		return fmt.Errorf("%w: disk %q became %q", errLost, m.diskID, m.store.Disk)
 	}
-	m.diskID = m.store.Disk
+	m.diskID, m.opened = m.store.Disk, true
 	return nil
+}
+
+func (m *machine) disksUnder(root string) []string {
+	if !m.several {
+		return nil
+	}
+	return []string{filepath.Join(root, "a"), filepath.Join(root, "b")}
+}
+
+// steer leaves the store one disk to choose, so that a history repeats, and replicas are replaced across disks.
+func (m *machine) steer() {
+	for i, d := range m.store.disks {
+		d.takesNew = i == m.step.Disk%len(m.store.disks)
+	}
 }
 
 func (m *machine) nextRoot() string { return filepath.Join(m.dir, strconv.Itoa(m.boots)) }
@@ -274,7 +309,7 @@ func (m *machine) boot() error {
 
 func TestAcknowledgedSurvivesAPowerCut(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
-		if err := play(t, histories.Draw(r, "history"), ""); err != nil {
+		if err := playOn(t, histories.Draw(r, "history"), "", rapid.Bool().Draw(r, "several disks")); err != nil {
 			r.Fatal(err)
 		}
 	})

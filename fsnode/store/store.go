@@ -79,10 +79,22 @@ func (s *Store) locate(id []byte) *disk {
 // Path returns where a replica is, if it is here.
 func (s *Store) Path(id []byte) string { return s.locate(id).path(id) }
 
-// Locate is Path, and also returns the directory of the replica's disk, as it was given to Open.
-func (s *Store) Locate(id []byte) (path, dir string) {
-	d := s.locate(id)
-	return d.path(id), d.dir
+// DiskOf returns which of OtherDisks has a replica, or "".
+func (s *Store) DiskOf(id []byte) string {
+	if d := s.locate(id); d != s.home {
+		return d.dir
+	}
+	return ""
+}
+
+// OtherDisks returns the directories in service, but for the node's own.
+func (s *Store) OtherDisks() (dirs []string) {
+	for d := range s.inService() {
+		if d != s.home {
+			dirs = append(dirs, d.dir)
+		}
+	}
+	return dirs
 }
 
 // Holds reports whether file is the replica itself, and not one that has since been replaced.

@@ -49,6 +49,7 @@ type Agent struct {
 	limits   *limit.Enforcer
 	accounts *accounts
 	tenants  *tenants
+	disks    *diskViews
 	spools   *spool.Area
 	cache    *cache
 	guard    *guard
@@ -107,6 +108,8 @@ func New(config Config) (*Agent, error) {
 	if err := emptyScratch(config.Dir); err != nil {
 		return nil, err
 	}
+	a.disks = &diskViews{config: &a.Config}
+	a.disks.clear()
 	a.tenants = &tenants{config: &a.Config, own: &tenant{view: config.View}, others: map[tenantKey]*tenant{}}
 	if a.tenants.own.slots, err = newSlots(filepath.Join(config.Dir, tasksDir), config.Slots, config.TaskProfile); err != nil {
 		return nil, err
@@ -136,6 +139,8 @@ func (a *Agent) Close() error {
 	a.switcher.Close()
 	a.limits.Close()
 	a.board.close()
+	a.disks.clear()
+	a.tenants.close()
 	return Sweep(a.Dir)
 }
 

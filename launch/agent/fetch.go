@@ -23,6 +23,7 @@ import (
 // fetcher puts a launch's files in place.
 type fetcher struct {
 	*Agent
+	job     *job
 	ctx     context.Context
 	launch  *wire.Launch
 	account *proc.Account
@@ -81,12 +82,20 @@ func (f *fetcher) whole(file *wire.StagedFile) error {
 	}
 	pieces, size := f.pieces(file)
 	if len(pieces) == 1 && f.isLocal(pieces[0]) && !file.Executable && f.view.mounted {
-		if f.Store.Suspect(pieces[0].Fragment, linkChecked(f.Store.Path(pieces[0].Id), local, pieces[0].Fragment)) == nil {
+		if f.shareReplica(pieces[0].Fragment, path.Join(f.staged.name, string(file.Name))) {
 			f.staged.local.Add(size)
 			return nil
 		}
 	}
 	return f.cached(file, pieces, size, func(cached *os.File, _ *wire.Fragment) error { return os.Link(cached.Name(), local) })
+}
+
+// shareReplica reports whether the tasks get the replica itself. A small one on another disk is not worth a mount.
+func (f *fetcher) shareReplica(fragment *wire.Fragment, name string) bool {
+	if f.Store.DiskOf(fragment.Id) != "" {
+		return fragment.Size > wire.MaxSmall && f.mountReplica(fragment, name) == nil
+	}
+	return f.Store.Suspect(fragment, linkChecked(f.Store.Path(fragment.Id), f.view.made(name), fragment)) == nil
 }
 
 func (f *fetcher) remoteBytes(pieces []piece) (remote int64) {

@@ -38,34 +38,39 @@ func (r *run) openInputs() error {
 
 func (r *run) openInput(number int, wanted *wire.Input) error {
 	a, fragment := r.agent, wanted.Page.Fragments[0]
+	remote := wanted.Page.Grant != nil || fragment.Absent()
+	view, linkable := r.view, false
+	if !remote && r.mayLink(fragment) {
+		view, linkable = a.disks.near(r.view, fragment.Id)
+	}
 	dir := fmt.Sprintf("%d.%d.%d.%d", r.Id.Job, r.Rank, r.Id.Attempt, number)
 	name := path.Join(dir, path.Base(string(wanted.Source)))
-	if err := os.Mkdir(r.view.made(dir), 0o700); err != nil {
+	if err := os.Mkdir(view.made(dir), 0o700); err != nil {
 		return err
 	}
-	r.later(func() { _ = removeAll(r.view.made(dir)) })
+	r.later(func() { _ = removeAll(view.made(dir)) })
 
-	in := &input{path: r.view.seen(name), store: a.Store, opened: time.Now()}
+	in := &input{path: view.seen(name), store: a.Store, opened: time.Now()}
 	var err error
 	switch {
-	case wanted.Page.Grant != nil || fragment.Absent():
+	case remote:
 		r.outcome.Local = r.outcome.Local && fragment.Absent()
 		r.outcome.RemoteBytes += fragment.Size
-		_, err = a.writeFile(r.view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+		_, err = a.writeFile(view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
 			return a.Peers.Read(r.ctx, wanted.Page, fragment, blocks.To(w))
 		})
-	case r.mayLink(fragment):
+	case linkable:
 		r.outcome.LocalBytes += fragment.Size
 		in.replica = fragment
-		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), r.view.made(name)))
+		err = a.Store.Suspect(fragment, os.Link(a.Store.Path(fragment.Id), view.made(name)))
 	default:
 		r.outcome.LocalBytes += fragment.Size
-		_, err = a.writeFile(r.view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
+		_, err = a.writeFile(view.made(name), readOnly, fragment.Size, func(w io.Writer) error {
 			return a.Store.Read(fragment, 0, blocks.To(w))
 		})
 	}
 	if err == nil {
-		err = r.view.show(dir)
+		err = view.show(dir)
 	}
 	if err != nil {
 		return err

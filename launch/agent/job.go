@@ -36,6 +36,8 @@ type job struct {
 	staged map[int]*staged
 	// stagings are the directories that were made for those.
 	stagings []string
+	// mounts are replicas from other disks, within those.
+	mounts []string
 }
 
 // staged is the job's whole files on this node. They are fetched once, by whichever task is first.
@@ -88,6 +90,7 @@ func newJob(a *Agent) *job {
 func (j *job) close() {
 	j.cancel()
 	j.busy.Wait()
+	j.unmount()
 	for _, dir := range j.stagings {
 		_ = removeAll(dir)
 	}
@@ -104,7 +107,7 @@ func (j *job) stage(r *run) (*staged, error) {
 	if s == nil {
 		s = &staged{ready: make(chan struct{}), name: fmt.Sprintf("job%d.%d", launch.Job, len(j.stagings))}
 		j.staged[subjob], j.stagings = s, append(j.stagings, r.view.made(s.name))
-		f := &fetcher{Agent: j.agent, launch: launch, account: r.account, view: r.view, pages: whole.Pages, staged: s}
+		f := &fetcher{Agent: j.agent, job: j, launch: launch, account: r.account, view: r.view, pages: whole.Pages, staged: s}
 		j.busy.Go(func() { j.fill(f) })
 	}
 	j.mu.Unlock()

@@ -96,6 +96,13 @@ func (t *tenants) openGates() error {
 	return err
 }
 
+// close leaves no gate for the program that may take over the process.
+func (t *tenants) close() {
+	if t.gates != "" {
+		_ = unix.Unmount(gatesDir, unix.MNT_DETACH)
+	}
+}
+
 const harmless = unix.MS_NOSUID | unix.MS_NODEV
 
 func mountMemory(dir, options string) error {
