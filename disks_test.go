@@ -63,6 +63,9 @@ func TestDisksAreAddedAndLost(t *testing.T) {
 	nodes := c.start("gf", "nodes")
 	nodes.finish(0)
 	nodes.said("n1", b, "not mounted")
+	if said := c.start("gf", "doctor").finish(1); !strings.Contains(said, "a disk of n1 is out of service") {
+		t.Errorf("gf doctor said: %s", said)
+	}
 
 	// It comes back with replicas that the node now has twice.
 	c.check(os.Rename(b+".away", b))

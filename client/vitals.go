@@ -71,6 +71,11 @@ func (d *doctor) judgeClock(daemon, whose string, ahead time.Duration) {
 }
 
 func (d *doctor) judgeDisk(id session.Identity, disk *wire.DiskSpace) {
+	if disk.Trouble != nil {
+		d.find(DiskSpace, id.Name, `mount it or replace it, as "Disks" in docs/install.md says, and run: gf restart `+id.Name,
+			"a disk of %s is out of service: %s: %s", id.Name, names.Quote(string(disk.Path)), disk.Trouble)
+		return
+	}
 	state, advice := "nearly full", "free some space there"
 	if disk.Full {
 		state = "full"

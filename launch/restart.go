@@ -120,11 +120,12 @@ func (c *Coordinator) reviewClosing(n *node, cl *closing) {
 		c.roster.Excuse(n.record.Id, true)
 	}
 	state := sched.Closing
-	if !slices.ContainsFunc(holders, c.awaitsSlots) {
+	switch {
+	case !slices.ContainsFunc(holders, c.awaitsSlots):
 		cl.stuckSince = time.Time{}
-	} else if cl.stuckSince.IsZero() {
+	case cl.stuckSince.IsZero():
 		cl.stuckSince = time.Now()
-	} else if time.Since(cl.stuckSince) > stuckPatience {
+	case time.Since(cl.stuckSince) > stuckPatience:
 		state = sched.Ready
 	}
 	if state != cl.offered {

@@ -28,9 +28,7 @@ func (s *Store) giveUpOn(d *disk, cause error) bool {
 
 // judge passes on the error of a write, having given up on the disk if that is to blame.
 func (s *Store) judge(d *disk, err error) error {
-	if err == nil {
-		return nil
-	} else if slices.ContainsFunc(breakdowns, func(breakdown error) bool { return errors.Is(err, breakdown) }) {
+	if slices.ContainsFunc(breakdowns, func(breakdown error) bool { return errors.Is(err, breakdown) }) {
 		s.giveUpOn(d, err)
 	} else if errors.Is(err, fs.ErrNotExist) {
 		s.inspectDisk(d)

@@ -24,10 +24,21 @@ func (n *node) Health() error {
 	return errors.New("no session with the leader")
 }
 
-func (n *node) disks() []*wire.DiskSpace { return spaceOf(string(n.dir)) }
+func (n *node) disks() []*wire.DiskSpace {
+	disks := spaceOf(string(n.dir))
+	for _, disk := range n.store.Disks() {
+		if disk.Trouble != nil {
+			disks = append(disks, &wire.DiskSpace{Path: disk.Dir, Trouble: disk.Trouble})
+		} else if string(disk.Dir) != string(n.dir) {
+			disks = append(disks, spaceOf(string(disk.Dir))...)
+		}
+	}
+	return disks
+}
 
 func (n *node) Measure(m monitor.Meter) {
 	n.measure(m, n.disks())
+	m.Gauge("disks_out_of_service", "The node's disks that are missing, wiped or failing.", float64(n.store.LostDisks()))
 	m.Gauge("replica_bytes", "The bytes in the node's replicas.", float64(n.store.Used()))
 	m.Gauge("replica_room_bytes", "The bytes that replicas may still take.", float64(n.store.Free()))
 	m.Gauge("set_aside_bytes", "The bytes in replicas that restored metadata did not know.", float64(n.keeper.AsideBytes()))

@@ -81,6 +81,9 @@ func (d *daemon) measure(m monitor.Meter, disks []*wire.DiskSpace) {
 	m.Counter("log_errors_total", "Errors logged.", float64(daemonlog.Errors.Load()))
 	m.Counter("log_warnings_total", "Warnings logged.", float64(daemonlog.Warnings.Load()))
 	for _, disk := range disks {
+		if disk.Trouble != nil {
+			continue
+		}
 		m := m.With("path", strings.ToValidUTF8(string(disk.Path), "\uFFFD"))
 		m.Gauge("disk_size_bytes", "The size of the filesystem under a directory of the daemon's.", float64(disk.Size))
 		m.Gauge("disk_free_bytes", "What is free of that.", float64(disk.Free))

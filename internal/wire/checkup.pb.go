@@ -168,7 +168,9 @@ type DiskSpace struct {
 	Size  int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Free  int64                  `protobuf:"varint,3,opt,name=free,proto3" json:"free,omitempty"`
 	// No more is stored there.
-	Full          bool `protobuf:"varint,4,opt,name=full,proto3" json:"full,omitempty"`
+	Full bool `protobuf:"varint,4,opt,name=full,proto3" json:"full,omitempty"`
+	// Why a disk of replicas is out of service, if it is. It then has no size.
+	Trouble       []byte `protobuf:"bytes,100,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +231,13 @@ func (x *DiskSpace) GetFull() bool {
 		return x.Full
 	}
 	return false
+}
+
+func (x *DiskSpace) GetTrouble() []byte {
+	if x != nil {
+		return x.Trouble
+	}
+	return nil
 }
 
 // Blockage is a port of one daemon that another cannot reach.
@@ -369,12 +378,13 @@ const file_checkup_proto_rawDesc = "" +
 	"\x05disks\x18\x05 \x03(\v2\x17.gridfield.v1.DiskSpaceR\x05disks\x12\x1f\n" +
 	"\vmetrics_url\x18\x06 \x01(\tR\n" +
 	"metricsUrl\x124\n" +
-	"\tblockages\x18\a \x03(\v2\x16.gridfield.v1.BlockageR\tblockages\"[\n" +
+	"\tblockages\x18\a \x03(\v2\x16.gridfield.v1.BlockageR\tblockages\"u\n" +
 	"\tDiskSpace\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
 	"\x04free\x18\x03 \x01(\x03R\x04free\x12\x12\n" +
-	"\x04full\x18\x04 \x01(\bR\x04full\"v\n" +
+	"\x04full\x18\x04 \x01(\bR\x04full\x12\x18\n" +
+	"\atrouble\x18d \x01(\fR\atrouble\"v\n" +
 	"\bBlockage\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x18\n" +
