@@ -29,11 +29,14 @@ type Member struct {
 
 // Start listens at bind, and tells the others to use advertise. If bind's port is 0, both get any that is free.
 func Start(name string, bind, advertise netip.AddrPort, key []byte) (*Member, error) {
-	m := &Member{name: name, key: key, bind: bind, gone: map[string]bool{}, alive: map[string]bool{}}
+	m := &Member{name: name, key: key, bind: bind, gone: map[string]bool{}}
 	return m, m.start(advertise)
 }
 
 func (m *Member) start(advertise netip.AddrPort) error {
+	m.mu.Lock()
+	m.alive = map[string]bool{}
+	m.mu.Unlock()
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey, config.Label = m.name, m.key, "gridfield/1"
 	config.BindAddr, config.BindPort = m.bind.Addr().String(), int(m.bind.Port())
