@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -251,4 +252,26 @@ func TestAttachmentCrossesALinkOnce(t *testing.T) {
 	if _, err := unpack(packet); err == nil {
 		t.Error("took a packet that lacks its attachment")
 	}
+}
+
+func TestNodeWaitsForAPlaceUntilAParentAttaches(t *testing.T) {
+	r := newRig(t, 0)
+	first, err := r.Admit(t.Context(), &wire.Node{Name: "0"})
+	must(t, err)
+	_, err = r.Admit(t.Context(), &wire.Node{Name: "1"})
+	must(t, err)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	if ticket, err := r.Admit(ended, &wire.Node{Name: "impatient"}); err == nil {
+		t.Fatalf("got a place under %v, which has not attached", ticket.Parent)
+	}
+	parents := make(events)
+	for _, name := range []string{"2", "3"} {
+		go func() {
+			ticket, _ := r.Admit(t.Context(), &wire.Node{Name: name})
+			parents <- ticket.GetParent().GetName()
+		}()
+	}
+	r.connect(t, issue(t, r.ca, session.Node, "0"), first)
+	parents.expect(t, "0", "0")
 }
