@@ -3,107 +3,20 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"gridfield/client"
 	"gridfield/internal/daemondir"
-	"gridfield/internal/hostlist"
-	"gridfield/internal/names"
 	"gridfield/internal/remote"
-	"gridfield/internal/wire"
 )
-
-const (
-	hostBookVersion = 1
-	sshPatience     = 30 * time.Second
-)
-
-// hostBook is a cluster's record of the hosts that it reaches by ssh.
-type hostBook struct {
-	Version int `json:"version"`
-	// ID tells this cluster's directories on a host from another's.
-	ID    string      `json:"id"`
-	Hosts []hostEntry `json:"hosts"`
-}
-
-type hostEntry struct {
-	Login string   `json:"login"`
-	SSH   []string `json:"ssh,omitempty"`
-	Dir   string   `json:"dir,omitempty"`
-}
-
-func (h hostEntry) node() string { return hostlist.Host{Login: h.Login}.Node() }
-
-func (d Dir) hostBook() string { return filepath.Join(string(d), "hosts.json") }
-
-func newID() string { return hex.EncodeToString(wire.RandomBytes(6)) }
-
-func (d Dir) readHosts() (*hostBook, error) {
-	book := &hostBook{Version: hostBookVersion, ID: newID()}
-	text, err := os.ReadFile(d.hostBook())
-	if errors.Is(err, fs.ErrNotExist) {
-		return book, nil
-	} else if err != nil {
-		return nil, err
-	} else if err := json.Unmarshal(text, book); err != nil {
-		return nil, fmt.Errorf("%s: %w", names.Quote(d.hostBook()), err)
-	} else if book.Version != hostBookVersion {
-		return nil, fmt.Errorf("%s has version %d, and this program reads version %d", names.Quote(d.hostBook()), book.Version, hostBookVersion)
-	}
-	return book, nil
-}
-
-func (b *hostBook) index(node string) int {
-	return slices.IndexFunc(b.Hosts, func(h hostEntry) bool { return h.node() == node })
-}
-
-// add enters the hosts that the user names. One that is known keeps its account and directory, where its data is.
-func (b *hostBook) add(options Options) error {
-	for _, host := range options.Hosts {
-		i := b.index(host.Node())
-		switch {
-		case i < 0:
-			i, b.Hosts = len(b.Hosts), append(b.Hosts, hostEntry{Login: host.Login, Dir: options.HostDir})
-		case strings.Contains(host.Login, "@") && !strings.EqualFold(host.Login, b.Hosts[i].Login):
-			return fmt.Errorf("%s is known as %s, whose directory has its data; name it so", host.Node(), b.Hosts[i].Login)
-		case options.HostDir != "" && options.HostDir != b.Hosts[i].Dir:
-			return fmt.Errorf("%s keeps its data in another directory; leave out --host-dir, or that host", host.Node())
-		}
-		if options.SSH != nil {
-			b.Hosts[i].SSH = options.SSH
-		}
-	}
-	if len(b.Hosts) > hostlist.MaxHosts {
-		return fmt.Errorf("a cluster can have at most %d hosts that are reached by ssh", hostlist.MaxHosts)
-	}
-	return nil
-}
-
-// target names the directory after the node, since hosts may share their homes.
-func (b *hostBook) target(h hostEntry) remote.Target {
-	line := slices.Clone(h.SSH)
-	if line == nil {
-		line = []string{"ssh"}
-	}
-	// A user's config may ask for these, for work at a terminal.
-	line = append(line, "-T", "-o", "RemoteCommand=none", "-o", "ClearAllForwardings=yes", "--", h.Login, "sh -c "+ShellWord(remote.Bootstrap))
-	return remote.Target{Name: h.Login, Command: exec.Command(line[0], line[1:]...), Patience: sshPatience, Base: h.Dir, Leaf: "gf-" + b.ID + "-" + h.node()}
-}
 
 // planOutposts lists the nodes on other hosts: those that are named, and those that the cluster has had before.
 func (c *Cluster) planOutposts(options Options) (err error) {
-	c.outposts.builds.GFD = c.gfd
+	c.outposts.builds = &remote.Builds{GFD: c.gfd}
 	if c.book, err = c.Dir.readHosts(); err != nil {
 		return err
 	} else if err := c.book.add(options); err != nil {
@@ -139,30 +52,67 @@ func (c *Cluster) planOutposts(options Options) (err error) {
 
 // startOutposts returns when the nodes on other hosts have sessions with the leader.
 func (c *Cluster) startOutposts(ctx context.Context, meta *client.Client) error {
-	known, err := c.passOverRunning(ctx, meta)
+	known, err := nodesByName(ctx, meta)
 	if err != nil {
+		return err
+	}
+	removed, err := removedNames(ctx, meta)
+	if err != nil {
+		return err
+	} else if err := c.passOverRunning(known, removed); err != nil {
 		return err
 	} else if err := c.outposts.greet(ctx); err != nil {
 		return err
 	}
-	err = c.outposts.each(ctx, func(p *outpost) error {
-		if _, ok := known[p.order.Name]; ok && !p.session.HasNode {
-			if err := meta.RemoveNode(ctx, p.order.Name, false); err != nil {
-				return fmt.Errorf("%s has lost its node's directory, and cannot join anew: %w", p.target.Name, err)
-			}
+	// One that has lost its directory comes last, when the nodes with the other copies of its replicas are up.
+	whole, wiped := outposts{builds: c.outposts.builds}, outposts{builds: c.outposts.builds}
+	for _, p := range c.outposts.live() {
+		switch _, isKnown := known[p.order.Name]; {
+		case isKnown && !p.session.HasNode:
+			wiped.all = append(wiped.all, p)
+		case !isKnown && p.session.HasNode && slices.Contains(removed, p.order.Name):
+			return fmt.Errorf("%s holds a node that has been removed; to have it join anew, delete its directory %s there", p.target.Name, p.target.Leaf)
+		default:
+			whole.all = append(whole.all, p)
+		}
+	}
+	if err := whole.bringUp(ctx, meta); err != nil {
+		return err
+	}
+	err = wiped.each(ctx, func(p *outpost) error {
+		if err := removeWhenDown(ctx, meta, p.order.Name); err != nil {
+			return fmt.Errorf("%s has lost its node's directory, and cannot join anew: %w", p.target.Name, err)
 		}
 		return nil
 	})
-	if err != nil || len(c.outposts.live()) == 0 {
+	if err != nil {
 		return err
+	}
+	return wiped.bringUp(ctx, meta)
+}
+
+func (o *outposts) bringUp(ctx context.Context, meta *client.Client) error {
+	if len(o.live()) == 0 {
+		return nil
 	}
 	token, err := meta.Token(ctx, client.TokenOptions{})
 	if err != nil {
 		return err
-	} else if err := c.outposts.start(ctx, token); err != nil {
+	} else if err := o.start(ctx, token); err != nil {
 		return err
 	}
-	return c.awaitOutposts(ctx, meta)
+	return o.await(ctx, meta)
+}
+
+// removeWhenDown waits for the leader, which gives a silent node some time to come back.
+func removeWhenDown(ctx context.Context, meta *client.Client, name string) error {
+	for deadline := time.Now().Add(startPatience); ; time.Sleep(20 * pollPeriod) {
+		if nodes, err := nodesByName(ctx, meta); err != nil {
+			return err
+		} else if nodes[name].State == client.NodeDown || time.Now().After(deadline) {
+			return meta.RemoveNode(ctx, name, false)
+		}
+	}
 }
 
 func nodesByName(ctx context.Context, meta *client.Client) (map[string]client.Node, error) {
@@ -174,31 +124,32 @@ func nodesByName(ctx context.Context, meta *client.Client) (map[string]client.No
 	return byName, err
 }
 
-// passOverRunning drops the hosts that need no ssh: those whose nodes are connected, or have been removed.
-func (c *Cluster) passOverRunning(ctx context.Context, meta *client.Client) (known map[string]client.Node, err error) {
-	if known, err = nodesByName(ctx, meta); err != nil {
-		return nil, err
-	}
+func removedNames(ctx context.Context, meta *client.Client) (found []string, err error) {
 	removed, err := meta.RemovedNodes(ctx)
-	if err != nil {
-		return nil, err
+	for _, n := range removed {
+		found = append(found, n.Name)
 	}
+	return found, err
+}
+
+// passOverRunning drops the hosts that need no ssh: those whose nodes are connected, or have been removed.
+func (c *Cluster) passOverRunning(known map[string]client.Node, removed []string) error {
 	before, err := c.Dir.readHosts()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var needed []*outpost
 	for _, p := range c.outposts.all {
 		name := p.order.Name
 		switch n, isKnown := known[name]; {
 		case (isKnown || slices.Contains(c.Dir.daemons(), name)) && before.index(name) < 0:
-			return nil, fmt.Errorf("the cluster already has a daemon named %s; give that host another name in ~/.ssh/config", name)
+			return fmt.Errorf("the cluster already has a daemon named %s; give that host another name in ~/.ssh/config", name)
 		case n.Connected:
 			if err := checkUnchanged(name, shape{n.Site, n.Slots, n.Memory}, shape{p.order.Site, p.order.Slots, p.order.Memory}); err != nil {
-				return nil, err
+				return err
 			}
 			c.Nodes++
-		case !isKnown && p.optional && slices.ContainsFunc(removed, func(r client.RemovedNode) bool { return r.Name == name }):
+		case !isKnown && p.optional && slices.Contains(removed, name):
 			i := c.book.index(name)
 			c.book.Hosts = slices.Delete(c.book.Hosts, i, i+1)
 		default:
@@ -210,17 +161,17 @@ func (c *Cluster) passOverRunning(ctx context.Context, meta *client.Client) (kno
 		}
 	}
 	c.outposts.all = needed
-	return known, nil
+	return nil
 }
 
-func (c *Cluster) awaitOutposts(ctx context.Context, meta *client.Client) error {
+func (o *outposts) await(ctx context.Context, meta *client.Client) error {
 	for began := time.Now(); ; {
 		nodes, err := nodesByName(ctx, meta)
 		if err != nil {
 			return err
 		}
 		var missing atomic.Int64
-		err = c.outposts.each(ctx, func(p *outpost) error {
+		err = o.each(ctx, func(p *outpost) error {
 			if n := nodes[p.order.Name]; n.Connected && n.PID == cmp.Or(p.pid, n.PID) {
 				return nil
 			} else if time.Since(began) > startPatience {
@@ -261,7 +212,7 @@ func (d Dir) stopHosts(ctx context.Context) (int, error) {
 	if err != nil || len(book.Hosts) == 0 {
 		return 0, err
 	}
-	var o outposts
+	o := outposts{builds: &remote.Builds{}}
 	if o.builds.GFD, err = findDaemon(); err != nil {
 		return 0, err
 	}
@@ -277,7 +228,7 @@ func (d Dir) stopHosts(ctx context.Context) (int, error) {
 		defer session.Close(0)
 		if !session.HasNode {
 			return nil
-		} else if err := session.Install(ctx, &o.builds); err != nil {
+		} else if err := session.Install(ctx, o.builds); err != nil {
 			return err
 		}
 		ran, err := session.Stop(ctx)

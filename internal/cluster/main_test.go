@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -16,6 +17,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, for Slurm and for nodes to be missed.
+	_ = flag.Set("test.parallel", "8")
 	os.Exit(rig.Main(m, map[string]func([]string) int{"gf": gf.Main, "gfd": gfd.Main, "gfrun": gfrun.Main}))
 }
 

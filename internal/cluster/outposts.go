@@ -36,7 +36,7 @@ type outpost struct {
 // outposts go through each stage together, so that none runs, and takes data, before all are known to be able to.
 type outposts struct {
 	all    []*outpost
-	builds remote.Builds
+	builds *remote.Builds
 }
 
 func (o *outposts) live() []*outpost {
@@ -88,7 +88,7 @@ func (o *outposts) greet(ctx context.Context) error {
 		} else if p.session, err = remote.Open(ctx, p.target); err != nil {
 			return err
 		}
-		return p.session.Fits(&o.builds)
+		return p.session.Fits(o.builds)
 	})
 }
 
@@ -111,7 +111,7 @@ func (o *outposts) ownAddress() (string, error) {
 
 func (o *outposts) start(ctx context.Context, token string) error {
 	err := o.each(ctx, func(p *outpost) error {
-		if err := p.session.Install(ctx, &o.builds); err != nil {
+		if err := p.session.Install(ctx, o.builds); err != nil {
 			return err
 		}
 		p.order.Token = token

@@ -76,9 +76,9 @@ func Lend(ctx context.Context, input io.Reader, a *slurm.Allocation) error {
 	if err != nil {
 		return err
 	}
-	drain := cmp.Or(loan.Drain, min(max(left/10, time.Minute), 30*time.Minute, left/2))
+	drain := cmp.Or(min(loan.Drain, left), min(max(left/10, time.Minute), 30*time.Minute, left/2))
 	due := time.After(left - drain)
-	o := outposts{all: allocated(a, remote.Order{Lifetime: remote.Lent, Drain: drain}, Options{HostDir: loan.HostDir}), builds: remote.Builds{GFD: gfd}}
+	o := outposts{all: allocated(a, remote.Order{Lifetime: remote.Lent, Drain: drain}, Options{HostDir: loan.HostDir}), builds: &remote.Builds{GFD: gfd}}
 	for _, p := range o.all {
 		short, _, _ := strings.Cut(p.order.Name, ".")
 		p.order.Name, p.order.Site = short+LentSuffix(a.Job), loan.Site

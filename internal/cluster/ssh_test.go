@@ -80,9 +80,10 @@ func TestHostsThatShareTheirHomes(t *testing.T) {
 	s.expect(`gf up --hosts "n1,$2" --listen "$3" --host-dir "$1";`+mainJob+`ls "$1" | wc -l; find . /tmp -name pwned; gf nodes | grep -c '\[fd77::'`,
 		"2 2", dir, s.Host("n2").IPv6.String(), s.head.IPv6.String())
 	// A host that comes back empty joins anew.
-	s.on(s.head, `gf down; rm -r "$1"/*-n1; gf up || true`, dir)
-	s.eventually(`gf up; gf nodes | grep -c ' up '`, "2")
+	s.expect(`gf down; rm -r "$1"/*-n1; gf up; gfrun -N 2 uname -n | sort`, "n1 n2", dir)
 	s.on(s.head, `gf cat /logs/access.log | cmp - /tmp/access.log`)
+	s.expect(`gf node rm --force n1; gf up; grep -c login ~/.local/share/gridfield/hosts.json`, "1")
+	s.refuses(`gf up --hosts n1 --host-dir it*`, 1, "n1 holds a node that has been removed")
 }
 
 func TestHostsComeBackAfterTheirCertificatesExpired(t *testing.T) {
