@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"gridfield/client"
+	"gridfield/internal/session"
 )
 
 // finding is a problem that gf doctor should report, with a phrase of each of its texts.
@@ -82,4 +83,8 @@ func TestDoctorNamesMixedVersions(t *testing.T) {
 	c.diagnoses(finding{client.MixedVersions, "", other + " on n2", "one version"})
 	node.signal(syscall.SIGTERM)
 	node.finish(0)
+
+	c.check(os.WriteFile(c.path("image"), bytes.ReplaceAll(program, []byte(session.Calls), []byte("gf-calls/0")), 0o600))
+	c.run("install", "image", "gf")
+	c.diagnosesWith([]string{"./gf", "doctor"}, finding{client.MixedVersions, "", "speaks gf-calls/0", "cluster's release"})
 }

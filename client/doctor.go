@@ -107,6 +107,9 @@ func (d *doctor) explainSilence(ctx context.Context, err error) {
 	} else if short, ok := errors.AsType[*session.NoMajorityError](err); ok {
 		d.find(NoMajority, "", "start them, or open their ports; if they are lost for good, see: gfd restore", "%s", short.Summary())
 		return
+	} else if wire.IsKind(err, wire.Fault_INVALID) {
+		d.find(MixedVersions, "", "use the gf of the cluster's release", "%v", err)
+		return
 	} else if !errors.Is(err, ErrNoServer) {
 		d.find(BadProfile, "", "an admin makes a new profile with: gf user add", "%v", err)
 		return
