@@ -83,6 +83,12 @@ func FromProfile(file string) (*Client, error) {
 		c.user = profile.User
 	}
 	c.meta = creds.DialMeta(profile.Servers, profile.Token)
+	c.meta.OnServers = func(servers []string) {
+		// The profile then outlives the servers that it was made with. One that names none of them goes by a tunnel, and stays so.
+		if creds.Self.Role == session.User && !session.SameServers(profile.Servers, servers) && session.ShareServer(profile.Servers, servers) {
+			_ = creds.SaveServers(file, servers)
+		}
+	}
 	c.meta.OnRenewal = func(pair session.KeyPair) {
 		// A task's file is its node's to renew. One that cannot be written serves while it is valid, and Diagnose says so.
 		if creds.Self.Role != session.User {

@@ -90,33 +90,35 @@ func Own() (own []netip.Addr) {
 }
 
 // Only returns this machine's address, if it has just one of IPv4 or, failing that, of IPv6.
-func Only() (string, error) {
+func Only() (netip.Addr, error) {
 	own := Own()
 	if len(own) == 0 {
-		return "", errors.New("this machine has no address but loopback; to use that, give: --listen 127.0.0.1")
+		return netip.Addr{}, errors.New("this machine has no address but loopback; to use that, give: --listen 127.0.0.1")
 	} else if len(own) == 1 || own[0].Is4() != own[1].Is4() {
-		return own[0].String(), nil
+		return own[0], nil
 	}
-	return "", fmt.Errorf("this machine has the addresses %v; name the one that the other machines reach with --advertise", own)
+	return netip.Addr{}, fmt.Errorf("this machine has the addresses %v; name the one that the other machines reach with --advertise", own)
 }
 
-// Lookup returns the IP address by which other machines know a host.
-func Lookup(ctx context.Context, host string) (netip.Addr, error) {
+// Lookup returns the IP address by which other machines know a host. Of several, it takes one that is preferred.
+func Lookup(ctx context.Context, host string, preferred ...netip.Addr) (netip.Addr, error) {
 	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return netip.Addr{}, err
+		return netip.Addr{}, Cause(err)
 	}
-	return outward(found[0].Unmap(), Address{Host: host}.String()), nil
+	i := slices.IndexFunc(found, func(ip netip.Addr) bool { return slices.Contains(preferred, ip.Unmap()) })
+	return outward(found[max(i, 0)].Unmap(), Address{Host: host}.String())
 }
 
 // outward undoes the habit of /etc/hosts to give a machine's own name a loopback address.
-func outward(ip netip.Addr, named string) netip.Addr {
-	if ip.IsLoopback() && !IsLoopback(named) {
-		if own := Own(); len(own) > 0 {
-			return own[0]
-		}
+func outward(ip netip.Addr, named string) (netip.Addr, error) {
+	if !ip.IsLoopback() || IsLoopback(named) {
+		return ip, nil
+	} else if only, err := Only(); err == nil {
+		return only, nil
 	}
-	return ip
+	host, _, _ := net.SplitHostPort(named)
+	return ip, fmt.Errorf("here the name %s stands for loopback, and this machine has the addresses %v; put one in /etc/hosts, or advertise it", host, Own())
 }
 
 // Toward returns the address from which this machine reaches the first of servers that it has a route to. It keeps the
@@ -130,12 +132,15 @@ func Toward(ctx context.Context, servers []string, present string) (string, erro
 			trouble = cmp.Or(trouble, fmt.Errorf("there is no way to the metadata server at %s: %w", server, Cause(err)))
 			continue
 		}
-		source := outward(conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), server).String()
 		conn.Close()
-		if source == present {
+		switch source, err := outward(conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), server); {
+		case err != nil:
+			trouble = cmp.Or(trouble, err)
+		case source.String() == present:
 			return present, nil
+		default:
+			first = cmp.Or(first, source.String())
 		}
-		first = cmp.Or(first, source)
 	}
 	if first == "" {
 		return "", trouble

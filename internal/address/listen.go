@@ -37,6 +37,9 @@ func (a Address) CheckFree(ctx context.Context) error {
 			return CannotListen(each, err)
 		}
 		listener.Close()
+		if bound := listener.Addr().String(); IsLoopback(bound) && !IsLoopback(each.String()) {
+			return fmt.Errorf("here the name %s stands for %s, which only this machine can reach; advertise the name, and listen on an IP address or on all", a.Host, bound)
+		}
 	}
 	packets, err := config.ListenPacket(ctx, "udp", a.Gossip().String())
 	if err != nil {

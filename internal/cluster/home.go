@@ -13,7 +13,11 @@ import (
 	"gridfield/internal/session"
 )
 
-const systemDir = "/var/lib/gridfield"
+const (
+	systemDir = "/var/lib/gridfield"
+	// parentMode lets others pass through to a node's directory, since tasks may run as other accounts.
+	parentMode = 0o755
+)
 
 // DefaultHome returns the directory of this machine's permanent daemon of a role.
 func DefaultHome(role session.Role) (daemondir.Dir, error) {
@@ -61,13 +65,12 @@ func makeHome(dir daemondir.Dir, role session.Role, settings daemondir.Settings,
 	return Dir(dir).sync()
 }
 
-// mkdir lets others pass through the parents that it makes, since tasks may run as other accounts.
 func (h *home) mkdir(path string, mode fs.FileMode) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is not a directory", names.Quote(path))
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
-	} else if err := h.mkdir(filepath.Dir(path), 0o755); err != nil {
+	} else if err := h.mkdir(filepath.Dir(path), parentMode); err != nil {
 		return err
 	} else if err := os.Mkdir(path, mode); errors.Is(err, fs.ErrExist) {
 		return nil

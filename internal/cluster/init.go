@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"gridfield/internal/address"
 	"gridfield/internal/daemondir"
@@ -59,14 +60,21 @@ func fixAddress(ctx context.Context, settings *daemondir.Settings) (address.Addr
 	} else if listen.Port == 0 {
 		return advertise, errAnyPort
 	} else if advertise.Host == "" {
-		if advertise.Host, err = address.Only(); err != nil {
+		only, err := address.Only()
+		if err != nil {
 			return advertise, err
 		}
-		settings.Advertise = advertise.Host
-	} else if _, err := address.Lookup(ctx, advertise.Host); err != nil {
-		return advertise, address.Cause(err)
+		advertise.Host, settings.Advertise = only.String(), only.String()
 	}
-	return advertise, listen.CheckFree(ctx)
+	return advertise, checkAddresses(ctx, listen, advertise)
+}
+
+func checkAddresses(ctx context.Context, listen, advertise address.Address) error {
+	err := listen.CheckFree(ctx)
+	if err == nil && advertise.Host != "" {
+		_, err = address.Lookup(ctx, advertise.Host)
+	}
+	return err
 }
 
 // WriteOwnerProfile makes the owner a new profile, with the CA that a metadata server's directory holds.
@@ -85,7 +93,8 @@ func WriteOwnerProfile(dir daemondir.Dir, path string) error {
 	if err != nil {
 		return err
 	}
-	s.servers = []string{advertise.String()}
+	others := slices.DeleteFunc(s.metas[""].Profile.Servers, func(server string) bool { return server == advertise.String() })
+	s.servers = append([]string{advertise.String()}, others...)
 	owner, err := s.issue(session.User, s.owner)
 	if err != nil {
 		return err

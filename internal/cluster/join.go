@@ -28,13 +28,15 @@ type Application struct {
 	Format uint32
 }
 
-// Join enrols a daemon and writes its directory. Its keys are made here, and never leave.
+// Join enrols a daemon and writes its directory. Its keys are made here, and are not sent.
 func Join(ctx context.Context, dir daemondir.Dir, a Application) (made Daemon, err error) {
 	if now := wallclock.Now(); now.After(a.Token.Expires) {
 		return made, fmt.Errorf("the token expired at %s, and this machine's clock says %s; an admin makes another with: gf token",
 			a.Token.Expires.Local().Format(time.DateTime), now.Format(time.DateTime))
 	}
-	if a.missedRenewal(dir) {
+	if stranded, err := a.stranded(dir); err != nil {
+		return made, err
+	} else if stranded {
 		return a.rejoin(ctx, dir)
 	}
 	for _, disk := range a.Settings.Disks {
@@ -57,7 +59,7 @@ func (a Application) enrol(ctx context.Context, h *home) (made Daemon, err error
 		return made, err
 	} else if h.role == session.Meta && listen.Port == 0 {
 		return made, errAnyPort
-	} else if err := listen.CheckFree(ctx); err != nil {
+	} else if err := checkAddresses(ctx, listen, advertise); err != nil {
 		return made, err
 	}
 	meta := a.Token.Credentials.DialMeta(a.Token.Profile.Servers, "")

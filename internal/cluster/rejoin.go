@@ -11,10 +11,16 @@ import (
 	"gridfield/internal/wire"
 )
 
-// missedRenewal reports whether dir holds a node that the application's token can bring back.
-func (a Application) missedRenewal(dir daemondir.Dir) bool {
+// stranded reports whether dir holds a node that cannot get back into the token's cluster by itself:
+// it has missed its renewal, or the metadata servers have all moved.
+func (a Application) stranded(dir daemondir.Dir) (bool, error) {
 	config, err := dir.Config()
-	return err == nil && a.Token.Role() == session.Node && config.TaskProfile != nil && config.Profile.CA == a.Token.Profile.CA && config.Profile.Lapsing()
+	if err != nil || config.TaskProfile == nil || a.Token.Role() != session.Node {
+		return false, nil
+	} else if config.Profile.CA != a.Token.Profile.CA {
+		return false, fmt.Errorf("%s holds a node of another cluster; name another directory with --dir", names.Quote(dir))
+	}
+	return config.Profile.Lapsing() || !session.ShareServer(config.Profile.Servers, a.Token.Profile.Servers), nil
 }
 
 // rejoin gets a node's keys certified anew. Its name, its settings and its replicas stay, so the result has no address.

@@ -34,13 +34,13 @@ func Restore(ctx context.Context, dir Dir, header *wire.BackupHeader, given daem
 	if r.authority, err = session.LoadAuthority(session.KeyPair{Cert: header.CaCert, Key: header.CaKey}); err != nil {
 		return nil, fmt.Errorf("the backup's CA: %w", err)
 	}
-	var alone bool
+	alone, mode := false, os.FileMode(0o700)
 	if IsPermanent(header) {
-		r.dir, r.home = Dir(filepath.Dir(string(dir))), filepath.Base(string(dir))
+		r.dir, r.home, mode = Dir(filepath.Dir(string(dir))), filepath.Base(string(dir)), parentMode
 	} else if alone = r.locate(); given.Listen != "" || given.Advertise != "" {
 		return nil, errors.New(`the backup is of a cluster that "gf up" made, which chooses its own addresses`)
 	}
-	if err := os.MkdirAll(string(r.dir), 0o700); err != nil {
+	if err := os.MkdirAll(string(r.dir), mode); err != nil {
 		return nil, err
 	}
 	unlock, err := r.dir.lock()

@@ -44,6 +44,11 @@ func (d *daemon) listen(ctx context.Context, inherited *os.File) (err error) {
 		return fmt.Errorf("a metadata server needs a fixed address; set advertise and listen in %s", d.dir.Join(daemondir.SettingsFile))
 	}
 	if d.server = d.creds.Adopt(inherited, r.listen.String()); d.server == nil {
+		if d.hasFixedGossip() {
+			if err := r.listen.CheckFree(ctx); err != nil {
+				return err
+			}
+		}
 		if d.server, err = d.creds.Listen(ctx, r.listen.String()); err != nil {
 			return address.CannotListen(r.listen, err)
 		}
@@ -53,6 +58,9 @@ func (d *daemon) listen(ctx context.Context, inherited *os.File) (err error) {
 	return nil
 }
 
+// hasFixedGossip is false for the daemons of "gf up", whose ports nobody has to open.
+func (d *daemon) hasFixedGossip() bool { return d.reach.listen.Port != 0 && d.config.Listen == "" }
+
 // locate returns where the others find the daemon now.
 func (r reach) locate(ctx context.Context, servers []string, last spot) (now spot, err error) {
 	if now.Address = r.advertise; now.Host == "" {
@@ -60,8 +68,8 @@ func (r reach) locate(ctx context.Context, servers []string, last spot) (now spo
 			return last, err
 		}
 	}
-	if now.ip, err = address.Lookup(ctx, now.Host); err != nil {
-		return last, address.Cause(err)
+	if now.ip, err = address.Lookup(ctx, now.Host, r.bound, last.ip); err != nil {
+		return last, err
 	}
 	return now, nil
 }
@@ -85,7 +93,7 @@ func (d *daemon) awaitSpot(ctx context.Context) (err error) {
 func (d *daemon) startGossip() (err error) {
 	// With any free port, it keeps the last if it can, since the others doubt a member that comes back on another.
 	ports, advertised := []int{d.config.GossipPort, 0}, 0
-	fixed := d.reach.listen.Port != 0 && d.config.Listen == ""
+	fixed := d.hasFixedGossip()
 	if fixed {
 		ports, advertised = []int{d.reach.listen.Gossip().Port}, d.spot.Gossip().Port
 	}
@@ -112,6 +120,7 @@ func (n *node) relocate(ctx context.Context) error {
 	if now != n.spot {
 		slog.Info("the address has changed", "from", n.spot.ip, "to", now.ip)
 		if err := n.gossip.Move(now.ip); err != nil {
+			n.spot = spot{}
 			return err
 		}
 	}

@@ -50,9 +50,9 @@ func release(name string, dialect *wire.Dialect) string {
 	return name + " (" + dialect.Release + ")"
 }
 
-func tellDialect(conn *Conn) {
+func (s *Server) tellDialect(conn *Conn) {
 	_ = conn.SetWriteDeadline(time.Now().Add(Patience))
-	_ = conn.SendMessage(OwnDialect())
+	_ = conn.SendMessage(s.Dialect)
 	conn.Close()
 }
 

@@ -29,6 +29,8 @@ type MetaConn struct {
 	Group wire.MetaGroupClient
 	// OnRenewal, if set before use, has the certificate renewed when that is due, and hears of each new one.
 	OnRenewal func(KeyPair)
+	// OnServers, if set before use, hears of the members' addresses each time a leader is found.
+	OnServers func([]string)
 
 	creds    *Credentials
 	token    string
@@ -137,7 +139,9 @@ func (m *MetaConn) adopt(leader response) (*line, error) {
 		leader.conn.Close()
 		calls.Close()
 	})
-	m.learn(leader.greeting)
+	if m.learn(leader.greeting); m.OnServers != nil {
+		m.OnServers(m.Servers())
+	}
 	m.renew(l.ctx, calls, leader.greeting)
 	m.mu.Lock()
 	defer m.mu.Unlock()

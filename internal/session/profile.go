@@ -105,3 +105,8 @@ func (c *Credentials) tlsConfig(protocols ...string) *tls.Config {
 func SameServers(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
+
+// ShareServer reports whether two lists have an address in common.
+func ShareServer(a, b []string) bool {
+	return slices.ContainsFunc(a, func(server string) bool { return slices.Contains(b, server) })
+}

@@ -24,9 +24,19 @@ func replaceable(path string) (string, os.FileInfo, error) {
 	return path, info, err
 }
 
-// SaveRenewal replaces the key pair in a profile's file in one step, and keeps the file's owner and mode.
-// It leaves alone a file that has since become someone else's profile.
+// SaveRenewal replaces the key pair in a profile's file.
 func (c *Credentials) SaveRenewal(path string, pair KeyPair) error {
+	return c.save(path, func(profile *Profile) { profile.KeyPair = pair })
+}
+
+// SaveServers replaces the metadata servers in a profile's file.
+func (c *Credentials) SaveServers(path string, servers []string) error {
+	return c.save(path, func(profile *Profile) { profile.Servers = servers })
+}
+
+// save changes a profile's file in one step, and keeps its owner and mode.
+// It leaves alone a file that has since become someone else's profile.
+func (c *Credentials) save(path string, edit func(*Profile)) error {
 	path, info, err := replaceable(path)
 	if err != nil {
 		return err
@@ -38,7 +48,7 @@ func (c *Credentials) SaveRenewal(path string, pair KeyPair) error {
 	if saved, err := profile.Credentials(); err != nil || saved.Self != c.Self || !saved.ca.Equal(c.ca) {
 		return err
 	}
-	profile.KeyPair = pair
+	edit(&profile)
 	text, err := json.MarshalIndent(profile, "", "  ")
 	if err != nil {
 		return err

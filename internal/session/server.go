@@ -9,6 +9,8 @@ import (
 	"net"
 	"sync/atomic"
 	"time"
+
+	"gridfield/internal/wire"
 )
 
 // Handler serves one connection, and closes it.
@@ -21,6 +23,8 @@ type Server struct {
 	handshakes atomic.Uint64
 	// OnHandshake, if set before Serve, is called when Handshakes changes.
 	OnHandshake func()
+	// Dialect is what it tells a peer that asks for a protocol which it lacks.
+	Dialect *wire.Dialect
 }
 
 // Listen binds address. Connections wait until Serve.
@@ -30,7 +34,7 @@ func (c *Credentials) Listen(ctx context.Context, address string) (*Server, erro
 	if err != nil {
 		return nil, err
 	}
-	return &Server{listener: listener, creds: c}, nil
+	return &Server{listener: listener, creds: c, Dialect: OwnDialect()}, nil
 }
 
 // Addr returns the bound address.
@@ -83,7 +87,7 @@ func (s *Server) admit(raw net.Conn, config *tls.Config, handlers map[Protocol]H
 	handler := handlers[conn.protocol()]
 	switch {
 	case conn.protocol() == explain:
-		handler = tellDialect
+		handler = s.tellDialect
 	case conn.Peer.Enrols() != "" && conn.protocol() != Calls:
 		slog.Warn("refused a token anything but calls", "peer", conn.Peer)
 		conn.Close()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gridfield/internal/address"
 	"gridfield/internal/cli"
 	"gridfield/internal/cluster"
 	"gridfield/internal/daemon"
@@ -73,6 +74,9 @@ func initCommand(flags *flag.FlagSet) func(string) error {
 		made, err := cluster.Init(ctx, dir, *settings, path)
 		if err != nil {
 			return explain(ctx, err)
+		}
+		if !address.IsOwn(ctx, made.Address.String()) {
+			fmt.Fprintf(os.Stderr, "Warning: %s is not an address of this machine, so something must forward it here.\n", made.Address.Host)
 		}
 		announce("Metadata server", made, dir)
 		if path == cmp.Or(os.Getenv(session.ProfileVariable), usual) {

@@ -52,6 +52,7 @@ For a node:
   --disk DIR         keep replicas in DIR; give it once for each disk (default: the daemon's directory)
 
 All but the name can be changed later, in gfd.toml in the daemon's directory.
+Run again, it lets a node back in whose certificate has expired, or whose metadata servers have all moved.
 `
 
 const serveHelp = `Usage: gfd serve [flags]
