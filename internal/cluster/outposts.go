@@ -104,7 +104,7 @@ func (o *outposts) ownAddress() (string, error) {
 	if allHere {
 		return loopback, nil
 	} else if only, err := address.Only(); err == nil {
-		return only, nil
+		return only.String(), nil
 	}
 	return "", fmt.Errorf("this machine has the addresses %v; name the one that the hosts reach with --listen", own)
 }

@@ -42,6 +42,7 @@ type node struct {
 	group    *metaGroup
 	store    *store.Store
 	keeper   *fsnode.Keeper
+	peers    *transfer.Client
 	agent    *agent.Agent
 	news     mailbox.Bell
 	revoked  *session.Revocations
@@ -67,6 +68,7 @@ func (d *daemon) runNode(ctx context.Context, view agent.View) error {
 		Arch:    runtime.GOARCH, Cpus: uint32(runtime.NumCPU()), Memory: cmp.Or(int64(d.settings.Memory), limit.HostMemory()),
 	}
 	peers := transfer.NewClient(d.creds)
+	n.peers = peers
 	peers.Self, peers.Site, peers.ReadLocal = d.creds.Self.Name, d.settings.Site, n.store.ReadRange
 	n.keeper = fsnode.NewKeeper(n.store, peers, n.news)
 	n.agent, err = agent.New(agent.Config{

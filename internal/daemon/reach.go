@@ -119,6 +119,8 @@ func (n *node) relocate(ctx context.Context) error {
 	now, _ := n.reach.locate(ctx, n.group.servers(), n.spot)
 	if now != n.spot {
 		slog.Info("the address has changed", "from", n.spot.ip, "to", now.ip)
+		// What was opened from the old address looks well, and leads nowhere.
+		n.peers.Close()
 		if err := n.gossip.Move(now.ip); err != nil {
 			n.spot = spot{}
 			return err
