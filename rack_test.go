@@ -33,9 +33,9 @@ func (r rack) on(host, user, script string, args ...string) string {
 	return out
 }
 
-func (r rack) refused(host, user, script, phrase string) {
+func (r rack) refused(host, script, phrase string) {
 	r.Helper()
-	if said := r.on(host, user, "if { "+script+"; } 2>&1; then echo; echo; fi"); !strings.Contains(said, phrase) || strings.Count(said, "\n") != 1 {
+	if said := r.on(host, rig.Root, "if { "+script+"; } 2>&1; then echo; echo; fi"); !strings.Contains(said, phrase) || strings.Count(said, "\n") != 1 {
 		r.Fatalf("%s said %q, want one line with %q", script, said, phrase)
 	}
 }
@@ -93,18 +93,18 @@ func TestRackOverIPv4(t *testing.T) {
 	}
 	r.on("head", rig.Root, `ip address add 10.1.0.1/24 dev eth0`)
 	r.on("one", rig.Root, `ip address add 10.2.0.2/24 dev eth0`)
-	r.refused("head", rig.Root, "gfd init", "[10.1.0.1 10.77.0.1]")
-	r.refused("head", rig.Root, "gfd init --listen head", "only this machine")
-	r.refused("head", rig.Root, "gfd init --advertise head", "stands for loopback")
+	r.refused("head", "gfd init", "[10.1.0.1 10.77.0.1]")
+	r.refused("head", "gfd init --listen head", "only this machine")
+	r.refused("head", "gfd init --advertise head", "stands for loopback")
 	r.on("head", rig.Root, `ip address del 10.1.0.1/24 dev eth0`)
 	r.on("head", rig.Root, "test ! -e /var/lib/gridfield; gfd init --advertise head; "+serveHere+awaitLeader+"; gf token >/mnt/token")
-	r.refused("one", rig.Root, "gfd join - --advertise 10.2.0.2 </mnt/token", "the leader cannot reach this machine at 10.2.0.2:7612")
-	r.refused("one", rig.Root, "gfd join - --listen 127.0.0.1 </mnt/token", "other machines could not reach")
+	r.refused("one", "gfd join - --advertise 10.2.0.2 </mnt/token", "the leader cannot reach this machine at 10.2.0.2:7612")
+	r.refused("one", "gfd join - --listen 127.0.0.1 </mnt/token", "other machines could not reach")
 	for _, host := range []string{"one", "two"} {
 		r.on(host, rig.Root, "test ! -e /var/lib/gridfield; gfd join - </mnt/token; "+serveHere)
 	}
 	r.on("head", rig.Root, "gfd join - </mnt/token")
-	r.refused("head", rig.Root, "gfd serve", "two daemons")
+	r.refused("head", "gfd serve", "two daemons")
 	r.on("head", rig.Root, serveHere, "--dir", "/var/lib/gridfield/node")
 	r.awaitAddresses(rig.Root, "10.77.0.2", "10.77.0.3", "10.77.0.1")
 	profile := r.on("head", rig.Root, "gf user add alice --account alice --profile alice.json; cat alice.json")
@@ -113,7 +113,7 @@ func TestRackOverIPv4(t *testing.T) {
 	r.on("two", rig.Root, "ip address del 10.77.0.3/24 dev eth0; ip address add 10.77.0.33/24 dev eth0")
 	r.awaitAddresses(rig.Root, "10.77.0.2", "10.77.0.33", "10.77.0.1")
 	r.mainJob(rig.Alice, profile)
-	r.on("head", rig.Root, `test "$(gfrun -H two uname -n)" = two`)
+	r.on("head", rig.Root, `echo two >nodes; test "$(gfrun -H nodes uname -n)" = two`)
 }
 
 func TestRackOverIPv6WithoutRoot(t *testing.T) {

@@ -55,11 +55,12 @@ func Init(ctx context.Context, dir daemondir.Dir, settings daemondir.Settings, p
 // fixAddress settles where a metadata server that has nobody to ask is reached, since every profile will say so.
 func fixAddress(ctx context.Context, settings *daemondir.Settings) (address.Address, error) {
 	listen, advertise, err := settings.Addresses(session.Meta)
-	if err != nil {
+	switch {
+	case err != nil:
 		return advertise, err
-	} else if listen.Port == 0 {
+	case listen.Port == 0:
 		return advertise, errAnyPort
-	} else if advertise.Host == "" {
+	case advertise.Host == "":
 		only, err := address.Only()
 		if err != nil {
 			return advertise, err

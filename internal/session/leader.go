@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -139,7 +140,9 @@ func (m *MetaConn) adopt(leader response) (*line, error) {
 		leader.conn.Close()
 		calls.Close()
 	})
-	if m.learn(leader.greeting); m.OnServers != nil {
+	m.learn(leader.greeting)
+	// A leader that has just moved lists its old address for a moment.
+	if m.OnServers != nil && slices.Contains(m.Servers(), leader.address) {
 		m.OnServers(m.Servers())
 	}
 	m.renew(l.ctx, calls, leader.greeting)
