@@ -1,9 +1,7 @@
 package gf
 
 import (
-	"cmp"
 	"fmt"
-	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -26,8 +24,6 @@ func token(c *call) error {
 	life, err := parsed(c.Context, "ttl", cli.ParseDuration)
 	if err != nil {
 		return err
-	} else if c.IsSet("ttl") {
-		life = cmp.Or(life, time.Nanosecond)
 	}
 	text, err := c.Cluster.Token(c.Ctx, client.TokenOptions{Meta: c.Bool("meta"), TTL: life})
 	if err == nil {

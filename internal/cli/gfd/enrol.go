@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -106,6 +107,8 @@ func joinCommand(flags *flag.FlagSet) func(string) error {
 		return err
 	})
 	return func(text string) error {
+		// The leader starts to look for a new metadata server at once, and finds only the token there. That is no news.
+		slog.SetDefault(slog.New(slog.DiscardHandler))
 		token, err := readToken(text)
 		if err != nil {
 			return err
