@@ -66,6 +66,7 @@ func rows() []row {
 		{"R1", "2 copies again of 1 GiB in 16 fragments, from when 1 node of 4 is seen to be dead", repairLarge},
 		{"R2", "the same for 5,000 files of 4 KiB", repairSmall},
 		{"S1", "simulated: `/bin/true` on 10,000 nodes", simulatedLaunch(10_000, 1, 250*time.Millisecond)},
+		{"S1R", "160,000 ranks on those", simulatedLaunch(10_000, 16, 0)},
 		{"S2", "on 50,000 nodes", simulatedLaunch(50_000, 1, 0)},
 		{"S3", "joins, churn, a new leader and a lost site, on 10,000 simulated nodes", simulatedTrouble(10_000)},
 		{"S4", "on 50,000", simulatedTrouble(50_000)},

@@ -11,7 +11,7 @@ import (
 
 // Limits of one job.
 const (
-	MaxRanks          = 1 << 16
+	MaxRanks          = 1 << 18
 	MaxOutputs        = 64
 	MaxInputs         = 64
 	MaxWholeFragments = 100_000
