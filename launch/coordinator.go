@@ -51,8 +51,8 @@ type Coordinator struct {
 	// closing nodes are on their way to a restart. closingTicks is set while a look at them is due.
 	closing      map[*node]*closing
 	closingTicks bool
-	// mail is the nodes with orders waiting.
-	mail                     []*node
+	// mail has the nodes that may have orders waiting, and urgent those of them that the next flush is for.
+	mail, urgent             []*node
 	flushAt, tidyAt, againAt deadline
 }
 

@@ -38,7 +38,7 @@ func (c *Coordinator) save(j *job, t *task, delay time.Duration) {
 // order returns the orders that go to a node with the next flush.
 func (c *Coordinator) order(n *node) *wire.Orders {
 	if !n.urgent {
-		n.urgent, c.flushAt = true, within(0)
+		n.urgent, c.urgent, c.flushAt = true, append(c.urgent, n), within(0)
 	}
 	return c.tidy(n)
 }
@@ -211,16 +211,18 @@ func (n *node) deliveries() (deliveries []tree.Delivery) {
 
 // takeMail returns the orders that are due.
 func (c *Coordinator) takeMail() (deliveries []tree.Delivery) {
-	all := c.tidyAt.due()
-	c.mail = slices.DeleteFunc(c.mail, func(n *node) bool {
-		if n.urgent || all {
-			deliveries = append(deliveries, n.deliveries()...)
-			n.orders, n.attachments, n.urgent, n.inMail = nil, nil, false, false
+	due := c.urgent
+	if c.urgent = nil; c.tidyAt.due() {
+		due, c.mail, c.tidyAt = c.mail, nil, deadline{}
+		for _, n := range due {
+			n.inMail = false
 		}
-		return !n.inMail
-	})
-	if len(c.mail) == 0 {
-		c.tidyAt = deadline{}
+	}
+	for _, n := range due {
+		if n.orders != nil {
+			deliveries = append(deliveries, n.deliveries()...)
+		}
+		n.orders, n.attachments, n.urgent = nil, nil, false
 	}
 	return deliveries
 }

@@ -63,7 +63,7 @@ func (c *Coordinator) postpone(j *job, t *task, cause error) {
 
 // reviewAll follows a change among the nodes. In a large cluster those never end, so it rests in proportion to its work.
 func (c *Coordinator) reviewAll(tx *state.Tx) {
-	began, mail := time.Now(), len(c.mail)
+	began, urgent := time.Now(), len(c.urgent)
 	c.refreshLaunches()
 	for j := range c.loaded {
 		if j.record.Detached && !j.over {
@@ -71,7 +71,7 @@ func (c *Coordinator) reviewAll(tx *state.Tx) {
 			c.review(j)
 		}
 	}
-	c.nodesChanged, c.reviewAt = false, within(reviewRest*time.Since(began)+time.Duration(len(c.mail)-mail)*restPerLaunch)
+	c.nodesChanged, c.reviewAt = false, within(reviewRest*time.Since(began)+time.Duration(len(c.urgent)-urgent)*restPerLaunch)
 }
 
 // starvation says why none of a detached job's tasks could do its work until some node is back.
