@@ -12,7 +12,7 @@ chown "$account" /mnt/home /mnt/a /mnt/b
 cd /mnt/home
 export PATH=/mnt/bin:$PATH HOME=/mnt/home TMPDIR=/mnt/home GF_CONFIG=/mnt/home/cluster/profile.json
 as() { setpriv --reuid "$account" --regid "$(id -g "$account")" --clear-groups "$@"; }
-eventually() { until "$@"; do sleep 0.05; done; }
+eventually() { tries=0; until "$@"; do [ $((tries += 1)) -lt 1000 ]; sleep 0.05; done; }
 holds() { [ "$(ls "$1/fragments" | grep -c '^[0-9a-f]*$')" = "$2" ]; }
 
 as gf up --dir cluster --nodes 1 --slots 2

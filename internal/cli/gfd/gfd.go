@@ -29,15 +29,13 @@ var commands = []command{
 	{"profile", "FILE", profileHelp, profileCommand},
 	{"restore", "FILE", restoreHelp, restoreCommand},
 	{"sweep", "", sweepHelp, sweepCommand},
+	{"version", "", versionHelp, versionCommand},
 	{"host", "", hostHelp, hostCommand},
 	{"lend", "", lendHelp, lendCommand},
 }
 
 // Main runs the command, and returns its exit code.
 func Main(args []string) int {
-	if len(args) > 0 && args[0] == "version" {
-		args = append([]string{"--version"}, args[1:]...)
-	}
 	switch {
 	case version.Answer(os.Stdout, "gfd", args):
 		return 0
@@ -65,6 +63,11 @@ func Main(args []string) int {
 		return 1
 	}
 	return 0
+}
+
+func versionCommand(flags *flag.FlagSet) func(string) error {
+	asJSON := flags.Bool("json", false, "")
+	return func(string) error { return version.Print(os.Stdout, "gfd", *asJSON) }
 }
 
 func (c command) run(args []string) error {

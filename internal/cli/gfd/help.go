@@ -93,3 +93,10 @@ const sweepHelp = `Usage: gfd sweep [flags]
 Ends the tasks that a node which died has left running. "gfd serve" does so too, as it starts.
 
 ` + dirHelp
+
+const versionHelp = `Usage: gfd version [flags]
+
+Says which source this program was built from. For the daemons that are running, see "gf nodes" and "gf meta".
+
+  --json             print JSON
+`
