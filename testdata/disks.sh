@@ -4,8 +4,8 @@ account=$1
 mount -t tmpfs -o mode=755 work /mnt
 mkdir /mnt/bin /mnt/home /mnt/a /mnt/b
 for command in gf gfd gfrun; do cp "$(command -v $command)" /mnt/bin/; done
-mount -t tmpfs -o size=64m a /mnt/a
-mount -t tmpfs -o size=64m b /mnt/b
+mount -t tmpfs -o size=64m,mode=755 a /mnt/a
+mount -t tmpfs -o size=64m,mode=755 b /mnt/b
 # As systemd has it, so that the node's own namespace follows.
 mount --make-rshared /mnt
 chown "$account" /mnt/home /mnt/a /mnt/b
@@ -58,7 +58,7 @@ gf nodes 2>&1 | grep 'stack.*/mnt/b.*not mounted'
 [ -z "$(ls -A /mnt/b)" ]
 
 # Its replacement takes replicas once it is declared new, until it fails.
-mount -t tmpfs -o size=64m,uid="$(id -u "$account")" b /mnt/b
+mount -t tmpfs -o size=64m,mode=755,uid="$(id -u "$account")" b /mnt/b
 touch /mnt/b/new-disk
 gf restart stack
 gf put -n 30 numbers /most

@@ -18,7 +18,7 @@ import (
 // tmpfs returns a filesystem of its own.
 func tmpfs(t *testing.T, size string) string {
 	dir := t.TempDir()
-	if err := unix.Mount("test", dir, "tmpfs", 0, "size="+size); err != nil {
+	if err := unix.Mount("test", dir, "tmpfs", 0, "mode=755,size="+size); err != nil {
 		t.Skip("mounting needs root: ", err)
 	}
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
@@ -155,7 +155,11 @@ func TestUnfitDisksAreRefused(t *testing.T) {
 	openDisks(t, t.TempDir(), taken)
 	link, file := filepath.Join(used, "link"), filepath.Join(used, "incoming", "mail")
 	must(t, errors.Join(os.Symlink(free, link), os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, nil, 0o600)))
+	public, withFile, lookalike := t.TempDir(), t.TempDir(), t.TempDir()
+	must(t, errors.Join(os.Chmod(public, os.ModeSticky|0o777), os.WriteFile(filepath.Join(withFile, "links"), nil, 0o600),
+		os.Mkdir(filepath.Join(lookalike, "fragments"), 0o700), os.MkdirAll(filepath.Join(lookalike, "incoming", "mail"), 0o700)))
 	for disk, cause := range map[string]string{
+		public: "may write it", withFile: "other files", lookalike: "other files",
 		taken: "another node", link: "same directory", free + "/typo": "no such file", file: "not a directory", "data": "absolute", used: "other files",
 	} {
 		home := t.TempDir()

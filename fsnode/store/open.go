@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gridfield/internal/owndir"
 	"gridfield/internal/wire"
 )
 
@@ -149,11 +150,16 @@ func (d *disk) belongsTo(id string) error {
 func (d *disk) usable() error {
 	if err := unix.Access(d.dir+"/", unix.W_OK|unix.X_OK); err != nil {
 		return err
+	} else if err := owndir.Check(d.dir); err != nil {
+		return err
 	}
-	// These are emptied at every start.
+	// A first start that was cut short has made these two, and may have left a file of its own.
+	if owndir.Check(d.fragments) == nil && owndir.Check(d.sums) == nil {
+		return nil
+	}
+	// These are deleted at every start.
 	for _, scratch := range []string{"incoming", "links"} {
-		_, unused := os.Stat(d.fragments)
-		if entries, _ := os.ReadDir(filepath.Join(d.dir, scratch)); len(entries) > 0 && unused != nil {
+		if entries, err := os.ReadDir(filepath.Join(d.dir, scratch)); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("it has other files in %q; give it a directory of its own", scratch)
 		}
 	}

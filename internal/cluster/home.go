@@ -10,6 +10,7 @@ import (
 
 	"gridfield/internal/daemondir"
 	"gridfield/internal/names"
+	"gridfield/internal/owndir"
 	"gridfield/internal/session"
 )
 
@@ -53,6 +54,8 @@ func makeHome(dir daemondir.Dir, role session.Role, settings daemondir.Settings,
 	defer unlock()
 	if err := h.checkVacant(); err != nil {
 		return err
+	} else if err := owndir.Check(string(dir)); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", names.Quote(dir), err), h.undo())
 	}
 	h.made = append([]string{h.Join("config.json"), h.Join(daemondir.SettingsFile)}, h.made...)
 	// Writing now shows a disk that is full or read-only before the cluster has given a name away.
@@ -62,7 +65,8 @@ func makeHome(dir daemondir.Dir, role session.Role, settings daemondir.Settings,
 	if err != nil {
 		return errors.Join(err, h.undo())
 	}
-	return Dir(dir).sync()
+	// It may have been there already, and raft's snapshots are readable to whoever can enter it.
+	return errors.Join(os.Chmod(string(dir), 0o700), Dir(dir).sync())
 }
 
 func (h *home) mkdir(path string, mode fs.FileMode) error {
