@@ -164,8 +164,8 @@ func (s *steward) finish(ctx context.Context) error {
 		}
 		return s.erase()
 	case s.isNew && !s.kept:
-		// A cluster that cannot be reached has given it nothing.
-		if err := s.leave(ctx, 0); errors.Is(err, errLastCopy) {
+		// A cluster that cannot be reached now may have given it data before.
+		if err := s.leave(ctx, 0); errors.Is(err, errLastCopy) || err != nil && s.node.HasReplicas() {
 			return errors.Join(fmt.Errorf("node %s has been left in %s: %w", s.order.Name, names.Quote(s.node), err), s.Stop())
 		}
 		return s.erase()

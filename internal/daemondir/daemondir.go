@@ -73,6 +73,12 @@ func (d Dir) HasRaftLog() bool {
 	return err == nil && info.Size() > 0
 }
 
+// HasReplicas reports whether a node keeps any in its own directory, beside its store's marker.
+func (d Dir) HasReplicas() bool {
+	entries, _ := os.ReadDir(d.Join("fragments"))
+	return len(entries) > 1
+}
+
 // Config reads the config.
 func (d Dir) Config() (Config, error) {
 	var config Config

@@ -5,11 +5,12 @@ say() { printf '\ngridfield: %s\n' "$*"; };
 fail() { say failed "$*"; exit 1; };
 matches() { [ -f "$1" ] && [ -x "$1" ] && [ "$(sha256sum <"$1")" = "$sum  -" ]; };
 
-# The directories that were made here go again, unless they hold a node.
+# The directories that were made here go again, unless they hold a node, or anything that their owner has put there.
 tidy() {
 	rm -f "$home/gfd.new";
 	[ -d "$home/node" ] && return;
-	rm -rf "$home";
+	rm -f "$home/gfd";
+	rmdir "$home" 2>/dev/null || return;
 	while [ "$base" != "$existing" ] && rmdir "$base" 2>/dev/null; do base=$(dirname "$base"); done;
 };
 
@@ -33,6 +34,8 @@ trap tidy EXIT;
 # A signal is for gfd to act on, and this shell must outlive it.
 trap : HUP INT TERM PIPE;
 
+# Another user could change a file of theirs after it has been checked.
+[ -n "$(find "$origin" -prune \( -user 0 -o -user "$(id -u)" \) 2>/dev/null)" ] || origin=;
 for gfd in "$home/gfd" "$origin" "$(command -v gfd)" ""; do matches "$gfd" && break; done;
 if [ -z "$gfd" ]; then
 	gfd=$home/gfd;
