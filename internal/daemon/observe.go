@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"os"
@@ -27,7 +28,11 @@ func (d *daemon) bindMonitor(ctx context.Context) (release func(), err error) {
 	if forget(); address == "" {
 		return func() {}, nil
 	}
-	if d.monitor, err = monitor.Listen(ctx, address); err != nil {
+	if d.monitor, err = monitor.Listen(ctx, address); err != nil && d.settings.Metrics == "" {
+		// Nobody asked for them, so a host without IPv4 loopback does without.
+		slog.Warn("no metrics", "cause", err)
+		return func() {}, nil
+	} else if err != nil {
 		return nil, fmt.Errorf("metrics: %w", err)
 	}
 	host := d.monitor.Addr().IP.String()

@@ -71,7 +71,7 @@ func ParseToken(text string) (Token, error) {
 	} else if parts[1] != tokenVersion {
 		return Token{}, fmt.Errorf("the token has version %s, and this program reads version %s; install the cluster's release here", parts[1], tokenVersion)
 	}
-	data, err := base64.RawURLEncoding.DecodeString(parts[2])
+	data, err := base64.RawURLEncoding.Strict().DecodeString(parts[2])
 	size := len(data) - crc32.Size
 	var token wire.Token
 	if err != nil || size < 0 || crc32.ChecksumIEEE(data[:size]) != binary.BigEndian.Uint32(data[size:]) || proto.Unmarshal(data[:size], &token) != nil {

@@ -91,7 +91,7 @@ func (s *scenario) do(command string, args []string) {
 			s.addNode(slots, memory)
 		}
 	case "node":
-		s.setState(NodeID(must(strconv.Atoi(args[0]))), State(slices.Index([]string{"out", "away", "ready"}, args[1])))
+		s.setState(NodeID(must(strconv.Atoi(args[0]))), map[string]State{"out": Out, "away": Away, "ready": Ready}[args[1]])
 	case "queue":
 		s.policy = slices.DeleteFunc(s.policy, func(q Queue) bool { return q.Name == args[0] })
 		s.policy = append(s.policy, newOptions(s.t, args[1:]).queue(args[0]))
