@@ -54,10 +54,7 @@ func touchFlow(again bool) func(*bench) (string, error) {
 }
 
 func (b *bench) step(script string) func() error {
-	return func() error {
-		_, err := b.output("sh", "-c", script)
-		return err
-	}
+	return func() error { return b.shell(script) }
 }
 
 func (b *bench) expectLines(want int, args ...string) error {

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -203,9 +202,8 @@ func (b *bench) metaPeak() (int64, error) {
 }
 
 func (b *bench) checkBacklog() error {
-	text, err := b.output("gf", "jobs", "--json")
 	var jobs []client.JobInfo
-	if err := cmp.Or(err, json.Unmarshal([]byte(text), &jobs)); err != nil {
+	if err := b.decode(&jobs, "gf", "jobs", "--json"); err != nil {
 		return err
 	}
 	waiting := 0

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -115,9 +114,8 @@ func launch(nodes, perNode int, speedUp float64) func(*bench) (string, error) {
 
 // checkJob fails unless the last job ran that many tasks on that many nodes, all with success, and all locally.
 func (b *bench) checkJob(tasks, nodes int) error {
-	text, err := b.output("gf", "job", "last", "--json")
 	var job struct{ Tasks []client.Task }
-	if err != nil || json.Unmarshal([]byte(text), &job) != nil {
+	if err := b.decode(&job, "gf", "job", "last", "--json"); err != nil {
 		return errors.Join(errors.New("cannot read the job"), err)
 	}
 	used := map[string]bool{}

@@ -147,17 +147,25 @@ func (c *Coordinator) load(tx *state.Tx, j *job) {
 		c.activate(tx, j, plan, l, err)
 		return
 	}
+	c.aside(j, func(record *wire.Job) func(*state.Tx) {
+		l, bound, err := c.bindLate(record, plan)
+		return func(tx *state.Tx) {
+			j.record = cmp.Or(bound, j.record)
+			c.activate(tx, j, plan, l, err)
+			c.checkLateGang(j)
+		}
+	})
+}
+
+// aside does a job's slow work on a goroutine of its own, and what that returns on the coordinator's, unless the job is over by then.
+func (c *Coordinator) aside(j *job, work func(*wire.Job) (then func(*state.Tx))) {
 	j.binding = true
 	c.recount(j)
 	go func(record *wire.Job) {
-		l, bound, err := c.bindLate(record, plan)
+		then := work(record)
 		c.inbox.Put(func() {
 			j.binding = false
-			c.view(j, func(tx *state.Tx) {
-				j.record = cmp.Or(bound, j.record)
-				c.activate(tx, j, plan, l, err)
-				c.checkLateGang(j)
-			})
+			c.view(j, then)
 		})
 	}(j.record)
 }

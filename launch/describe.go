@@ -84,15 +84,20 @@ func (c *Coordinator) describe(tx *state.Tx, j *job) (*wire.Launch, error) {
 	if err != nil || files.fragments == nil {
 		return launch, err
 	}
-	relays := c.relays(j)
-	for run := range slices.Chunk(files.fragments, wire.PageSize) {
+	launch.Pages, err = c.pages(files.fragments, c.relays(j))
+	return launch, err
+}
+
+// pages lets any node read the fragments.
+func (c *Coordinator) pages(fragments []*wire.Fragment, relays []*wire.Peer) (pages []*wire.Page, _ error) {
+	for run := range slices.Chunk(fragments, wire.PageSize) {
 		page, err := c.roster.Page(session.AnyNode, run)
 		if err != nil {
 			return nil, err
 		}
-		page.Relays, launch.Pages = relays, append(launch.Pages, page)
+		page.Relays, pages = relays, append(pages, page)
 	}
-	return launch, nil
+	return pages, nil
 }
 
 // describeLayout is for the job, or for one of its subjobs.

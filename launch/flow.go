@@ -135,18 +135,18 @@ func (c *Coordinator) resumeFlow(tx *state.Tx, j *job) {
 }
 
 func (f *flow) task(tx *state.Tx, record *wire.Task) *task {
-	return &task{record: record, recipe: f.Recipe(tx.As(f.User), int(record.Index))}
+	return &task{record: record, recipe: f.Recipe(tx, int(record.Index))}
 }
 
 // advanceFlow publishes what is complete, and queues what no longer waits for anything.
 func (c *Coordinator) advanceFlow(tx *state.Tx, j *job) {
-	f, catalogue := j.flow, tx.As(j.record.User)
+	f := j.flow
 	if !f.uncommitted && f.HasDue() {
-		if f.add(f.Settle(catalogue, expansionsPerTurn)); f.HasDue() {
+		if f.add(f.Settle(tx, expansionsPerTurn)); f.HasDue() {
 			c.after(0, func() { c.touched[j] = true })
 		}
 	}
-	if f.publications = append(f.publications, f.Publications(catalogue)...); f.publications != nil || f.Fresh() > int(j.record.TasksFresh) {
+	if f.publications = append(f.publications, f.Publications(tx)...); f.publications != nil || f.Fresh() > int(j.record.TasksFresh) {
 		c.change(j, 0)
 	}
 	for !j.over && len(f.runnable) > 0 && len(j.tasks)-len(j.attempts) < window {

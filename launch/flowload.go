@@ -72,7 +72,7 @@ func (c *Coordinator) prepareFlow(r *Request, record *wire.Job, plan *wire.JobPl
 	j := newJob(record)
 	j.flow = newFlow(run)
 	j.lay(plan, layout.OfFlow(r.Spec, run.Tasks()))
-	return j, c.group.State.View(func(tx *state.Tx) error { return run.CheckPairs(tx.As(r.User)) })
+	return j, c.group.State.View(func(tx *state.Tx) error { return run.CheckPairs(tx) })
 }
 
 // earlierRuns returns the user's workflows that have kept some part of this one's outputs.
@@ -160,10 +160,10 @@ func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.Job
 	if err != nil {
 		return nil, err
 	}
-	f, catalogue := newFlow(run), tx.As(record.User)
+	f := newFlow(run)
 	var stale []int
 	for run.HasDue() {
-		for _, index := range run.Settle(catalogue, math.MaxInt) {
+		for _, index := range run.Settle(tx, math.MaxInt) {
 			var saved *wire.Task
 			if record.State != wire.Job_QUEUED {
 				saved = tx.Task(record, uint32(index))
@@ -171,7 +171,7 @@ func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.Job
 			switch {
 			case saved == nil:
 				stale = append(stale, index)
-			case saved.Outcome != nil && saved.Outcome.ExitCode == 0 && run.HasMade(catalogue, index):
+			case saved.Outcome != nil && saved.Outcome.ExitCode == 0 && run.HasMade(tx, index):
 				run.Succeed(index, 0, nil)
 			default:
 				f.inherited = append(f.inherited, saved)
@@ -179,7 +179,7 @@ func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.Job
 		}
 	}
 	platform, nodes := c.platform(jobPlan.Spec.Site)
-	if f.guide, err = run.Plan(catalogue, plannerFor(jobPlan.Spec.Flow.Planner, run.Tasks(), nodes), platform, nodes); err != nil {
+	if f.guide, err = run.Plan(tx, plannerFor(jobPlan.Spec.Flow.Planner, run.Tasks(), nodes), platform, nodes); err != nil {
 		return nil, err
 	}
 	f.add(stale)
@@ -236,15 +236,10 @@ func (c *Coordinator) loadAside(tx *state.Tx, j *job, plan *wire.JobPlan) {
 		c.activateFlow(tx, j, plan, f, err)
 		return
 	}
-	j.binding = true
-	c.recount(j)
-	go func(record *wire.Job) {
+	c.aside(j, func(record *wire.Job) func(*state.Tx) {
 		f, err := state.Read(c.group.State, func(tx *state.Tx) (*flow, error) { return c.loadFlow(tx, record, plan) })
-		c.inbox.Put(func() {
-			j.binding = false
-			c.view(j, func(tx *state.Tx) { c.activateFlow(tx, j, plan, f, err) })
-		})
-	}(j.record)
+		return func(tx *state.Tx) { c.activateFlow(tx, j, plan, f, err) }
+	})
 }
 
 func (c *Coordinator) activateFlow(tx *state.Tx, j *job, plan *wire.JobPlan, f *flow, err error) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"gridfield/internal/names"
-	"gridfield/internal/session"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 	"gridfield/launch/sched"
@@ -27,7 +26,7 @@ func (c *Coordinator) flowWish(tx *state.Tx, j *job, t *task) (sched.Task, error
 	hint := f.guide.Hint(index)
 	wish := sched.Task{Index: index, Order: hint.Order}
 	spared := map[uint32]int64{}
-	for _, input := range f.Inputs(tx.As(f.User), index) {
+	for _, input := range f.Inputs(tx, index) {
 		for i, fragment := range input.Fragments {
 			holders := c.roster.Holders(fragment)
 			if holders == nil && !fragment.Absent() {
@@ -78,7 +77,7 @@ func (c *Coordinator) stepLaunch(tx *state.Tx, j *job, t *task, n *node) (*wire.
 		}
 	}
 	var fragments []*wire.Fragment
-	for _, input := range f.Inputs(tx.As(f.User), index) {
+	for _, input := range f.Inputs(tx, index) {
 		if i := slices.IndexFunc(input.Fragments, func(f *wire.Fragment) bool { return !f.Absent() && c.roster.Holders(f) == nil }); i >= 0 {
 			return nil, noReplica(input, i)
 		}
@@ -89,14 +88,9 @@ func (c *Coordinator) stepLaunch(tx *state.Tx, j *job, t *task, n *node) (*wire.
 		fragments = append(fragments, input.Fragments...)
 		f.noteFetch(input, n.record.Id)
 	}
-	for run := range slices.Chunk(fragments, wire.PageSize) {
-		page, err := c.roster.Page(session.AnyNode, run)
-		if err != nil {
-			return nil, err
-		}
-		launch.Pages = append(launch.Pages, page)
-	}
-	return launch, nil
+	var err error
+	launch.Pages, err = c.pages(fragments, nil)
+	return launch, err
 }
 
 func (f *flow) noteFetch(input workflow.Input, node uint32) {

@@ -50,6 +50,7 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 	work, ctx := errgroup.WithContext(r.ctx)
 	work.SetLimit(parallelFetches)
 	f := &stepFetcher{fetcher: fetcher{Agent: r.agent, ctx: ctx, launch: r.launch, pages: r.Step.Pages, staged: &staged{}}, run: r}
+	f.compresses = sync.OnceValue(func() bool { return compressesInPlace(r.Step.Command) })
 	for _, input := range r.Step.Files {
 		file, err := local(input.Name)
 		work.Go(func() error {
@@ -72,7 +73,9 @@ func (r *run) prepareStep(dir string) ([]string, error) {
 type stepFetcher struct {
 	fetcher
 	run *run
-	mu  sync.Mutex
+	// compresses reads the command once, and only for a task with a large input.
+	compresses func() bool
+	mu         sync.Mutex
 }
 
 func (f *stepFetcher) place(file *wire.StagedFile, name string) error {
@@ -83,7 +86,7 @@ func (f *stepFetcher) place(file *wire.StagedFile, name string) error {
 		// A process that was forked meanwhile holds the file open for writing, and so keeps it from being run.
 		defer awaitForks()
 	}
-	shared := size > maxCopiedInput && !f.run.CopyInput && !compressesInPlace(f.run.Step.Command)
+	shared := size > maxCopiedInput && !f.run.CopyInput && !f.compresses()
 	if f.remoteBytes(pieces) == 0 {
 		if shared && len(pieces) == 1 && pieces[0].from == 0 && !file.Executable && f.linkReplica(pieces[0].Fragment, name) == nil {
 			f.staged.local.Add(size)

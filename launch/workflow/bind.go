@@ -18,7 +18,6 @@ type Catalogue interface {
 	Fragments(content []byte, first, count uint32) []*wire.Fragment
 	Piece(content []byte, index uint32) *wire.Fragment
 	Published(content []byte) bool
-	Origin(content []byte) *wire.Origin
 	Estimate(kind uint64) *wire.Estimate
 }
 

@@ -34,8 +34,7 @@ type Hint struct {
 	// Order is its place among the tasks by their planned starts, from 1.
 	Order int
 	Node  uint32
-	// Run and Bytes are what it is expected to take and to write.
-	Run   time.Duration
+	// Bytes is what it is expected to write.
 	Bytes int64
 }
 
@@ -137,11 +136,11 @@ func (r *Run) model(c Catalogue, g *Guide) (w *plan.Workflow, open []int) {
 				}
 			}
 			hint := &g.hints[s.first+fragment]
-			hint.Run = r.expect(c, s, fragment, estimates[s.Kind], func(output uint32, size int64) {
+			took := r.expect(c, s, fragment, estimates[s.Kind], func(output uint32, size int64) {
 				part := g.firstPart[output] + int32(fragment)
 				t.Outputs, w.Sizes[part], hint.Bytes = append(t.Outputs, part), size, hint.Bytes+size
 			})
-			t.Seconds = hint.Run.Seconds()
+			t.Seconds = took.Seconds()
 			last[i], w.Tasks, open = int32(len(w.Tasks)), append(w.Tasks, t), append(open, s.first+fragment)
 		}
 	}

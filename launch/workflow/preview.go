@@ -7,8 +7,14 @@ import (
 	"gridfield/internal/wire"
 )
 
+// History is the catalogue as the workflow's user sees it, with what made each file.
+type History interface {
+	Catalogue
+	Origin(content []byte) *wire.Origin
+}
+
 // Preview says what each step would do if nothing else were to change. It uses the run up.
-func (r *Run) Preview(c Catalogue) []*wire.StepPreview {
+func (r *Run) Preview(c History) []*wire.StepPreview {
 	r.Settle(c, math.MaxInt)
 	previews := make([]*wire.StepPreview, len(r.steps))
 	for i := range r.steps {
@@ -27,7 +33,7 @@ func because(reason wire.Staleness_Reason, file uint32) *wire.Staleness {
 	return &wire.Staleness{Reason: reason, File: &file}
 }
 
-func (r *Run) explain(c Catalogue, task int) *wire.Staleness {
+func (r *Run) explain(c History, task int) *wire.Staleness {
 	s, fragment := r.stepOf(task)
 	switch {
 	case r.Spec.Flow.Force:
@@ -51,7 +57,7 @@ func (r *Run) explain(c Catalogue, task int) *wire.Staleness {
 }
 
 // explainInputs prefers an input that is known to have changed to one that may.
-func (r *Run) explainInputs(c Catalogue, task int) *wire.Staleness {
+func (r *Run) explainInputs(c History, task int) *wire.Staleness {
 	s, _ := r.stepOf(task)
 	origin := c.Origin(r.files[s.Outputs[0]].stored.content)
 	before := origin.GetInputs()

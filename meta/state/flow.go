@@ -3,7 +3,6 @@ package state
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -155,7 +154,7 @@ func unfinished(job *wire.Job) (contents [][]byte) {
 		return nil
 	}
 	for _, id := range job.Kept {
-		if !slices.ContainsFunc(job.Logs, func(log []byte) bool { return bytes.Equal(log, id) }) {
+		if !isLog(job, id) {
 			contents = append(contents, id)
 		}
 	}

@@ -73,10 +73,12 @@ func (c *change) keep(job *wire.Job, contents [][]byte) {
 	job.Kept = contents
 }
 
+func isLog(job *wire.Job, content []byte) bool {
+	return slices.ContainsFunc(job.Logs, func(log []byte) bool { return slices.Equal(log, content) })
+}
+
 func (c *change) keepOnly(job *wire.Job, logs bool) {
-	c.keep(job, slices.DeleteFunc(slices.Clone(job.Kept), func(id []byte) bool {
-		return logs != slices.ContainsFunc(job.Logs, func(log []byte) bool { return slices.Equal(log, id) })
-	}))
+	c.keep(job, slices.DeleteFunc(slices.Clone(job.Kept), func(id []byte) bool { return logs != isLog(job, id) }))
 	c.saveJob(job)
 }
 
