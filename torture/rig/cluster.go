@@ -76,13 +76,17 @@ func Start(options Options) (*Cluster, error) {
 	if err := moveFar(c.Nodes[options.Nodes-options.FarNodes:], options.LinkRate); err != nil {
 		return nil, err
 	}
+	// A connection that was opened before the marks were in place could not be cut.
+	c.Network = &Network{daemons: c.Daemons(), cuts: map[Link]int{}}
+	if err := c.Network.install(); err != nil {
+		return nil, err
+	}
 	for _, d := range c.Daemons() {
 		if err := errors.Join(d.fixPorts(), d.start()); err != nil {
 			return nil, err
 		}
 	}
-	c.Network = &Network{daemons: c.Daemons(), cuts: map[Link]int{}}
-	return c, errors.Join(c.Network.install(), Await(c.Ready))
+	return c, Await(c.Ready)
 }
 
 // create has gf up write the daemons' directories.
