@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"gridfield/client/internal/console"
+	"gridfield/client/internal/terminal"
 	"gridfield/internal/blocks"
 	"gridfield/internal/names"
 	"gridfield/internal/transfer"
@@ -25,7 +25,7 @@ type printing struct {
 type cursor struct {
 	task     *printing
 	output   int
-	out      *console.Stream
+	out      *terminal.Stream
 	mayRerun bool
 	// What the leader has said of the latest attempt's stream.
 	size int64
@@ -56,7 +56,7 @@ func (l Label) prefix(rank uint32, source []byte) string {
 	return strconv.Itoa(int(rank)) + ": "
 }
 
-func newPrinting(c *console.Console, job *Job, first *taskNews) *printing {
+func newPrinting(c *terminal.Console, job *Job, first *taskNews) *printing {
 	t := &printing{taskNews: first}
 	prefix := job.Label.prefix(first.Task.Rank, first.Source)
 	// Ranks that start together run once, unless retries are asked for.
@@ -91,19 +91,19 @@ func (t *printing) failure(cause error) error {
 
 // whole reports whether an attempt counts, and all that it wrote has gone by.
 func (t *printing) whole() bool {
-	stdout, stderr := t.cursors[console.Stdout], t.cursors[console.Stderr]
+	stdout, stderr := t.cursors[terminal.Stdout], t.cursors[terminal.Stderr]
 	return t.Task.Outcome != nil && !stdout.pulling && !stderr.pulling && stdout.offset >= stdout.size && stderr.offset >= stderr.size
 }
 
 func (t *printing) close() error {
-	stdout := t.cursors[console.Stdout]
+	stdout := t.cursors[terminal.Stdout]
 	if outcome := t.Task.Outcome; outcome != nil && outcome.ExitCode == 0 && stdout.size < stdout.written {
 		return t.failure(errDiffers)
 	}
 	if t.Task.Outcome.GetExitCode() != 0 || t.Task.Outcome == nil {
 		stdout.out.Excuse()
 	}
-	return errors.Join(stdout.explain(stdout.out.Close()), t.cursors[console.Stderr].out.Close())
+	return errors.Join(stdout.explain(stdout.out.Close()), t.cursors[terminal.Stderr].out.Close())
 }
 
 // catchUp moves on to the latest attempt, and writes what came with the news.
@@ -111,7 +111,7 @@ func (c *cursor) catchUp() error {
 	if attempt := c.task.Task.Attempts; c.attempt != attempt {
 		c.attempt, c.offset, c.replay, c.flowing = attempt, 0, 0, false
 		// Messages differ from run to run, and each run's are worth seeing.
-		if c.output == console.Stderr {
+		if c.output == terminal.Stderr {
 			c.written = 0
 			if err := c.out.Close(); err != nil {
 				return err
@@ -125,7 +125,7 @@ func (c *cursor) catchUp() error {
 }
 
 func (c *cursor) explain(err error) error {
-	if errors.Is(err, errDiffers) || errors.Is(err, console.ErrHeadersDiffer) {
+	if errors.Is(err, errDiffers) || errors.Is(err, terminal.ErrHeadersDiffer) {
 		return c.task.failure(err)
 	}
 	return err

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"gridfield/client/internal/console"
+	"gridfield/client/internal/terminal"
 	"gridfield/internal/wire"
 )
 
@@ -76,7 +76,7 @@ type logReader struct {
 	client *Client
 	job    *wire.Job
 	// console and printed are made once a task has started, since a job may not know its size before.
-	console *console.Console
+	console *terminal.Console
 	printed []bool
 	// Every task before due is printed.
 	due  uint32
@@ -143,11 +143,11 @@ func (r *logReader) page(ctx context.Context, request *wire.TasksRequest) (*wire
 }
 
 func (r *logReader) begin() {
-	style := console.Style{Writers: int(r.job.Tasks), EndLines: r.job.Style.GetEndLines(), HeaderLines: int(r.job.Style.GetHeaderLines())}
+	style := terminal.Style{Writers: int(r.job.Tasks), EndLines: r.job.Style.GetEndLines(), HeaderLines: int(r.job.Style.GetHeaderLines())}
 	if r.job.Needs.GetOrdered() {
 		style.Writers = 1
 	}
-	r.console = console.New(cmp.Or(r.Stdout, io.Discard), cmp.Or(r.Stderr, io.Discard), style)
+	r.console = terminal.New(cmp.Or(r.Stdout, io.Discard), cmp.Or(r.Stderr, io.Discard), style)
 	r.printed = make([]bool, r.job.Tasks)
 }
 

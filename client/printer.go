@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"gridfield/client/internal/console"
+	"gridfield/client/internal/terminal"
 	"gridfield/internal/mailbox"
 	"gridfield/internal/wire"
 )
@@ -20,7 +20,7 @@ type printer struct {
 	client  *Client
 	job     *Job
 	feed    *feed
-	console *console.Console
+	console *terminal.Console
 	stdin   *stdin
 	news    news
 
@@ -66,14 +66,14 @@ func (p *printer) run(ctx context.Context) error {
 
 func (p *printer) begin(ctx context.Context) {
 	accepted := p.news.accepted
-	style := console.Style{Writers: int(accepted.Tasks), EndLines: p.job.EndLines}
+	style := terminal.Style{Writers: int(accepted.Tasks), EndLines: p.job.EndLines}
 	if p.job.OutHeader != nil {
 		style.HeaderLines = *p.job.OutHeader
 	}
 	if accepted.Ordered {
 		style.Writers = 1
 	}
-	p.console = console.New(resting{cmp.Or(p.job.Stdout, io.Discard), p.feed}, resting{cmp.Or(p.job.Stderr, io.Discard), p.feed}, style)
+	p.console = terminal.New(resting{cmp.Or(p.job.Stdout, io.Discard), p.feed}, resting{cmp.Or(p.job.Stderr, io.Discard), p.feed}, style)
 	p.printed = make([]bool, accepted.Tasks)
 	if accepted.Stdin {
 		p.stdin = p.client.newStdin(ctx, p.job.Stdin, p.feed)

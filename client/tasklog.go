@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"gridfield/client/internal/console"
+	"gridfield/client/internal/terminal"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 )
@@ -46,15 +46,15 @@ func (r *logReader) newOpenLog(task *wire.Task) *openLog {
 func (l *openLog) name() string { return taskOf(l.task).Name() }
 
 func (l *openLog) close() error {
-	stdout := l.cursors[console.Stdout].out
+	stdout := l.cursors[terminal.Stdout].out
 	if l.task.Outcome == nil || l.task.Outcome.ExitCode != 0 {
 		stdout.Excuse()
 	}
-	return l.explain(errors.Join(stdout.Close(), l.cursors[console.Stderr].out.Close()))
+	return l.explain(errors.Join(stdout.Close(), l.cursors[terminal.Stderr].out.Close()))
 }
 
 func (l *openLog) explain(err error) error {
-	if errors.Is(err, console.ErrHeadersDiffer) {
+	if errors.Is(err, terminal.ErrHeadersDiffer) {
 		return fmt.Errorf("%s: %w", l.name(), err)
 	}
 	return err
@@ -112,7 +112,7 @@ func (r *logReader) passOver(log *openLog, cause error) error {
 }
 
 func (r *logReader) remark(format string, args ...any) error {
-	_, err := fmt.Fprintf(r.console.Stream(console.Stderr, ""), "gf: "+format+"\n", args...)
+	_, err := fmt.Fprintf(r.console.Stream(terminal.Stderr, ""), "gf: "+format+"\n", args...)
 	return err
 }
 

@@ -1,5 +1,5 @@
-// Package console merges the output of many tasks into the caller's stdout and stderr, without tearing lines.
-package console
+// Package terminal merges the output of many tasks into the caller's stdout and stderr, without tearing lines.
+package terminal
 
 import (
 	"bufio"
