@@ -77,6 +77,8 @@ type JobInfo struct {
 	// Array and ArrayStep are set for an array of one range. The task at index i has rank Array.First + i*ArrayStep.
 	Array     *Range `json:"-"`
 	ArrayStep int    `json:"-"`
+	// Round counts the times that the job was retried.
+	Round int `json:"-"`
 	Use
 
 	// Batch is set for a job that was submitted, and not run by a client that waits.
@@ -129,7 +131,7 @@ func jobInfoOf(j *wire.Job) JobInfo {
 		TaskCount: int(j.Tasks), TasksFinished: int(j.TasksFinished), TasksRunning: int(j.TasksRunning), TasksFailed: int(j.TasksFailed),
 		TasksStopped: int(j.TasksStopped), Workflow: needs.GetFlow(), TasksUpToDate: int(j.TasksFresh),
 		FirstOpen: int(j.FirstOpen), Cancelled: convert(j.Cancelled, rangeOf), Use: useOf(j.Use), Killed: limitOf(j.Failure.GetOutcome()),
-		Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
+		Round: int(j.Round), Batch: j.Detached, Held: j.Held && !j.Over(), Awaited: convert(j.Awaited, func(id uint64) JobID { return JobID(id) }),
 		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),
 		Resources: convert(terms.GetResources(), resourceOf), Begin: timeOf(terms.GetBeginNanos()), Deadline: timeOf(terms.GetDeadlineNanos()),
 		Submitted: timeOf(j.SubmittedNanos), Started: timeOf(j.StartedNanos), Ended: timeOf(j.EndedNanos), SubjobCount: len(needs.GetSubjobs()),
@@ -242,6 +244,20 @@ func (c *Client) Jobs(ctx context.Context, recent int) iter.Seq2[JobInfo, error]
 // Job returns the record of one of the user's jobs.
 func (c *Client) Job(ctx context.Context, id JobID) (JobInfo, error) {
 	return c.jobInfo(c.meta.GetJob(ctx, &wire.JobID{Id: uint64(id)}))
+}
+
+// ResolveLast puts a number in place of LastJob, which may mean another job by the next call.
+func (c *Client) ResolveLast(ctx context.Context, ids []JobID) error {
+	for i, id := range ids {
+		if id == LastJob {
+			info, err := c.Job(ctx, id)
+			if err != nil {
+				return err
+			}
+			ids[i] = info.ID
+		}
+	}
+	return nil
 }
 
 // Tasks yields those of a job's tasks that have started, in rank order.

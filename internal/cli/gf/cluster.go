@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
@@ -57,7 +57,7 @@ func status(c *call) error {
 		return printJSON(s)
 	}
 	skew := "none"
-	if offset := formatSkew(s.ClockSkew); offset != "0s" {
+	if offset := show.Skew(s.ClockSkew); offset != "0s" {
 		skew = offset + " on " + s.SkewedNode
 	}
 	return printFields(os.Stdout,
@@ -66,26 +66,15 @@ func status(c *call) error {
 		"handshakes", fmt.Sprint(s.Handshakes), "clock skew", skew)
 }
 
-func formatSkew(seconds float64) string {
-	skew := time.Duration(seconds * float64(time.Second)).Round(time.Second)
-	if skew > 0 {
-		return "+" + skew.String()
-	}
-	return skew.String()
-}
-
 func nodes(c *call) error {
 	all, err := c.Cluster.Nodes(c.Ctx)
 	if err != nil {
 		return err
 	}
 	list := newListing(c, []string{"NAME", "SITE", "STATE", "SLOTS", "BUSY", "USED", "FREE", "SKEW", "ADDRESS", "VERSION"}, func(n client.Node) []string {
-		if n.Restarting {
-			n.State = "restarting"
-		}
 		return []string{
-			n.Name, n.Site, string(n.State), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
-			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), formatSkew(n.ClockSkew), n.Address, orDash(n.Version),
+			n.Name, n.Site, show.NodeState(n), strconv.Itoa(n.Slots), strconv.Itoa(n.SlotsUsed),
+			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), show.Skew(n.ClockSkew), n.Address, orDash(n.Version),
 		}
 	})
 	err = list.close(list.addAll(all))

@@ -11,6 +11,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
 )
@@ -147,28 +148,9 @@ func (r *flowReport) leave(id client.JobID, signal syscall.Signal) {
 
 func (r *flowReport) close(j client.JobInfo) {
 	r.failures.Close(j.ID)
-	summary := formatFlowTasks(j)
+	summary := show.FlowTasks(j)
 	if j.Reason != "" && j.State == client.JobFailed {
 		summary = j.Reason + "; " + summary
 	}
 	r.say("job %d %s: %s, %v", j.ID, j.State, summary, time.Since(r.began).Round(time.Millisecond))
-}
-
-// formatFlowTasks sums up a workflow's tasks.
-func formatFlowTasks(j client.JobInfo) string {
-	text := cli.Count(j.TasksFinished-j.TasksUpToDate-j.TasksStopped, "task") + " ran"
-	if j.TasksFailed > 0 {
-		text += fmt.Sprintf(" (%d failed)", j.TasksFailed)
-	}
-	text += fmt.Sprintf(", %d up to date", j.TasksUpToDate)
-	if j.TasksStopped > 0 {
-		text += fmt.Sprintf(", %d stopped", j.TasksStopped)
-	}
-	switch left := j.TaskCount - j.TasksFinished; {
-	case j.ExitCode == nil:
-		text += fmt.Sprintf(", %d running, %d waiting", j.TasksRunning, left-j.TasksRunning)
-	case left > 0:
-		text += fmt.Sprintf(", %d never reached", left)
-	}
-	return text
 }

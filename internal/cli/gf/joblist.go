@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"gridfield/client"
-	"gridfield/internal/cli"
-	"gridfield/internal/names"
+	"gridfield/internal/cli/show"
 )
 
 const (
@@ -34,9 +31,9 @@ func jobs(c *call) error {
 	header := []string{"ID", "QUEUE", "USER", "STATE", "EXIT", "TASKS", "RUNNING", "FAILED", "CPU", "MEMORY", "SUBMITTED", "TIME", "NAME", "COMMAND"}
 	list := newListing(c, header, func(j jobRow) []string {
 		return []string{
-			fmt.Sprint(j.ID), j.Queue, j.User, formatState(j.JobInfo), formatExit(j.ExitCode, j.Killed), fmt.Sprintf("%d/%d", j.TasksFinished, j.TaskCount),
-			strconv.Itoa(j.TasksRunning), strconv.Itoa(j.TasksFailed), formatSeconds(j.CPUSeconds), formatMemory(j.PeakMemory),
-			formatTime(j.Submitted), formatElapsed(j.Started, j.Ended), cmp.Or(formatName(j.Name), "-"), j.Command,
+			fmt.Sprint(j.ID), j.Queue, j.User, show.State(j.JobInfo), show.Exit(j.ExitCode, j.Killed), fmt.Sprintf("%d/%d", j.TasksFinished, j.TaskCount),
+			strconv.Itoa(j.TasksRunning), strconv.Itoa(j.TasksFailed), show.Seconds(j.CPUSeconds), show.Memory(j.PeakMemory),
+			show.Time(j.Submitted), show.Elapsed(j.Started, j.Ended), cmp.Or(show.Name(j.Name), "-"), j.Command,
 		}
 	})
 	recent := recentJobs
@@ -79,14 +76,10 @@ func job(c *call) error {
 		return err
 	} else if c.Bool("json") {
 		return c.printJobJSON(row)
-	} else if err := cmp.Or(printFields(os.Stdout, jobFields(info)...), c.printSubjobs(row.Subjobs)); err != nil {
+	} else if err := cmp.Or(printFields(os.Stdout, show.JobFields(info)...), c.printSubjobs(row.Subjobs)); err != nil {
 		return err
 	}
-	header := []string{"\nRANK", "NODE", "LOCAL", "ATTEMPTS", "TIME", "CPU", "MEMORY", "EXIT"}
-	if info.Workflow {
-		header = slices.Insert(header, 1, "RULE", "OUTPUT", "FRAGMENT")
-	}
-	list := newListing(c, header, taskCells)
+	list := newListing(c, setApart(show.TaskHeader(info)), show.TaskCells)
 	return list.close(list.addEach(c.Cluster.Tasks(c.Ctx, id)))
 }
 
@@ -112,118 +105,4 @@ func (c *call) printJobJSON(row jobRow) error {
 	}
 	_, _ = out.WriteString(after + end + "\n")
 	return out.Flush()
-}
-
-func jobFields(j client.JobInfo) []string {
-	var awaited []string
-	for _, id := range j.Awaited {
-		awaited = append(awaited, fmt.Sprint(id))
-	}
-	tasks := fmt.Sprintf("%d of %d finished, %d failed, %d running", j.TasksFinished, j.TaskCount, j.TasksFailed, j.TasksRunning)
-	needs := formatNeeds(j)
-	if j.Workflow {
-		// Each rule has its own needs.
-		tasks, needs = formatFlowTasks(j), ""
-	}
-	return []string{
-		"job", fmt.Sprint(j.ID), "name", formatName(j.Name), "user", j.User, "queue", j.Queue, "command", j.Command,
-		"state", formatState(j), "exit code", formatExit(j.ExitCode, j.Killed), "reason", j.Reason, "waits for", strings.Join(awaited, ", "),
-		"tasks", tasks,
-		"each task", needs, "priority", strconv.Itoa(j.Priority),
-		"CPU time", formatSeconds(j.CPUSeconds), "peak memory", formatMemory(j.PeakMemory),
-		"read", fmt.Sprintf("%s locally, %s from other nodes", cli.FormatSize(j.LocalBytes), cli.FormatSize(j.RemoteBytes)),
-		"submitted", formatTime(j.Submitted), "begin", formatTime(j.Begin), "deadline", formatTime(j.Deadline),
-		"started", formatTime(j.Started), "time", formatElapsed(j.Started, j.Ended),
-	}
-}
-
-func formatNeeds(j client.JobInfo) string {
-	needs := []string{cli.Count(max(1, j.CPUs), "slot")}
-	if j.Memory > 0 && j.SubjobCount == 0 {
-		needs = append(needs, cli.FormatSize(j.Memory))
-	}
-	for _, r := range j.Resources {
-		needs = append(needs, fmt.Sprintf("%s=%d", r.Name, r.Count))
-	}
-	if j.TimeLimit > 0 && j.SubjobCount == 0 {
-		needs = append(needs, "at most "+formatSeconds(j.TimeLimit))
-	}
-	return strings.Join(needs, ", ")
-}
-
-func taskCells(t client.Task) []string {
-	local, exit := "-", formatExit(t.ExitCode, t.Killed)
-	if t.ExitCode != nil {
-		local = map[bool]string{true: "yes", false: "no"}[t.Local]
-	}
-	if t.Stopped {
-		exit += " (stopped)"
-	} else if t.Reason != "" && t.Killed == "" {
-		exit += " (" + t.Reason + ")"
-	}
-	return slices.Concat([]string{strconv.Itoa(t.Rank)}, stepCells(t.StepTask), []string{
-		cmp.Or(t.Node, "-"), local, strconv.Itoa(t.Attempts), formatElapsed(t.Started, t.Ended),
-		formatSeconds(t.CPUSeconds), formatMemory(t.PeakMemory), exit,
-	})
-}
-
-func stepCells(t *client.StepTask) []string {
-	if t == nil {
-		return nil
-	}
-	fragment := "-"
-	if t.OutputFragment != nil {
-		fragment = strconv.Itoa(*t.OutputFragment)
-	}
-	return []string{names.Word(t.Rule), cmp.Or(formatName(t.Output), "-"), fragment}
-}
-
-func formatState(j client.JobInfo) string {
-	if j.Held && j.State != client.JobHeld {
-		return string(j.State) + ",held"
-	}
-	return string(j.State)
-}
-
-func formatExit(code *int, killed client.Limit) string {
-	switch {
-	case code == nil:
-		return "-"
-	case killed != "":
-		return fmt.Sprintf("%d (killed for %s)", *code, killed)
-	}
-	return strconv.Itoa(*code)
-}
-
-func formatName(jobName string) string {
-	if jobName == "" {
-		return ""
-	}
-	return names.Word(jobName)
-}
-
-func formatMemory(bytes int64) string {
-	if bytes == 0 {
-		return "-"
-	}
-	return cli.FormatSize(bytes)
-}
-
-func formatElapsed(from, to time.Time) string {
-	if from.IsZero() {
-		return "-"
-	}
-	return formatSeconds(cmp.Or(to, time.Now()).Sub(from).Seconds())
-}
-
-func formatSeconds(seconds float64) string {
-	// A busy cluster's sums pass what a Duration holds.
-	if hours := seconds / 3600; hours >= 1000 {
-		return fmt.Sprintf("%.0fh", hours)
-	}
-	elapsed := time.Duration(seconds * float64(time.Second))
-	if elapsed > time.Minute {
-		return elapsed.Round(time.Second).String()
-	}
-	return elapsed.Round(time.Millisecond).String()
 }

@@ -57,7 +57,7 @@ func (c *call) jobIDs() (ids []client.JobID, err error) {
 		}
 		ids = append(ids, more...)
 	}
-	return ids, c.resolveLast(ids)
+	return ids, c.Cluster.ResolveLast(c.Ctx, ids)
 }
 
 func (c *call) oneJobID() (client.JobID, error) {
@@ -68,20 +68,6 @@ func (c *call) oneJobID() (client.JobID, error) {
 		return 0, cli.Usagef("%s takes one job", c.Command.Name)
 	}
 	return ids[0], nil
-}
-
-// resolveLast puts a number in place of "last", which may mean another job by the next call.
-func (c *call) resolveLast(ids []client.JobID) error {
-	for i, id := range ids {
-		if id == client.LastJob {
-			info, err := c.Cluster.Job(c.Ctx, id)
-			if err != nil {
-				return err
-			}
-			ids[i] = info.ID
-		}
-	}
-	return nil
 }
 
 // eachJob visits the jobs that the operands name. One that fails is reported, and the others still have their turn.

@@ -12,6 +12,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
@@ -80,7 +81,7 @@ func (c *call) lsCells() func(entryRow) []string {
 		if !long {
 			return []string{shown}
 		}
-		return []string{cli.FormatMode(r.entry.Mode), strconv.Itoa(r.Fragments), r.Owner, r.Group, size(r.Size), formatTime(r.Modified), shown}
+		return []string{cli.FormatMode(r.entry.Mode), strconv.Itoa(r.Fragments), r.Owner, r.Group, size(r.Size), show.Time(r.Modified), shown}
 	}
 }
 
@@ -167,33 +168,9 @@ func stat(c *call) error {
 			fields = append(fields, "size", fmt.Sprint(e.Size), "fragments", fmt.Sprint(e.Fragments), "split", names.Quote(row.Format), "header", fmt.Sprint(e.Header))
 		}
 		fields = append(fields, "mode", row.Mode+" "+cli.FormatMode(e.Mode), "owner", e.Owner, "group", e.Group,
-			"links", fmt.Sprint(e.Links), "inode", fmt.Sprint(e.Inode), "modified", formatTime(e.Modified), "changed", formatTime(e.Changed))
-		return printFields(os.Stdout, append(fields, originFields(e.Origin)...)...)
+			"links", fmt.Sprint(e.Links), "inode", fmt.Sprint(e.Inode), "modified", show.Time(e.Modified), "changed", show.Time(e.Changed))
+		return printFields(os.Stdout, append(fields, show.OriginFields(e.Origin)...)...)
 	})
-}
-
-func originFields(o *client.Origin) []string {
-	if o == nil {
-		return nil
-	}
-	fields := []string{"made by", fmt.Sprintf("job %d of %s", o.Job, o.User)}
-	if o.Rule != "" {
-		fields = append(fields, "rule", names.Quote(o.Rule))
-	}
-	for line := range strings.Lines(o.Command) {
-		fields = append(fields, "command", names.Quote(strings.TrimSpace(line)))
-	}
-	for _, input := range o.Inputs {
-		if input.Path == "" {
-			fields = append(fields, "input", names.Quote(input.Name)+" (shipped)")
-		} else {
-			fields = append(fields, "input", names.Quote(input.Path))
-		}
-	}
-	if o.UnlistedInputs > 0 {
-		fields = append(fields, "input", fmt.Sprintf("and %d more", o.UnlistedInputs))
-	}
-	return fields
 }
 
 type fragmentRow struct {

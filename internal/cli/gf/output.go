@@ -10,7 +10,6 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode/utf8"
 )
 
@@ -38,6 +37,9 @@ func newListing[Row any](c *call, header []string, cells func(Row) []string) *li
 	}
 	return l
 }
+
+// setApart puts an empty line above a table, if it has rows.
+func setApart(header []string) []string { return append([]string{"\n" + header[0]}, header[1:]...) }
 
 // separateWithTabs is for a table that scripts expect not to be padded.
 func (l *listing[Row]) separateWithTabs() {
@@ -138,11 +140,4 @@ func jsonPathOf(p string) jsonPath {
 		return jsonPath{Path: p}
 	}
 	return jsonPath{p, []byte(p)}
-}
-
-func formatTime(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Format(time.DateTime)
 }

@@ -13,6 +13,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
@@ -97,7 +98,7 @@ func queueCells(q queueRow) []string {
 	return []string{
 		q.Name, map[bool]string{true: "paused", false: "active"}[q.Paused], strconv.Itoa(q.Priority), strconv.Itoa(q.SlotsUsed),
 		unless(q.Slots == 0, strconv.Itoa(q.Slots)), unless(q.UserSlots == 0, strconv.Itoa(q.UserSlots)),
-		unless(q.TimeLimit == 0, formatSeconds(q.TimeLimit)), cmp.Or(strings.Join(access, ","), "everyone"),
+		unless(q.TimeLimit == 0, show.Seconds(q.TimeLimit)), cmp.Or(strings.Join(access, ","), "everyone"),
 		unless(len(q.Windows) == 0, strings.Join(q.Windows, "; ")+" ("+q.Zone+")"),
 	}
 }

@@ -2,7 +2,6 @@ package gf
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
@@ -114,11 +114,7 @@ func (c *call) eachTarget(patterns []string, visit func(client.Entry) error) err
 
 func showRules(c *call) error {
 	list := newListing(c, []string{"COPIES", "SITES", "PATH"}, func(r ruleRow) []string {
-		var sites []string
-		for _, site := range slices.Sorted(maps.Keys(r.Sites)) {
-			sites = append(sites, site+"="+strconv.Itoa(r.Sites[site]))
-		}
-		return []string{strconv.Itoa(r.Copies), orDash(strings.Join(sites, ",")), names.Quote(r.Path)}
+		return []string{strconv.Itoa(r.Copies), orDash(show.Sites(r.Rule)), names.Quote(r.Path)}
 	})
 	return list.close(c.eachTarget(c.Args().Slice(), func(e client.Entry) (err error) {
 		if e.Rule.Copies == 0 {

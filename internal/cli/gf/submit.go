@@ -1,10 +1,10 @@
 package gf
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -35,10 +35,10 @@ func submit(line *urfave.Context) error {
 		return err
 	}
 	return action(0, anyNumber, func(c *call) error {
-		if err := cmp.Or(c.resolveLast(job.After), c.resolveLast(job.AfterAny)); err != nil {
+		if err := options.ResolveLast(c.Ctx, c.Cluster); err != nil {
 			return err
 		} else if options.DryRun {
-			return jobflags.ShowPlacement(c.Ctx, c.Cluster, *job)
+			return jobflags.ShowPlacement(c.Ctx, os.Stdout, c.Cluster, *job)
 		}
 		info, err := c.Cluster.Submit(c.Ctx, *job)
 		if err != nil {

@@ -63,7 +63,7 @@ func run(ctx context.Context, options *jobflags.Options) (int, error) {
 	}
 	job := options.Job
 	if options.DryRun {
-		return 0, jobflags.ShowPlacement(ctx, c, job)
+		return 0, jobflags.ShowPlacement(ctx, os.Stdout, c, job)
 	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -15,8 +15,8 @@ import (
 )
 
 // ShowPlacement is what --dry-run does.
-func ShowPlacement(ctx context.Context, c *client.Client, job client.Job) error {
-	out := bufio.NewWriter(os.Stdout)
+func ShowPlacement(ctx context.Context, w io.Writer, c *client.Client, job client.Job) error {
+	out := bufio.NewWriter(w)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if job.Subjobs != nil {
 		fmt.Fprintln(table, "RANK\tNODE\tSUBJOB\tCOMMAND")

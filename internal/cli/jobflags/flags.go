@@ -3,6 +3,7 @@ package jobflags
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"io"
@@ -31,6 +32,11 @@ func ParseRun(args []string) (*Options, error) {
 func ParseSubmit(args []string) (*Options, error) {
 	o := &Options{}
 	return o, o.parse(newSubmitParser(o), args)
+}
+
+// ResolveLast puts numbers in place of "last" among the jobs to follow.
+func (o *Options) ResolveLast(ctx context.Context, c *client.Client) error {
+	return cmp.Or(c.ResolveLast(ctx, o.Job.After), c.ResolveLast(ctx, o.Job.AfterAny))
 }
 
 // ParseSettings is ParseSubmit for flags alone, with no program.
