@@ -96,6 +96,8 @@ type Finding struct {
 type CheckOptions struct {
 	// Deep has every replica read through. Otherwise only its size is looked at.
 	Deep bool
+	// CatalogueOnly finds only what Status counts: it asks no node, and starts no repair.
+	CatalogueOnly bool
 	// Progress hears how many fragments have been checked.
 	Progress func(fragments int64)
 }
@@ -108,7 +110,7 @@ func (c *Client) Check(ctx context.Context, name string, options CheckOptions) i
 		return failed[Finding](err)
 	}
 	all := rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.Progress], error) {
-		return c.meta.Check(ctx, &wire.CheckRequest{Path: []byte(p), Deep: options.Deep})
+		return c.meta.Check(ctx, &wire.CheckRequest{Path: []byte(p), Deep: options.Deep, CatalogueOnly: options.CatalogueOnly})
 	}, func(progress *wire.Progress) []*wire.Finding {
 		if options.Progress != nil && progress.Fragments > 0 {
 			options.Progress(progress.Fragments)

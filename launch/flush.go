@@ -173,7 +173,7 @@ func (j *job) commands(release bool) (commands [][]*wire.Op) {
 			last = &wire.SaveTasks{Job: j.record.Id}
 			add(&wire.Op{Op: &wire.Op_SaveTasks{SaveTasks: last}}, 0)
 		}
-		last.TasksFresh = uint32(f.Fresh())
+		last.TasksFresh, last.Fresh = uint32(f.Fresh()), f.TakeFresh()
 		for _, op := range f.publications {
 			add(op, len(op.GetReuse().GetIndexes())+len(op.GetFinishStep().GetOutputs())+proto.Size(op)>>10)
 		}

@@ -60,7 +60,11 @@ func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Submit{Submit: &wire.Submit{Job: probe.record, Plan: probe.plan}}})
+	submit := &wire.Submit{Job: probe.record, Plan: probe.plan}
+	if probe.flow != nil {
+		submit.Outline = probe.flow.Outline()
+	}
+	result, err := c.commitFor(r, &wire.Op{Op: &wire.Op_Submit{Submit: submit}})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -89,6 +89,11 @@ func (s *Server) GetSpec(ctx context.Context, request *wire.JobID) (*wire.JobSpe
 	})
 }
 
+// GetOutline implements wire.MetaServer.
+func (s *Server) GetOutline(ctx context.Context, request *wire.JobID) (*wire.Outline, error) {
+	return aboutJob(ctx, s, request.Id, (*state.Tx).Outline)
+}
+
 // eachTask visits the tasks that a request picks, until visit says to stop.
 func eachTask(tx *state.Tx, job *wire.Job, request *wire.TasksRequest, visit func(*wire.Task) bool) {
 	first, running := request.First, job.TasksRunning

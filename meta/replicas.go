@@ -49,7 +49,7 @@ func (s *Server) Check(request *wire.CheckRequest, stream progressStream) error 
 	parts := s.parts(ctx, request.Path, (*state.Access).CanRead, func(path []byte, cause error) error {
 		return stream.Send(&wire.Progress{Findings: []*wire.Finding{{Path: path, Fault: wire.AsFault(cause)}}})
 	})
-	return callerOf(ctx).repairs.Check(ctx, parts, request.Deep, stream.Send)
+	return callerOf(ctx).repairs.Check(ctx, parts, request, stream.Send)
 }
 
 // Mend implements wire.MetaServer. Anyone who can read a file may hasten its repair, and only its owner may steer it.

@@ -21,6 +21,8 @@ const (
 	MaxFlowPageSize = 3 << 20
 	// MaxFlowSize bounds all the pages together.
 	MaxFlowSize = 512 << 20
+	// MaxOutlineSize is that of the largest outline which is kept. A larger workflow runs without one.
+	MaxOutlineSize = 3 << 20
 )
 
 // TooLarge reports whether the page is past its limit.

@@ -893,6 +893,180 @@ func (x *FlowPreview) GetSteps() []*StepPreview {
 	return nil
 }
 
+// Outline is the shape of a workflow. Unlike its pages, which have its commands and variables, it lasts as long as the job's record.
+type Outline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The steps' places and kinds, each once.
+	Labels        []string       `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
+	Steps         []*StepOutline `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outline) Reset() {
+	*x = Outline{}
+	mi := &file_flow_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outline) ProtoMessage() {}
+
+func (x *Outline) ProtoReflect() protoreflect.Message {
+	mi := &file_flow_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outline.ProtoReflect.Descriptor instead.
+func (*Outline) Descriptor() ([]byte, []int) {
+	return file_flow_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Outline) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Outline) GetSteps() []*StepOutline {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+type StepOutline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These two are places in labels.
+	Place uint32 `protobuf:"varint,1,opt,name=place,proto3" json:"place,omitempty"`
+	Kind  uint32 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The name of its first output.
+	Output []byte `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	Tasks  uint32 `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// The steps that it waits for.
+	Needs []uint32 `protobuf:"varint,5,rep,packed,name=needs,proto3" json:"needs,omitempty"`
+	// Only in answers: how many of its tasks are in each state. The rest have not started.
+	Running       uint32 `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
+	Succeeded     uint32 `protobuf:"varint,7,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Failed        uint32 `protobuf:"varint,8,opt,name=failed,proto3" json:"failed,omitempty"`
+	Stopped       uint32 `protobuf:"varint,9,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Fresh         uint32 `protobuf:"varint,10,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepOutline) Reset() {
+	*x = StepOutline{}
+	mi := &file_flow_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepOutline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepOutline) ProtoMessage() {}
+
+func (x *StepOutline) ProtoReflect() protoreflect.Message {
+	mi := &file_flow_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepOutline.ProtoReflect.Descriptor instead.
+func (*StepOutline) Descriptor() ([]byte, []int) {
+	return file_flow_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *StepOutline) GetPlace() uint32 {
+	if x != nil {
+		return x.Place
+	}
+	return 0
+}
+
+func (x *StepOutline) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *StepOutline) GetOutput() []byte {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *StepOutline) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *StepOutline) GetNeeds() []uint32 {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *StepOutline) GetRunning() uint32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *StepOutline) GetSucceeded() uint32 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *StepOutline) GetFailed() uint32 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *StepOutline) GetStopped() uint32 {
+	if x != nil {
+		return x.Stopped
+	}
+	return 0
+}
+
+func (x *StepOutline) GetFresh() uint32 {
+	if x != nil {
+		return x.Fresh
+	}
+	return 0
+}
+
 type Origin_Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -905,7 +1079,7 @@ type Origin_Input struct {
 
 func (x *Origin_Input) Reset() {
 	*x = Origin_Input{}
-	mi := &file_flow_proto_msgTypes[10]
+	mi := &file_flow_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1091,7 @@ func (x *Origin_Input) String() string {
 func (*Origin_Input) ProtoMessage() {}
 
 func (x *Origin_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_flow_proto_msgTypes[10]
+	mi := &file_flow_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1217,22 @@ const file_flow_proto_rawDesc = "" +
 	"\x05stale\x18\x03 \x01(\rR\x05stale\x12)\n" +
 	"\x03why\x18\x04 \x01(\v2\x17.gridfield.v1.StalenessR\x03why\">\n" +
 	"\vFlowPreview\x12/\n" +
-	"\x05steps\x18\x01 \x03(\v2\x19.gridfield.v1.StepPreviewR\x05stepsB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\x05steps\x18\x01 \x03(\v2\x19.gridfield.v1.StepPreviewR\x05steps\"R\n" +
+	"\aOutline\x12\x16\n" +
+	"\x06labels\x18\x01 \x03(\tR\x06labels\x12/\n" +
+	"\x05steps\x18\x02 \x03(\v2\x19.gridfield.v1.StepOutlineR\x05steps\"\xfb\x01\n" +
+	"\vStepOutline\x12\x14\n" +
+	"\x05place\x18\x01 \x01(\rR\x05place\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x16\n" +
+	"\x06output\x18\x03 \x01(\fR\x06output\x12\x14\n" +
+	"\x05tasks\x18\x04 \x01(\rR\x05tasks\x12\x14\n" +
+	"\x05needs\x18\x05 \x03(\rR\x05needs\x12\x18\n" +
+	"\arunning\x18\x06 \x01(\rR\arunning\x12\x1c\n" +
+	"\tsucceeded\x18\a \x01(\rR\tsucceeded\x12\x16\n" +
+	"\x06failed\x18\b \x01(\rR\x06failed\x12\x18\n" +
+	"\astopped\x18\t \x01(\rR\astopped\x12\x14\n" +
+	"\x05fresh\x18\n" +
+	" \x01(\rR\x05freshB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_flow_proto_rawDescOnce sync.Once
@@ -1058,7 +1247,7 @@ func file_flow_proto_rawDescGZIP() []byte {
 }
 
 var file_flow_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_flow_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_flow_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_flow_proto_goTypes = []any{
 	(Flow_Planner)(0),     // 0: gridfield.v1.Flow.Planner
 	(Staleness_Reason)(0), // 1: gridfield.v1.Staleness.Reason
@@ -1072,21 +1261,24 @@ var file_flow_proto_goTypes = []any{
 	(*Staleness)(nil),     // 9: gridfield.v1.Staleness
 	(*StepPreview)(nil),   // 10: gridfield.v1.StepPreview
 	(*FlowPreview)(nil),   // 11: gridfield.v1.FlowPreview
-	(*Origin_Input)(nil),  // 12: gridfield.v1.Origin.Input
+	(*Outline)(nil),       // 12: gridfield.v1.Outline
+	(*StepOutline)(nil),   // 13: gridfield.v1.StepOutline
+	(*Origin_Input)(nil),  // 14: gridfield.v1.Origin.Input
 }
 var file_flow_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Flow.planner:type_name -> gridfield.v1.Flow.Planner
 	4,  // 1: gridfield.v1.FlowPage.files:type_name -> gridfield.v1.FlowFile
 	5,  // 2: gridfield.v1.FlowPage.steps:type_name -> gridfield.v1.Step
-	12, // 3: gridfield.v1.Origin.inputs:type_name -> gridfield.v1.Origin.Input
+	14, // 3: gridfield.v1.Origin.inputs:type_name -> gridfield.v1.Origin.Input
 	1,  // 4: gridfield.v1.Staleness.reason:type_name -> gridfield.v1.Staleness.Reason
 	9,  // 5: gridfield.v1.StepPreview.why:type_name -> gridfield.v1.Staleness
 	10, // 6: gridfield.v1.FlowPreview.steps:type_name -> gridfield.v1.StepPreview
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 7: gridfield.v1.Outline.steps:type_name -> gridfield.v1.StepOutline
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_flow_proto_init() }
@@ -1102,7 +1294,7 @@ func file_flow_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_flow_proto_rawDesc), len(file_flow_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1721,6 +1721,7 @@ type Submit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Plan          *JobPlan               `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
+	Outline       *Outline               `protobuf:"bytes,80,opt,name=outline,proto3" json:"outline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1765,6 +1766,13 @@ func (x *Submit) GetJob() *Job {
 func (x *Submit) GetPlan() *JobPlan {
 	if x != nil {
 		return x.Plan
+	}
+	return nil
+}
+
+func (x *Submit) GetOutline() *Outline {
+	if x != nil {
+		return x.Outline
 	}
 	return nil
 }
@@ -1847,7 +1855,9 @@ type SaveTasks struct {
 	// Since the last time, and without the bytes, which count only for the attempts that do.
 	Used *Use `protobuf:"bytes,5,opt,name=used,proto3" json:"used,omitempty"`
 	// So far.
-	TasksFresh    uint32 `protobuf:"varint,6,opt,name=tasks_fresh,json=tasksFresh,proto3" json:"tasks_fresh,omitempty"`
+	TasksFresh uint32 `protobuf:"varint,6,opt,name=tasks_fresh,json=tasksFresh,proto3" json:"tasks_fresh,omitempty"`
+	// Which those are, since the last time.
+	Fresh         []*Range `protobuf:"bytes,80,rep,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1922,6 +1932,13 @@ func (x *SaveTasks) GetTasksFresh() uint32 {
 		return x.TasksFresh
 	}
 	return 0
+}
+
+func (x *SaveTasks) GetFresh() []*Range {
+	if x != nil {
+		return x.Fresh
+	}
+	return nil
 }
 
 // Expire gives up some of what jobs have kept, if they ended before these times.
@@ -2744,15 +2761,16 @@ const file_ledger_proto_rawDesc = "" +
 	"FinishStep\x12/\n" +
 	"\aoutputs\x18\x01 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\x12,\n" +
 	"\x06origin\x18\x02 \x01(\v2\x14.gridfield.v1.OriginR\x06origin\x122\n" +
-	"\bobserved\x18\x03 \x01(\v2\x16.gridfield.v1.EstimateR\bobserved\"X\n" +
+	"\bobserved\x18\x03 \x01(\v2\x16.gridfield.v1.EstimateR\bobserved\"\x89\x01\n" +
 	"\x06Submit\x12#\n" +
 	"\x03job\x18\x01 \x01(\v2\x11.gridfield.v1.JobR\x03job\x12)\n" +
-	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\"\x84\x01\n" +
+	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\x12/\n" +
+	"\aoutline\x18P \x01(\v2\x15.gridfield.v1.OutlineR\aoutline\"\x84\x01\n" +
 	"\x04Bind\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12)\n" +
 	"\x04plan\x18\x02 \x01(\v2\x15.gridfield.v1.JobPlanR\x04plan\x12\x14\n" +
 	"\x05tasks\x18\x03 \x01(\rR\x05tasks\x12)\n" +
-	"\x05needs\x18\x04 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\"\xc4\x01\n" +
+	"\x05needs\x18\x04 \x01(\v2\x13.gridfield.v1.NeedsR\x05needs\"\xef\x01\n" +
 	"\tSaveTasks\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12(\n" +
@@ -2761,7 +2779,8 @@ const file_ledger_proto_rawDesc = "" +
 	"first_open\x18\x04 \x01(\rR\tfirstOpen\x12%\n" +
 	"\x04used\x18\x05 \x01(\v2\x11.gridfield.v1.UseR\x04used\x12\x1f\n" +
 	"\vtasks_fresh\x18\x06 \x01(\rR\n" +
-	"tasksFresh\"f\n" +
+	"tasksFresh\x12)\n" +
+	"\x05fresh\x18P \x03(\v2\x13.gridfield.v1.RangeR\x05fresh\"f\n" +
 	"\x06Expire\x120\n" +
 	"\x14retries_before_nanos\x18\x01 \x01(\x03R\x12retriesBeforeNanos\x12*\n" +
 	"\x11logs_before_nanos\x18\x02 \x01(\x03R\x0flogsBeforeNanos\"\xe2\x01\n" +
@@ -2883,11 +2902,13 @@ var file_ledger_proto_goTypes = []any{
 	(*Estimate)(nil),      // 43: gridfield.v1.Estimate
 	(*Job)(nil),           // 44: gridfield.v1.Job
 	(*JobPlan)(nil),       // 45: gridfield.v1.JobPlan
-	(*Needs)(nil),         // 46: gridfield.v1.Needs
-	(*Task)(nil),          // 47: gridfield.v1.Task
-	(*Use)(nil),           // 48: gridfield.v1.Use
-	(Job_State)(0),        // 49: gridfield.v1.Job.State
-	(*Fault)(nil),         // 50: gridfield.v1.Fault
+	(*Outline)(nil),       // 46: gridfield.v1.Outline
+	(*Needs)(nil),         // 47: gridfield.v1.Needs
+	(*Task)(nil),          // 48: gridfield.v1.Task
+	(*Use)(nil),           // 49: gridfield.v1.Use
+	(*Range)(nil),         // 50: gridfield.v1.Range
+	(Job_State)(0),        // 51: gridfield.v1.Job.State
+	(*Fault)(nil),         // 52: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
@@ -2931,21 +2952,23 @@ var file_ledger_proto_depIdxs = []int32{
 	43, // 38: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
 	44, // 39: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
 	45, // 40: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	45, // 41: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	46, // 42: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	47, // 43: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	48, // 44: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	49, // 45: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	50, // 46: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 47: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	28, // 48: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	32, // 49: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	50, // 50: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	46, // 41: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
+	45, // 42: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	47, // 43: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	48, // 44: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	49, // 45: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	50, // 46: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
+	51, // 47: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	52, // 48: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	14, // 49: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	28, // 50: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	32, // 51: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	52, // 52: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }

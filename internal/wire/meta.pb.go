@@ -525,6 +525,136 @@ func (x *Entries) GetEntries() []*Entry {
 	return nil
 }
 
+// ListPageRequest asks for a directory's first entries whose names start with prefix, and sort after after.
+type ListPageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Prefix        []byte                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	After         []byte                 `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	Count         uint32                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPageRequest) Reset() {
+	*x = ListPageRequest{}
+	mi := &file_meta_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPageRequest) ProtoMessage() {}
+
+func (x *ListPageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_meta_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPageRequest.ProtoReflect.Descriptor instead.
+func (*ListPageRequest) Descriptor() ([]byte, []int) {
+	return file_meta_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListPageRequest) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *ListPageRequest) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *ListPageRequest) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *ListPageRequest) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type DirPage struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	More    bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// In the whole directory.
+	Total         uint64 `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DirPage) Reset() {
+	*x = DirPage{}
+	mi := &file_meta_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DirPage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DirPage) ProtoMessage() {}
+
+func (x *DirPage) ProtoReflect() protoreflect.Message {
+	mi := &file_meta_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DirPage.ProtoReflect.Descriptor instead.
+func (*DirPage) Descriptor() ([]byte, []int) {
+	return file_meta_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DirPage) GetEntries() []*Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *DirPage) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *DirPage) GetTotal() uint64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 type LeaseID struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -534,7 +664,7 @@ type LeaseID struct {
 
 func (x *LeaseID) Reset() {
 	*x = LeaseID{}
-	mi := &file_meta_proto_msgTypes[8]
+	mi := &file_meta_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +676,7 @@ func (x *LeaseID) String() string {
 func (*LeaseID) ProtoMessage() {}
 
 func (x *LeaseID) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[8]
+	mi := &file_meta_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +689,7 @@ func (x *LeaseID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseID.ProtoReflect.Descriptor instead.
 func (*LeaseID) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{8}
+	return file_meta_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LeaseID) GetId() []byte {
@@ -580,7 +710,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_meta_proto_msgTypes[9]
+	mi := &file_meta_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +722,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[9]
+	mi := &file_meta_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +735,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{9}
+	return file_meta_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OpenRequest) GetLease() []byte {
@@ -642,7 +772,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_meta_proto_msgTypes[10]
+	mi := &file_meta_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +784,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[10]
+	mi := &file_meta_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +797,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{10}
+	return file_meta_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Opened) GetEntries() []*Entry {
@@ -702,7 +832,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_meta_proto_msgTypes[11]
+	mi := &file_meta_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +844,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[11]
+	mi := &file_meta_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +857,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{11}
+	return file_meta_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LocateRequest) GetLease() []byte {
@@ -766,7 +896,7 @@ type PlaceRequest struct {
 
 func (x *PlaceRequest) Reset() {
 	*x = PlaceRequest{}
-	mi := &file_meta_proto_msgTypes[12]
+	mi := &file_meta_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +908,7 @@ func (x *PlaceRequest) String() string {
 func (*PlaceRequest) ProtoMessage() {}
 
 func (x *PlaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[12]
+	mi := &file_meta_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +921,7 @@ func (x *PlaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceRequest.ProtoReflect.Descriptor instead.
 func (*PlaceRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{12}
+	return file_meta_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PlaceRequest) GetLease() []byte {
@@ -838,7 +968,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_meta_proto_msgTypes[13]
+	mi := &file_meta_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +980,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[13]
+	mi := &file_meta_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +993,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{13}
+	return file_meta_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Changes) GetOps() []*Op {
@@ -883,7 +1013,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_meta_proto_msgTypes[14]
+	mi := &file_meta_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1025,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[14]
+	mi := &file_meta_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1038,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{14}
+	return file_meta_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Refusals) GetFaults() map[uint32]*Fault {
@@ -930,7 +1060,7 @@ type AccountList struct {
 
 func (x *AccountList) Reset() {
 	*x = AccountList{}
-	mi := &file_meta_proto_msgTypes[15]
+	mi := &file_meta_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1072,7 @@ func (x *AccountList) String() string {
 func (*AccountList) ProtoMessage() {}
 
 func (x *AccountList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[15]
+	mi := &file_meta_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1085,7 @@ func (x *AccountList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountList.ProtoReflect.Descriptor instead.
 func (*AccountList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{15}
+	return file_meta_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AccountList) GetUsers() []*User {
@@ -999,7 +1129,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_meta_proto_msgTypes[16]
+	mi := &file_meta_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1141,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[16]
+	mi := &file_meta_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1154,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{16}
+	return file_meta_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RunRequest) GetSpec() *JobSpec {
@@ -1093,7 +1223,7 @@ type LostOutput struct {
 
 func (x *LostOutput) Reset() {
 	*x = LostOutput{}
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1235,7 @@ func (x *LostOutput) String() string {
 func (*LostOutput) ProtoMessage() {}
 
 func (x *LostOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[17]
+	mi := &file_meta_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1248,7 @@ func (x *LostOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostOutput.ProtoReflect.Descriptor instead.
 func (*LostOutput) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{17}
+	return file_meta_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LostOutput) GetId() *AttemptID {
@@ -1145,7 +1275,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1287,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[18]
+	mi := &file_meta_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1300,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{18}
+	return file_meta_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Abort) GetFault() *Fault {
@@ -1193,7 +1323,7 @@ type RunEvent struct {
 
 func (x *RunEvent) Reset() {
 	*x = RunEvent{}
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1335,7 @@ func (x *RunEvent) String() string {
 func (*RunEvent) ProtoMessage() {}
 
 func (x *RunEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[19]
+	mi := &file_meta_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1348,7 @@ func (x *RunEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunEvent.ProtoReflect.Descriptor instead.
 func (*RunEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{19}
+	return file_meta_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunEvent) GetAccepted() *Accepted {
@@ -1255,7 +1385,7 @@ type Accepted struct {
 
 func (x *Accepted) Reset() {
 	*x = Accepted{}
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1397,7 @@ func (x *Accepted) String() string {
 func (*Accepted) ProtoMessage() {}
 
 func (x *Accepted) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[20]
+	mi := &file_meta_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1410,7 @@ func (x *Accepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
 func (*Accepted) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{20}
+	return file_meta_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Accepted) GetJob() uint64 {
@@ -1332,7 +1462,7 @@ type TaskEvent struct {
 
 func (x *TaskEvent) Reset() {
 	*x = TaskEvent{}
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1474,7 @@ func (x *TaskEvent) String() string {
 func (*TaskEvent) ProtoMessage() {}
 
 func (x *TaskEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[21]
+	mi := &file_meta_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1487,7 @@ func (x *TaskEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEvent.ProtoReflect.Descriptor instead.
 func (*TaskEvent) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{21}
+	return file_meta_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TaskEvent) GetTask() *Task {
@@ -1412,7 +1542,7 @@ type JobsRequest struct {
 
 func (x *JobsRequest) Reset() {
 	*x = JobsRequest{}
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1554,7 @@ func (x *JobsRequest) String() string {
 func (*JobsRequest) ProtoMessage() {}
 
 func (x *JobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[22]
+	mi := &file_meta_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1567,7 @@ func (x *JobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsRequest.ProtoReflect.Descriptor instead.
 func (*JobsRequest) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{22}
+	return file_meta_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *JobsRequest) GetRecent() uint32 {
@@ -1457,7 +1587,7 @@ type JobID struct {
 
 func (x *JobID) Reset() {
 	*x = JobID{}
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1599,7 @@ func (x *JobID) String() string {
 func (*JobID) ProtoMessage() {}
 
 func (x *JobID) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[23]
+	mi := &file_meta_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1612,7 @@ func (x *JobID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobID.ProtoReflect.Descriptor instead.
 func (*JobID) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{23}
+	return file_meta_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *JobID) GetId() uint64 {
@@ -1501,7 +1631,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_meta_proto_msgTypes[24]
+	mi := &file_meta_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1643,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[24]
+	mi := &file_meta_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1656,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{24}
+	return file_meta_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -1545,7 +1675,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_meta_proto_msgTypes[25]
+	mi := &file_meta_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1687,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_meta_proto_msgTypes[25]
+	mi := &file_meta_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1700,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_meta_proto_rawDescGZIP(), []int{25}
+	return file_meta_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1630,7 +1760,16 @@ const file_meta_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1b\n" +
 	"\tno_follow\x18\x02 \x01(\bR\bnoFollow\"8\n" +
 	"\aEntries\x12-\n" +
-	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\"\x19\n" +
+	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\"i\n" +
+	"\x0fListPageRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\fR\x06prefix\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\fR\x05after\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\"b\n" +
+	"\aDirPage\x12-\n" +
+	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\x04R\x05total\"\x19\n" +
 	"\aLeaseID\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\"V\n" +
 	"\vOpenRequest\x12\x14\n" +
@@ -1704,7 +1843,7 @@ const file_meta_proto_rawDesc = "" +
 	"\aJobList\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.gridfield.v1.JobR\x04jobs\"4\n" +
 	"\bTaskList\x12(\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xc4\x14\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.gridfield.v1.TaskR\x05tasks2\xc0\x15\n" +
 	"\x04Meta\x121\n" +
 	"\x04Join\x12\x12.gridfield.v1.Node\x1a\x15.gridfield.v1.Welcome\x12:\n" +
 	"\x06Status\x12\x13.gridfield.v1.Empty\x1a\x1b.gridfield.v1.ClusterStatus\x124\n" +
@@ -1713,7 +1852,8 @@ const file_meta_proto_rawDesc = "" +
 	"\bSettings\x12\x13.gridfield.v1.Empty\x1a\x19.gridfield.v1.SettingList\x121\n" +
 	"\x03Set\x12\x15.gridfield.v1.Setting\x1a\x13.gridfield.v1.Empty\x126\n" +
 	"\x04Stat\x12\x19.gridfield.v1.PathRequest\x1a\x13.gridfield.v1.Entry\x12:\n" +
-	"\x04Glob\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12:\n" +
+	"\x04Glob\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12@\n" +
+	"\bListPage\x12\x1d.gridfield.v1.ListPageRequest\x1a\x15.gridfield.v1.DirPage\x12:\n" +
 	"\x04List\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12:\n" +
 	"\x04Walk\x12\x19.gridfield.v1.PathRequest\x1a\x15.gridfield.v1.Entries0\x01\x12<\n" +
 	"\tGetXattrs\x12\x19.gridfield.v1.PathRequest\x1a\x14.gridfield.v1.Xattrs\x127\n" +
@@ -1743,6 +1883,8 @@ const file_meta_proto_rawDesc = "" +
 	"\x06GetJob\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x12=\n" +
 	"\x05Tasks\x12\x1a.gridfield.v1.TasksRequest\x1a\x16.gridfield.v1.TaskList0\x01\x120\n" +
 	"\x06Cancel\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x128\n" +
+	"\n" +
+	"GetOutline\x12\x13.gridfield.v1.JobID\x1a\x15.gridfield.v1.Outline\x128\n" +
 	"\tSubmitJob\x12\x18.gridfield.v1.RunRequest\x1a\x11.gridfield.v1.Job\x12.\n" +
 	"\x04Wait\x12\x13.gridfield.v1.JobID\x1a\x11.gridfield.v1.Job\x126\n" +
 	"\n" +
@@ -1768,7 +1910,7 @@ func file_meta_proto_rawDescGZIP() []byte {
 	return file_meta_proto_rawDescData
 }
 
-var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_meta_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_meta_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: gridfield.v1.Empty
 	(*Welcome)(nil),           // 1: gridfield.v1.Welcome
@@ -1778,193 +1920,201 @@ var file_meta_proto_goTypes = []any{
 	(*SettingList)(nil),       // 5: gridfield.v1.SettingList
 	(*PathRequest)(nil),       // 6: gridfield.v1.PathRequest
 	(*Entries)(nil),           // 7: gridfield.v1.Entries
-	(*LeaseID)(nil),           // 8: gridfield.v1.LeaseID
-	(*OpenRequest)(nil),       // 9: gridfield.v1.OpenRequest
-	(*Opened)(nil),            // 10: gridfield.v1.Opened
-	(*LocateRequest)(nil),     // 11: gridfield.v1.LocateRequest
-	(*PlaceRequest)(nil),      // 12: gridfield.v1.PlaceRequest
-	(*Changes)(nil),           // 13: gridfield.v1.Changes
-	(*Refusals)(nil),          // 14: gridfield.v1.Refusals
-	(*AccountList)(nil),       // 15: gridfield.v1.AccountList
-	(*RunRequest)(nil),        // 16: gridfield.v1.RunRequest
-	(*LostOutput)(nil),        // 17: gridfield.v1.LostOutput
-	(*Abort)(nil),             // 18: gridfield.v1.Abort
-	(*RunEvent)(nil),          // 19: gridfield.v1.RunEvent
-	(*Accepted)(nil),          // 20: gridfield.v1.Accepted
-	(*TaskEvent)(nil),         // 21: gridfield.v1.TaskEvent
-	(*JobsRequest)(nil),       // 22: gridfield.v1.JobsRequest
-	(*JobID)(nil),             // 23: gridfield.v1.JobID
-	(*JobList)(nil),           // 24: gridfield.v1.JobList
-	(*TaskList)(nil),          // 25: gridfield.v1.TaskList
-	nil,                       // 26: gridfield.v1.Refusals.FaultsEntry
-	(*Ticket)(nil),            // 27: gridfield.v1.Ticket
-	(*Revoked)(nil),           // 28: gridfield.v1.Revoked
-	(*Node)(nil),              // 29: gridfield.v1.Node
-	(*Usage)(nil),             // 30: gridfield.v1.Usage
-	(*Setting)(nil),           // 31: gridfield.v1.Setting
-	(*Entry)(nil),             // 32: gridfield.v1.Entry
-	(*Page)(nil),              // 33: gridfield.v1.Page
-	(*Op)(nil),                // 34: gridfield.v1.Op
-	(*User)(nil),              // 35: gridfield.v1.User
-	(*Group)(nil),             // 36: gridfield.v1.Group
-	(*Quota)(nil),             // 37: gridfield.v1.Quota
-	(*JobSpec)(nil),           // 38: gridfield.v1.JobSpec
-	(*AttemptID)(nil),         // 39: gridfield.v1.AttemptID
-	(*Fault)(nil),             // 40: gridfield.v1.Fault
-	(*Job)(nil),               // 41: gridfield.v1.Job
-	(*SignedGrant)(nil),       // 42: gridfield.v1.SignedGrant
-	(*Task)(nil),              // 43: gridfield.v1.Task
-	(*Stream)(nil),            // 44: gridfield.v1.Stream
-	(*CheckRequest)(nil),      // 45: gridfield.v1.CheckRequest
-	(*MendRequest)(nil),       // 46: gridfield.v1.MendRequest
-	(*Drain)(nil),             // 47: gridfield.v1.Drain
-	(*NodeRemoval)(nil),       // 48: gridfield.v1.NodeRemoval
-	(*LeaveRequest)(nil),      // 49: gridfield.v1.LeaveRequest
-	(*RestartRequest)(nil),    // 50: gridfield.v1.RestartRequest
-	(*TasksRequest)(nil),      // 51: gridfield.v1.TasksRequest
-	(*Control)(nil),           // 52: gridfield.v1.Control
-	(*AccountingRequest)(nil), // 53: gridfield.v1.AccountingRequest
-	(*Policy)(nil),            // 54: gridfield.v1.Policy
-	(*BlockageList)(nil),      // 55: gridfield.v1.BlockageList
-	(*Xattrs)(nil),            // 56: gridfield.v1.Xattrs
-	(*Issued)(nil),            // 57: gridfield.v1.Issued
-	(*Placement)(nil),         // 58: gridfield.v1.Placement
-	(*Progress)(nil),          // 59: gridfield.v1.Progress
-	(*Farewell)(nil),          // 60: gridfield.v1.Farewell
-	(*RestartWait)(nil),       // 61: gridfield.v1.RestartWait
-	(*FlowPreview)(nil),       // 62: gridfield.v1.FlowPreview
-	(*LogPage)(nil),           // 63: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 64: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 65: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 66: gridfield.v1.QueueList
+	(*ListPageRequest)(nil),   // 8: gridfield.v1.ListPageRequest
+	(*DirPage)(nil),           // 9: gridfield.v1.DirPage
+	(*LeaseID)(nil),           // 10: gridfield.v1.LeaseID
+	(*OpenRequest)(nil),       // 11: gridfield.v1.OpenRequest
+	(*Opened)(nil),            // 12: gridfield.v1.Opened
+	(*LocateRequest)(nil),     // 13: gridfield.v1.LocateRequest
+	(*PlaceRequest)(nil),      // 14: gridfield.v1.PlaceRequest
+	(*Changes)(nil),           // 15: gridfield.v1.Changes
+	(*Refusals)(nil),          // 16: gridfield.v1.Refusals
+	(*AccountList)(nil),       // 17: gridfield.v1.AccountList
+	(*RunRequest)(nil),        // 18: gridfield.v1.RunRequest
+	(*LostOutput)(nil),        // 19: gridfield.v1.LostOutput
+	(*Abort)(nil),             // 20: gridfield.v1.Abort
+	(*RunEvent)(nil),          // 21: gridfield.v1.RunEvent
+	(*Accepted)(nil),          // 22: gridfield.v1.Accepted
+	(*TaskEvent)(nil),         // 23: gridfield.v1.TaskEvent
+	(*JobsRequest)(nil),       // 24: gridfield.v1.JobsRequest
+	(*JobID)(nil),             // 25: gridfield.v1.JobID
+	(*JobList)(nil),           // 26: gridfield.v1.JobList
+	(*TaskList)(nil),          // 27: gridfield.v1.TaskList
+	nil,                       // 28: gridfield.v1.Refusals.FaultsEntry
+	(*Ticket)(nil),            // 29: gridfield.v1.Ticket
+	(*Revoked)(nil),           // 30: gridfield.v1.Revoked
+	(*Node)(nil),              // 31: gridfield.v1.Node
+	(*Usage)(nil),             // 32: gridfield.v1.Usage
+	(*Setting)(nil),           // 33: gridfield.v1.Setting
+	(*Entry)(nil),             // 34: gridfield.v1.Entry
+	(*Page)(nil),              // 35: gridfield.v1.Page
+	(*Op)(nil),                // 36: gridfield.v1.Op
+	(*User)(nil),              // 37: gridfield.v1.User
+	(*Group)(nil),             // 38: gridfield.v1.Group
+	(*Quota)(nil),             // 39: gridfield.v1.Quota
+	(*JobSpec)(nil),           // 40: gridfield.v1.JobSpec
+	(*AttemptID)(nil),         // 41: gridfield.v1.AttemptID
+	(*Fault)(nil),             // 42: gridfield.v1.Fault
+	(*Job)(nil),               // 43: gridfield.v1.Job
+	(*SignedGrant)(nil),       // 44: gridfield.v1.SignedGrant
+	(*Task)(nil),              // 45: gridfield.v1.Task
+	(*Stream)(nil),            // 46: gridfield.v1.Stream
+	(*CheckRequest)(nil),      // 47: gridfield.v1.CheckRequest
+	(*MendRequest)(nil),       // 48: gridfield.v1.MendRequest
+	(*Drain)(nil),             // 49: gridfield.v1.Drain
+	(*NodeRemoval)(nil),       // 50: gridfield.v1.NodeRemoval
+	(*LeaveRequest)(nil),      // 51: gridfield.v1.LeaveRequest
+	(*RestartRequest)(nil),    // 52: gridfield.v1.RestartRequest
+	(*TasksRequest)(nil),      // 53: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 54: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 55: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 56: gridfield.v1.Policy
+	(*BlockageList)(nil),      // 57: gridfield.v1.BlockageList
+	(*Xattrs)(nil),            // 58: gridfield.v1.Xattrs
+	(*Issued)(nil),            // 59: gridfield.v1.Issued
+	(*Placement)(nil),         // 60: gridfield.v1.Placement
+	(*Progress)(nil),          // 61: gridfield.v1.Progress
+	(*Farewell)(nil),          // 62: gridfield.v1.Farewell
+	(*RestartWait)(nil),       // 63: gridfield.v1.RestartWait
+	(*FlowPreview)(nil),       // 64: gridfield.v1.FlowPreview
+	(*Outline)(nil),           // 65: gridfield.v1.Outline
+	(*LogPage)(nil),           // 66: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 67: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 68: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 69: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
-	27, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
-	28, // 1: gridfield.v1.Welcome.revoked:type_name -> gridfield.v1.Revoked
-	29, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
-	30, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
+	29, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
+	30, // 1: gridfield.v1.Welcome.revoked:type_name -> gridfield.v1.Revoked
+	31, // 2: gridfield.v1.NodeStatus.node:type_name -> gridfield.v1.Node
+	32, // 3: gridfield.v1.NodeStatus.usage:type_name -> gridfield.v1.Usage
 	3,  // 4: gridfield.v1.NodeList.nodes:type_name -> gridfield.v1.NodeStatus
-	29, // 5: gridfield.v1.NodeList.removed:type_name -> gridfield.v1.Node
-	31, // 6: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
-	32, // 7: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
-	32, // 8: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
-	33, // 9: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
-	34, // 10: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
-	26, // 11: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
-	35, // 12: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
-	36, // 13: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
-	37, // 14: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
-	38, // 15: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	17, // 16: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	18, // 17: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	39, // 18: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	40, // 19: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	40, // 20: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	20, // 21: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	21, // 22: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	41, // 23: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	42, // 24: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	43, // 25: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	44, // 26: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	44, // 27: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	41, // 28: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	43, // 29: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	40, // 30: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	29, // 31: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
-	0,  // 32: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
-	0,  // 33: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 34: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
-	0,  // 35: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	31, // 36: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 37: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 38: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	6,  // 39: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	6,  // 40: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
-	6,  // 41: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
-	13, // 42: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
-	0,  // 43: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
-	35, // 44: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
-	35, // 45: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
-	0,  // 46: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
-	35, // 47: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
-	8,  // 48: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	9,  // 49: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	11, // 50: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	12, // 51: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	45, // 52: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
-	46, // 53: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
-	0,  // 54: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
-	47, // 55: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
-	48, // 56: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
-	49, // 57: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
-	50, // 58: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
-	16, // 59: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	16, // 60: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	16, // 61: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	22, // 62: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	23, // 63: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	51, // 64: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	23, // 65: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	16, // 66: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	23, // 67: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	52, // 68: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	23, // 69: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	23, // 70: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	51, // 71: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	23, // 72: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	53, // 73: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 74: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	54, // 75: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 76: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 77: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 78: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	55, // 79: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
-	5,  // 80: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 81: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	32, // 82: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 83: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	7,  // 84: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 85: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	56, // 86: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	14, // 87: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	15, // 88: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	57, // 89: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 90: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	57, // 91: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
-	57, // 92: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
-	8,  // 93: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	10, // 94: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	33, // 95: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	58, // 96: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	59, // 97: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	59, // 98: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	59, // 99: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	59, // 100: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 101: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	60, // 102: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
-	61, // 103: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
-	19, // 104: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	19, // 105: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	62, // 106: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	24, // 107: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	41, // 108: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	25, // 109: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	41, // 110: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	41, // 111: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	41, // 112: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	41, // 113: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	41, // 114: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	38, // 115: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	63, // 116: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	64, // 117: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	65, // 118: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	66, // 119: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 120: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	76, // [76:121] is the sub-list for method output_type
-	31, // [31:76] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	31, // 5: gridfield.v1.NodeList.removed:type_name -> gridfield.v1.Node
+	33, // 6: gridfield.v1.SettingList.settings:type_name -> gridfield.v1.Setting
+	34, // 7: gridfield.v1.Entries.entries:type_name -> gridfield.v1.Entry
+	34, // 8: gridfield.v1.DirPage.entries:type_name -> gridfield.v1.Entry
+	34, // 9: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
+	35, // 10: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
+	36, // 11: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
+	28, // 12: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
+	37, // 13: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	38, // 14: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	39, // 15: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	40, // 16: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	19, // 17: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	20, // 18: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	41, // 19: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	42, // 20: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	42, // 21: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	22, // 22: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	23, // 23: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	43, // 24: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	44, // 25: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	45, // 26: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	46, // 27: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	46, // 28: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	43, // 29: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	45, // 30: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	42, // 31: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	31, // 32: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	0,  // 33: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
+	0,  // 34: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
+	0,  // 35: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
+	0,  // 36: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	33, // 37: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 38: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 39: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	8,  // 40: gridfield.v1.Meta.ListPage:input_type -> gridfield.v1.ListPageRequest
+	6,  // 41: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 42: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 43: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	15, // 44: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 45: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	37, // 46: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	37, // 47: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	0,  // 48: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
+	37, // 49: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
+	10, // 50: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	11, // 51: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	13, // 52: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	14, // 53: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	47, // 54: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
+	48, // 55: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
+	0,  // 56: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
+	49, // 57: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
+	50, // 58: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
+	51, // 59: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
+	52, // 60: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
+	18, // 61: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	18, // 62: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	18, // 63: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	24, // 64: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	25, // 65: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	53, // 66: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	25, // 67: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	25, // 68: gridfield.v1.Meta.GetOutline:input_type -> gridfield.v1.JobID
+	18, // 69: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	25, // 70: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	54, // 71: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	25, // 72: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	25, // 73: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	53, // 74: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	25, // 75: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	55, // 76: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 77: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	56, // 78: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 79: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 80: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 81: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	57, // 82: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 83: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 84: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	34, // 85: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 86: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	9,  // 87: gridfield.v1.Meta.ListPage:output_type -> gridfield.v1.DirPage
+	7,  // 88: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 89: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	58, // 90: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	16, // 91: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	17, // 92: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	59, // 93: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 94: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	59, // 95: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	59, // 96: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	10, // 97: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	12, // 98: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	35, // 99: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	60, // 100: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	61, // 101: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	61, // 102: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	61, // 103: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	61, // 104: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 105: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	62, // 106: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
+	63, // 107: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
+	21, // 108: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	21, // 109: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	64, // 110: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	26, // 111: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	43, // 112: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	27, // 113: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	43, // 114: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	65, // 115: gridfield.v1.Meta.GetOutline:output_type -> gridfield.v1.Outline
+	43, // 116: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	43, // 117: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	43, // 118: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	43, // 119: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	40, // 120: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	66, // 121: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	67, // 122: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	68, // 123: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	69, // 124: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 125: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	79, // [79:126] is the sub-list for method output_type
+	32, // [32:79] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_meta_proto_init() }
@@ -1981,14 +2131,14 @@ func file_meta_proto_init() {
 	file_replicas_proto_init()
 	file_restart_proto_init()
 	file_tree_proto_init()
-	file_meta_proto_msgTypes[16].OneofWrappers = []any{}
+	file_meta_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meta_proto_rawDesc), len(file_meta_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

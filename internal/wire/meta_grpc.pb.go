@@ -29,6 +29,7 @@ const (
 	Meta_Set_FullMethodName         = "/gridfield.v1.Meta/Set"
 	Meta_Stat_FullMethodName        = "/gridfield.v1.Meta/Stat"
 	Meta_Glob_FullMethodName        = "/gridfield.v1.Meta/Glob"
+	Meta_ListPage_FullMethodName    = "/gridfield.v1.Meta/ListPage"
 	Meta_List_FullMethodName        = "/gridfield.v1.Meta/List"
 	Meta_Walk_FullMethodName        = "/gridfield.v1.Meta/Walk"
 	Meta_GetXattrs_FullMethodName   = "/gridfield.v1.Meta/GetXattrs"
@@ -56,6 +57,7 @@ const (
 	Meta_GetJob_FullMethodName      = "/gridfield.v1.Meta/GetJob"
 	Meta_Tasks_FullMethodName       = "/gridfield.v1.Meta/Tasks"
 	Meta_Cancel_FullMethodName      = "/gridfield.v1.Meta/Cancel"
+	Meta_GetOutline_FullMethodName  = "/gridfield.v1.Meta/GetOutline"
 	Meta_SubmitJob_FullMethodName   = "/gridfield.v1.Meta/SubmitJob"
 	Meta_Wait_FullMethodName        = "/gridfield.v1.Meta/Wait"
 	Meta_ControlJob_FullMethodName  = "/gridfield.v1.Meta/ControlJob"
@@ -82,6 +84,7 @@ type MetaClient interface {
 	Set(ctx context.Context, in *Setting, opts ...grpc.CallOption) (*Empty, error)
 	Stat(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*Entry, error)
 	Glob(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
+	ListPage(ctx context.Context, in *ListPageRequest, opts ...grpc.CallOption) (*DirPage, error)
 	List(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
 	// Walk sends an entry and all beneath it, each directory before what it holds.
 	Walk(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error)
@@ -117,6 +120,7 @@ type MetaClient interface {
 	GetJob(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
 	Tasks(ctx context.Context, in *TasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TaskList], error)
 	Cancel(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
+	GetOutline(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Outline, error)
 	// SubmitJob returns when the job is in the synced log. It needs no client after that.
 	SubmitJob(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*Job, error)
 	Wait(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Job, error)
@@ -226,6 +230,16 @@ func (c *metaClient) Glob(ctx context.Context, in *PathRequest, opts ...grpc.Cal
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_GlobClient = grpc.ServerStreamingClient[Entries]
+
+func (c *metaClient) ListPage(ctx context.Context, in *ListPageRequest, opts ...grpc.CallOption) (*DirPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DirPage)
+	err := c.cc.Invoke(ctx, Meta_ListPage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *metaClient) List(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Entries], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -602,6 +616,16 @@ func (c *metaClient) Cancel(ctx context.Context, in *JobID, opts ...grpc.CallOpt
 	return out, nil
 }
 
+func (c *metaClient) GetOutline(ctx context.Context, in *JobID, opts ...grpc.CallOption) (*Outline, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Outline)
+	err := c.cc.Invoke(ctx, Meta_GetOutline_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *metaClient) SubmitJob(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*Job, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Job)
@@ -725,6 +749,7 @@ type MetaServer interface {
 	Set(context.Context, *Setting) (*Empty, error)
 	Stat(context.Context, *PathRequest) (*Entry, error)
 	Glob(*PathRequest, grpc.ServerStreamingServer[Entries]) error
+	ListPage(context.Context, *ListPageRequest) (*DirPage, error)
 	List(*PathRequest, grpc.ServerStreamingServer[Entries]) error
 	// Walk sends an entry and all beneath it, each directory before what it holds.
 	Walk(*PathRequest, grpc.ServerStreamingServer[Entries]) error
@@ -760,6 +785,7 @@ type MetaServer interface {
 	GetJob(context.Context, *JobID) (*Job, error)
 	Tasks(*TasksRequest, grpc.ServerStreamingServer[TaskList]) error
 	Cancel(context.Context, *JobID) (*Job, error)
+	GetOutline(context.Context, *JobID) (*Outline, error)
 	// SubmitJob returns when the job is in the synced log. It needs no client after that.
 	SubmitJob(context.Context, *RunRequest) (*Job, error)
 	Wait(context.Context, *JobID) (*Job, error)
@@ -804,6 +830,9 @@ func (UnimplementedMetaServer) Stat(context.Context, *PathRequest) (*Entry, erro
 }
 func (UnimplementedMetaServer) Glob(*PathRequest, grpc.ServerStreamingServer[Entries]) error {
 	return status.Error(codes.Unimplemented, "method Glob not implemented")
+}
+func (UnimplementedMetaServer) ListPage(context.Context, *ListPageRequest) (*DirPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPage not implemented")
 }
 func (UnimplementedMetaServer) List(*PathRequest, grpc.ServerStreamingServer[Entries]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
@@ -885,6 +914,9 @@ func (UnimplementedMetaServer) Tasks(*TasksRequest, grpc.ServerStreamingServer[T
 }
 func (UnimplementedMetaServer) Cancel(context.Context, *JobID) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
+}
+func (UnimplementedMetaServer) GetOutline(context.Context, *JobID) (*Outline, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetOutline not implemented")
 }
 func (UnimplementedMetaServer) SubmitJob(context.Context, *RunRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method SubmitJob not implemented")
@@ -1073,6 +1105,24 @@ func _Meta_Glob_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Meta_GlobServer = grpc.ServerStreamingServer[Entries]
+
+func _Meta_ListPage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).ListPage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_ListPage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).ListPage(ctx, req.(*ListPageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Meta_List_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(PathRequest)
@@ -1461,6 +1511,24 @@ func _Meta_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Meta_GetOutline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MetaServer).GetOutline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Meta_GetOutline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MetaServer).GetOutline(ctx, req.(*JobID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Meta_SubmitJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RunRequest)
 	if err := dec(in); err != nil {
@@ -1670,6 +1738,10 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Meta_Stat_Handler,
 		},
 		{
+			MethodName: "ListPage",
+			Handler:    _Meta_ListPage_Handler,
+		},
+		{
 			MethodName: "GetXattrs",
 			Handler:    _Meta_GetXattrs_Handler,
 		},
@@ -1724,6 +1796,10 @@ var Meta_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Cancel",
 			Handler:    _Meta_Cancel_Handler,
+		},
+		{
+			MethodName: "GetOutline",
+			Handler:    _Meta_GetOutline_Handler,
 		},
 		{
 			MethodName: "SubmitJob",

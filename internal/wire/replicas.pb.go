@@ -683,7 +683,9 @@ type CheckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Read every replica through. Otherwise only its size is looked at.
-	Deep          bool `protobuf:"varint,2,opt,name=deep,proto3" json:"deep,omitempty"`
+	Deep bool `protobuf:"varint,2,opt,name=deep,proto3" json:"deep,omitempty"`
+	// Go by the catalogue: ask no node, and start no repair.
+	CatalogueOnly bool `protobuf:"varint,80,opt,name=catalogue_only,json=catalogueOnly,proto3" json:"catalogue_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -728,6 +730,13 @@ func (x *CheckRequest) GetPath() []byte {
 func (x *CheckRequest) GetDeep() bool {
 	if x != nil {
 		return x.Deep
+	}
+	return false
+}
+
+func (x *CheckRequest) GetCatalogueOnly() bool {
+	if x != nil {
+		return x.CatalogueOnly
 	}
 	return false
 }
@@ -1109,10 +1118,11 @@ const file_replicas_proto_rawDesc = "" +
 	"\tfragments\x18\x03 \x01(\x03R\tfragments\x12\x18\n" +
 	"\adamaged\x18\x04 \x03(\rR\adamaged\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
-	"\x06digest\x18\x06 \x01(\x06R\x06digest\"6\n" +
+	"\x06digest\x18\x06 \x01(\x06R\x06digest\"]\n" +
 	"\fCheckRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
-	"\x04deep\x18\x02 \x01(\bR\x04deep\"l\n" +
+	"\x04deep\x18\x02 \x01(\bR\x04deep\x12%\n" +
+	"\x0ecatalogue_only\x18P \x01(\bR\rcatalogueOnly\"l\n" +
 	"\vMendRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04onto\x18\x02 \x03(\tR\x04onto\x12\x10\n" +

@@ -20,6 +20,8 @@ type Run struct {
 	// complete steps have yet to be published.
 	complete         []int
 	firstOpen, fresh int
+	// newlyFresh waits for TakeFresh.
+	newlyFresh []uint32
 }
 
 type task struct {
@@ -99,7 +101,7 @@ func (r *Run) Settle(c Catalogue, budget int) (stale []int) {
 		if from := r.judge(c, task); from == nowhere {
 			stale = append(stale, task)
 		} else {
-			r.fresh++
+			r.fresh, r.newlyFresh = r.fresh+1, append(r.newlyFresh, uint32(task))
 			r.succeed(task, from)
 		}
 	}

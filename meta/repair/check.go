@@ -23,12 +23,14 @@ type Parts func(visit func(Part) error) error
 type Reporter func(*wire.Progress) error
 
 // Check has the parts' replicas looked at, reports what is not as it should be, and starts its repair.
-func (r *Repairer) Check(ctx context.Context, parts Parts, deep bool, report Reporter) error {
-	defer r.Stir()
+func (r *Repairer) Check(ctx context.Context, parts Parts, request *wire.CheckRequest, report Reporter) error {
+	if !request.CatalogueOnly {
+		defer r.Stir()
+	}
 	var page []Part
 	var count int64
 	flush := func() error {
-		findings, err := r.checkPage(ctx, page, deep)
+		findings, err := r.checkPage(ctx, page, request)
 		count, page = count+int64(len(page)), nil
 		return cmp.Or(report(&wire.Progress{Findings: findings, Fragments: count}), err)
 	}
@@ -44,15 +46,17 @@ func (r *Repairer) Check(ctx context.Context, parts Parts, deep bool, report Rep
 	return flush()
 }
 
-func (r *Repairer) checkPage(ctx context.Context, page []Part, deep bool) (findings []*wire.Finding, err error) {
-	if err := r.roster.Settled(ctx); err != nil {
+func (r *Repairer) checkPage(ctx context.Context, page []Part, request *wire.CheckRequest) ([]*wire.Finding, error) {
+	if request.CatalogueOnly {
+		return r.findings(page, nil)
+	} else if err := r.roster.Settled(ctx); err != nil {
 		return nil, err
 	}
 	looks, asked := errands{}, map[string]bool{}
 	for _, p := range page {
 		if !asked[string(p.Id)] {
 			asked[string(p.Id)] = true
-			looks.add(map[bool]chore{false: glance, true: read}[deep], p.Fragment, r.roster.Holders(p.Fragment)...)
+			looks.add(map[bool]chore{false: glance, true: read}[request.Deep], p.Fragment, r.roster.Holders(p.Fragment)...)
 		}
 	}
 	marks, unanswered := r.audit(ctx, looks, 0)
@@ -60,8 +64,17 @@ func (r *Repairer) checkPage(ctx context.Context, page []Part, deep bool) (findi
 	for _, m := range marks {
 		failed[replicaKey{string(m.Fragment), m.Node}] = true
 	}
-	view := r.viewNow()
 	// This comes before the marks, after which repair would soon leave nothing to find.
+	findings, err := r.findings(page, failed)
+	if err == nil {
+		_, err = r.mark(marks)
+	}
+	return findings, cmp.Or(err, unanswered)
+}
+
+// findings goes by the catalogue, but for the replicas that have just failed.
+func (r *Repairer) findings(page []Part, failed map[replicaKey]bool) (findings []*wire.Finding, err error) {
+	view := r.viewNow()
 	err = r.group.State.View(func(tx *state.Tx) error {
 		for _, p := range page {
 			f := tx.Fragment(p.Id)
@@ -82,8 +95,5 @@ func (r *Repairer) checkPage(ctx context.Context, page []Part, deep bool) (findi
 		}
 		return nil
 	})
-	if err == nil {
-		_, err = r.mark(marks)
-	}
-	return findings, cmp.Or(err, unanswered)
+	return findings, err
 }

@@ -99,7 +99,7 @@ func (a *Access) canEmpty(dir *wire.Entry) error {
 	if !a.may(dir.Inode, mayRead|mayWrite|maySearch) {
 		return pathFault(wire.Fault_DENIED, string(dir.Path))
 	}
-	for child := range a.children(dir.Number, string(dir.Path), "") {
+	for child := range a.children(dir.Number, string(dir.Path), "", "") {
 		if !a.mayUnlink(dir.Inode, child.Inode) {
 			return pathFault(wire.Fault_DENIED, string(child.Path))
 		}

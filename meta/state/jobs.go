@@ -116,6 +116,9 @@ func (c *change) submit(op *wire.Submit) error {
 	job.Id, job.User, job.SubmittedNanos = c.next.LastJob, c.User, c.TimeNanos
 	c.putRaw(append(usersJobs(job.User), u64(^job.Id)...), nil)
 	c.begin(job, lease, op.Plan)
+	if op.Outline != nil {
+		c.put(outlineKey(job.Id), op.Outline)
+	}
 	if job.Id > KeptJobs {
 		c.forget(c.Job(job.Id - KeptJobs))
 	}

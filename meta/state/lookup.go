@@ -174,6 +174,11 @@ func (a *Access) leadsTo(p string, inode *step) bool {
 
 // List returns the entries of a directory whose names start with prefix, in name order.
 func (a *Access) List(dir, prefix string) (iter.Seq[*wire.Entry], error) {
+	return a.ListAfter(dir, prefix, "")
+}
+
+// ListAfter is List for the names that go on from prefix with something that sorts after rest.
+func (a *Access) ListAfter(dir, prefix, rest string) (iter.Seq[*wire.Entry], error) {
 	at, err := a.lookup(dir, true)
 	switch {
 	case err != nil:
@@ -183,14 +188,14 @@ func (a *Access) List(dir, prefix string) (iter.Seq[*wire.Entry], error) {
 	case !a.may(at.last().Inode, mayRead|maySearch):
 		return nil, at.fault(wire.Fault_DENIED)
 	default:
-		return a.children(at.last().number, dir, prefix), nil
+		return a.children(at.last().number, dir, prefix, rest), nil
 	}
 }
 
-func (tx *Tx) children(number uint64, dir, prefix string) iter.Seq[*wire.Entry] {
+func (tx *Tx) children(number uint64, dir, prefix, after string) iter.Seq[*wire.Entry] {
 	dir = strings.TrimSuffix(dir, "/") + "/" + prefix
 	return func(yield func(*wire.Entry) bool) {
-		for rest, value := range tx.scan(entryKey(number, prefix), nil) {
+		for rest, value := range tx.scan(entryKey(number, prefix), []byte(after)) {
 			if !yield(tx.step("", binary.BigEndian.Uint64(value)).entry(dir + string(rest))) {
 				return
 			}

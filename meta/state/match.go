@@ -100,7 +100,7 @@ func (a *Access) Tree(entry *wire.Entry, visit Visitor) error {
 	if refusal != nil {
 		return visit(&wire.Entry{Path: entry.Path, Fault: wire.AsFault(refusal)})
 	}
-	for child := range a.children(entry.Number, dir, "") {
+	for child := range a.children(entry.Number, dir, "", "") {
 		if err := a.Tree(child, visit); err != nil {
 			return err
 		}

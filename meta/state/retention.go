@@ -184,6 +184,10 @@ func (c *change) forget(job *wire.Job) {
 	}
 	c.keep(job, nil)
 	c.addToTotals(job)
+	if job.Needs.GetFlow() {
+		c.delete(outlineKey(job.Id))
+		c.delete(freshKey(job.Id))
+	}
 	c.delete(key(tablePlans, u64(job.Id)))
 	c.delete(key(tableJobs, u64(job.Id)))
 	c.delete(append(usersJobs(job.User), u64(^job.Id)...))

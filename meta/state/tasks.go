@@ -73,6 +73,7 @@ func (c *change) saveTasks(op *wire.SaveTasks) {
 	if op.TasksFresh > job.TasksFresh {
 		job.TasksFinished, job.TasksFresh = job.TasksFinished+op.TasksFresh-job.TasksFresh, op.TasksFresh
 	}
+	c.markFresh(job, op.Fresh)
 	earlier := c.recordsOf(job, op.Tasks)
 	for i, task := range op.Tasks {
 		if task.Attempts > 0 && job.State == wire.Job_QUEUED {

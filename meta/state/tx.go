@@ -52,6 +52,8 @@ const (
 	tableFlowPages                // lease, index → FlowPage
 	tableOrigins                  // content → Origin
 	tableEstimates                // two bytes of a kind → Estimate
+	tableOutlines                 // job → Outline
+	tableFresh                    // job → a bit for each task that was up to date
 )
 
 var keyCounters = key(tableCounters)
