@@ -35,6 +35,9 @@ var (
 	ErrLoop     error = wire.Faultf(wire.Fault_LOOP, "%s", wire.Reasons[wire.Fault_LOOP])
 	ErrIsDir    error = wire.Faultf(wire.Fault_IS_DIR, "is a directory")
 	ErrNotDir   error = wire.Faultf(wire.Fault_NOT_DIR, "not a directory")
+	// ErrStale and ErrNoXattr are kinds of fs.ErrNotExist.
+	ErrStale   error = wire.Faultf(wire.Fault_STALE, "%s", wire.Reasons[wire.Fault_STALE])
+	ErrNoXattr error = wire.Faultf(wire.Fault_NO_XATTR, "no such attribute")
 )
 
 // Client is one user's connection to a cluster. It is safe for concurrent use.
@@ -115,7 +118,10 @@ func (c *Client) User() string { return c.user }
 // A relative path starts at the user's home. Every method takes paths in any of these forms.
 func (c *Client) Abs(name string) (string, error) {
 	rest, _ := names.CutScheme(name)
-	switch {
+	switch _, beneath, anchored := names.CutAnchor(name); {
+	case anchored:
+		_, err := names.Split(beneath)
+		return name, err
 	case rest == "":
 		return "", wire.Faultf(wire.Fault_INVALID, "%s: the cluster path is empty", names.Quote(name))
 	case rest != name && strings.HasPrefix(rest, "//") && !strings.HasPrefix(rest, "///"):

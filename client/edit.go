@@ -159,6 +159,17 @@ func (e Editor) Rename(ctx context.Context, from, to string, existing Existing) 
 	})
 }
 
+// Exchange swaps what is at two paths, in one step.
+func (e Editor) Exchange(ctx context.Context, one, other string) error {
+	source, err := e.client.Abs(one)
+	if err != nil {
+		return err
+	}
+	return e.at(ctx, other, func(p []byte) *wire.Op {
+		return &wire.Op{Op: &wire.Op_Rename{Rename: &wire.Rename{From: []byte(source), To: p, Exchange: true}}}
+	})
+}
+
 // Link gives a file another name.
 func (e Editor) Link(ctx context.Context, from, to string, existing Existing) error {
 	return e.link(ctx, from, to, &wire.Link{Kind: wire.Link_HARD, Exclusive: existing == Refuse})
@@ -195,7 +206,7 @@ func (e Editor) link(ctx context.Context, from, to string, link *wire.Link) (err
 	})
 }
 
-// Chmod sets the permission, setgid and sticky bits.
+// Chmod sets the permission, setuid, setgid and sticky bits.
 func (e Editor) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
 	return e.set(ctx, name, &wire.SetAttributes{Mode: new(UnixMode(mode))})
 }
@@ -224,16 +235,22 @@ func (e Editor) set(ctx context.Context, name string, attributes *wire.SetAttrib
 
 // SetXattr sets an extended attribute.
 func (e Editor) SetXattr(ctx context.Context, name string, attribute Xattr) error {
-	return e.xattr(ctx, name, attribute, false)
+	return e.xattr(ctx, name, attribute, &wire.SetXattr{})
+}
+
+// SetXattrIf is SetXattr for an attribute that must exist already, or must not.
+func (e Editor) SetXattrIf(ctx context.Context, name string, attribute Xattr, exists bool) error {
+	return e.xattr(ctx, name, attribute, &wire.SetXattr{Exists: &exists})
 }
 
 // RemoveXattr removes an extended attribute.
 func (e Editor) RemoveXattr(ctx context.Context, name, attribute string) error {
-	return e.xattr(ctx, name, Xattr{Name: attribute}, true)
+	return e.xattr(ctx, name, Xattr{Name: attribute}, &wire.SetXattr{Remove: true})
 }
 
-func (e Editor) xattr(ctx context.Context, name string, x Xattr, remove bool) error {
+func (e Editor) xattr(ctx context.Context, name string, x Xattr, set *wire.SetXattr) error {
 	return e.at(ctx, name, func(p []byte) *wire.Op {
-		return &wire.Op{Op: &wire.Op_SetXattr{SetXattr: &wire.SetXattr{Path: p, Xattr: &wire.Xattr{Name: []byte(x.Name), Value: x.Value}, Remove: remove}}}
+		set.Path, set.Xattr = p, &wire.Xattr{Name: []byte(x.Name), Value: x.Value}
+		return &wire.Op{Op: &wire.Op_SetXattr{SetXattr: set}}
 	})
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -14,7 +15,7 @@ import (
 	"gridfield/internal/wire"
 )
 
-// Entry describes a file, a directory or a symbolic link.
+// Entry describes a file, a directory, a symbolic link or a special file.
 type Entry struct {
 	// Path is clean and absolute.
 	Path         string
@@ -22,11 +23,21 @@ type Entry struct {
 	Owner, Group string
 	// Modified is when the content last changed, and Changed when anything did.
 	Modified, Changed time.Time
+	// Accessed is as it was last set. Reading does not change it.
+	Accessed time.Time
+	// Local is what the mounts of the user LocalFor show as its owner and group.
+	Local     LocalOwner
+	LocalFor  string
+	HasXattrs bool
 	// Inode is the same for all of a file's names, which Links counts as Unix does.
 	Inode uint64
 	Links int
 	// Target is that of a symbolic link.
 	Target string
+	// Device is the number of a device, as Linux's mknod takes it.
+	Device uint32
+	// Parent is the inode of a directory that holds it.
+	Parent uint64
 
 	Size      int64
 	Fragments int
@@ -47,9 +58,15 @@ func (e Entry) IsDir() bool { return e.Mode.IsDir() }
 // IsSymlink reports whether the entry is a symbolic link.
 func (e Entry) IsSymlink() bool { return e.Mode&fs.ModeSymlink != 0 }
 
-// UnixMode returns a mode's permission, setgid and sticky bits as chmod numbers them.
+// IsSpecial reports whether the entry is a FIFO, a socket or a device, which has no bytes and serves only in a mount.
+func (e Entry) IsSpecial() bool { return !e.Mode.IsRegular() && !e.IsDir() && !e.IsSymlink() }
+
+// UnixMode returns a mode's permission, setuid, setgid and sticky bits as chmod numbers them.
 func UnixMode(mode fs.FileMode) uint32 {
 	bits := uint32(mode.Perm())
+	if mode&fs.ModeSetuid != 0 {
+		bits |= wire.ModeSetuid
+	}
 	if mode&fs.ModeSetgid != 0 {
 		bits |= wire.ModeSetgid
 	}
@@ -62,6 +79,9 @@ func UnixMode(mode fs.FileMode) uint32 {
 // FileMode is the reverse of UnixMode.
 func FileMode(bits uint32) fs.FileMode {
 	mode := fs.FileMode(bits).Perm()
+	if bits&wire.ModeSetuid != 0 {
+		mode |= fs.ModeSetuid
+	}
 	if bits&wire.ModeSetgid != 0 {
 		mode |= fs.ModeSetgid
 	}
@@ -79,16 +99,22 @@ func entryOf(e *wire.Entry) Entry {
 	entry := Entry{
 		Path: string(e.Path), Mode: FileMode(inode.Mode), Owner: inode.Owner, Group: inode.Group,
 		Modified: time.Unix(0, inode.ModifiedNanos), Changed: time.Unix(0, inode.ChangedNanos),
-		// Numbers start at 2, the root's on Unix.
-		Inode: e.Number + 2, Links: int(inode.Links), Target: string(inode.Target),
+		Accessed: time.Unix(0, *cmp.Or(inode.AccessedNanos, &inode.ModifiedNanos)), HasXattrs: inode.HasXattrs,
+		Device: inode.Device, Parent: inode.GetParent() + names.FirstInode,
+		Inode: e.Number + names.FirstInode, Links: int(inode.Links), Target: string(inode.Target),
 		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()), recipe: inode.Records.GetRecipe(),
 		Rule: ruleOf(inode), Origin: originOf(e.Origin),
+	}
+	if local := inode.LocalOwner; local != nil {
+		entry.Local, entry.LocalFor = LocalOwner{local.Uid, local.Gid}, local.User
 	}
 	switch {
 	case inode.Dir:
 		entry.Mode, entry.Links = entry.Mode|fs.ModeDir, entry.Links+2
 	case inode.Target != nil:
 		entry.Mode |= fs.ModeSymlink
+	case inode.Special != wire.Inode_NONE:
+		entry.Mode |= specialTypes[min(int(inode.Special), len(specialTypes)-1)]
 	case inode.Records != nil:
 		// A format from a later version reads as none.
 		entry.Format, _ = record.ParseFormat(string(inode.Records.Format))

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -37,9 +38,16 @@ func (s *Server) Change(ctx context.Context, request *wire.Changes) (*wire.Refus
 		return nil, err
 	}
 	c.roster.Free(result.Freed)
+	if made := result.Made[0]; made != 0 {
+		refusals.Made = s.describe(ctx, names.Anchor(made))
+	}
+	if request.Describe != nil {
+		refusals.Described = s.describe(ctx, string(request.Describe))
+	}
 	if earlier := result.Repeats[0]; earlier != nil && len(request.Ops) == 1 {
 		// The retried removal of a tree fails its check, since the tree is gone.
-		return &wire.Refusals{Faults: earlier.Refusals}, nil
+		refusals.Faults = earlier.Refusals
+		return refusals, nil
 	}
 	for i, fault := range result.Refusals {
 		refusals.Faults[places[i]] = fault
@@ -51,6 +59,14 @@ func (s *Server) Change(ctx context.Context, request *wire.Changes) (*wire.Refus
 		_ = s.collectAll(ctx, c.term)
 	}
 	return refusals, nil
+}
+
+func (s *Server) describe(ctx context.Context, p string) *wire.Entry {
+	entry, err := readAs(ctx, s, func(a *state.Access) (*wire.Entry, error) { return a.Stat(p, false) })
+	if err != nil {
+		return &wire.Entry{Fault: wire.AsFault(err)}
+	}
+	return entry
 }
 
 // holdNames keeps a rename or a link from putting another's files at the path of a tree that has been checked for removal.
@@ -80,7 +96,7 @@ func (s *Server) vet(c *caller, op *wire.Op, alone bool) error {
 			return wire.Faultf(wire.Fault_INVALID, "the removal of a tree must be a call of its own")
 		}
 		return s.Group.State.View(func(tx *state.Tx) error { return tx.As(c.user).CanRemoveTree(string(op.Remove.Path)) })
-	case *wire.Op_Mkdir, *wire.Op_Rename, *wire.Op_Link, *wire.Op_SetAttributes, *wire.Op_SetXattr,
+	case *wire.Op_Mkdir, *wire.Op_Make, *wire.Op_Rename, *wire.Op_Link, *wire.Op_SetAttributes, *wire.Op_SetXattr,
 		*wire.Op_Stage, *wire.Op_Publish, *wire.Op_EditGroup, *wire.Op_SetQuota, *wire.Op_SetRule, *wire.Op_AddFlowPage:
 		return nil
 	default:

@@ -40,6 +40,7 @@ var Reasons = map[Fault_Kind]string{
 	Fault_NOT_EMPTY: "directory not empty",
 	Fault_LOOP:      "too many levels of symbolic links",
 	Fault_QUOTA:     "disk quota exceeded",
+	Fault_STALE:     "it has been removed",
 }
 
 // IsKind reports whether err is a fault of that kind.
@@ -73,7 +74,7 @@ func (f *Fault) Is(target error) bool {
 		return other.Kind == f.Kind
 	}
 	switch f.Kind {
-	case Fault_NOT_FOUND:
+	case Fault_NOT_FOUND, Fault_STALE, Fault_NO_XATTR:
 		return target == fs.ErrNotExist
 	case Fault_EXISTS, Fault_NOT_EMPTY:
 		return target == fs.ErrExist

@@ -43,6 +43,9 @@ const (
 	Fault_QUOTA       Fault_Kind = 14
 	// A small file was written with fewer copies than its path's rule asks.
 	Fault_MISPLACED Fault_Kind = 15
+	// The inode at which a path starts has been removed.
+	Fault_STALE    Fault_Kind = 60
+	Fault_NO_XATTR Fault_Kind = 61
 )
 
 // Enum value maps for Fault_Kind.
@@ -64,6 +67,8 @@ var (
 		13: "LOOP",
 		14: "QUOTA",
 		15: "MISPLACED",
+		60: "STALE",
+		61: "NO_XATTR",
 	}
 	Fault_Kind_value = map[string]int32{
 		"INTERNAL":    0,
@@ -82,6 +87,8 @@ var (
 		"LOOP":        13,
 		"QUOTA":       14,
 		"MISPLACED":   15,
+		"STALE":       60,
+		"NO_XATTR":    61,
 	}
 )
 
@@ -110,6 +117,62 @@ func (x Fault_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Fault_Kind.Descriptor instead.
 func (Fault_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_files_proto_rawDescGZIP(), []int{0, 0}
+}
+
+// A special file has no bytes, and means something only in a mount.
+type Inode_Special int32
+
+const (
+	Inode_NONE             Inode_Special = 0
+	Inode_FIFO             Inode_Special = 1
+	Inode_SOCKET           Inode_Special = 2
+	Inode_CHARACTER_DEVICE Inode_Special = 3
+	Inode_BLOCK_DEVICE     Inode_Special = 4
+)
+
+// Enum value maps for Inode_Special.
+var (
+	Inode_Special_name = map[int32]string{
+		0: "NONE",
+		1: "FIFO",
+		2: "SOCKET",
+		3: "CHARACTER_DEVICE",
+		4: "BLOCK_DEVICE",
+	}
+	Inode_Special_value = map[string]int32{
+		"NONE":             0,
+		"FIFO":             1,
+		"SOCKET":           2,
+		"CHARACTER_DEVICE": 3,
+		"BLOCK_DEVICE":     4,
+	}
+)
+
+func (x Inode_Special) Enum() *Inode_Special {
+	p := new(Inode_Special)
+	*p = x
+	return p
+}
+
+func (x Inode_Special) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Inode_Special) Descriptor() protoreflect.EnumDescriptor {
+	return file_files_proto_enumTypes[1].Descriptor()
+}
+
+func (Inode_Special) Type() protoreflect.EnumType {
+	return &file_files_proto_enumTypes[1]
+}
+
+func (x Inode_Special) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Inode_Special.Descriptor instead.
+func (Inode_Special) EnumDescriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Fault is an error that keeps its kind across the network.
@@ -668,11 +731,11 @@ func (x *RuleUse) GetFiles() uint32 {
 	return 0
 }
 
-// Inode is a directory, a symbolic link if it has a target, or else a file. An empty file has no content.
+// Inode is a directory, a symbolic link if it has a target, a special file, or else a file. An empty file has no content.
 type Inode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Dir   bool                   `protobuf:"varint,1,opt,name=dir,proto3" json:"dir,omitempty"`
-	// As in Unix, with the setgid and sticky bits.
+	// As in Unix, with the setuid, setgid and sticky bits. Nothing is ever run with the rights of its owner.
 	Mode          uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
 	Owner         string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	ModifiedNanos int64  `protobuf:"varint,4,opt,name=modified_nanos,json=modifiedNanos,proto3" json:"modified_nanos,omitempty"`
@@ -690,7 +753,14 @@ type Inode struct {
 	// A directory's is for the files that are made beneath it.
 	Rule *Rule `protobuf:"bytes,15,opt,name=rule,proto3" json:"rule,omitempty"`
 	// The copies that were asked for. It is 0 if the rule is only the cluster's default.
-	AskedCopies   uint32 `protobuf:"varint,16,opt,name=asked_copies,json=askedCopies,proto3" json:"asked_copies,omitempty"`
+	AskedCopies uint32 `protobuf:"varint,16,opt,name=asked_copies,json=askedCopies,proto3" json:"asked_copies,omitempty"`
+	// The directory that has one of its names. Only the root has none.
+	Parent  *uint64       `protobuf:"varint,60,opt,name=parent,proto3,oneof" json:"parent,omitempty"`
+	Special Inode_Special `protobuf:"varint,61,opt,name=special,proto3,enum=gridfield.v1.Inode_Special" json:"special,omitempty"`
+	Device  uint32        `protobuf:"varint,62,opt,name=device,proto3" json:"device,omitempty"`
+	// As it was last set, since a read changes nothing. If it never was, it is the time of modification.
+	AccessedNanos *int64      `protobuf:"varint,63,opt,name=accessed_nanos,json=accessedNanos,proto3,oneof" json:"accessed_nanos,omitempty"`
+	LocalOwner    *LocalOwner `protobuf:"bytes,64,opt,name=local_owner,json=localOwner,proto3" json:"local_owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -837,6 +907,103 @@ func (x *Inode) GetAskedCopies() uint32 {
 	return 0
 }
 
+func (x *Inode) GetParent() uint64 {
+	if x != nil && x.Parent != nil {
+		return *x.Parent
+	}
+	return 0
+}
+
+func (x *Inode) GetSpecial() Inode_Special {
+	if x != nil {
+		return x.Special
+	}
+	return Inode_NONE
+}
+
+func (x *Inode) GetDevice() uint32 {
+	if x != nil {
+		return x.Device
+	}
+	return 0
+}
+
+func (x *Inode) GetAccessedNanos() int64 {
+	if x != nil && x.AccessedNanos != nil {
+		return *x.AccessedNanos
+	}
+	return 0
+}
+
+func (x *Inode) GetLocalOwner() *LocalOwner {
+	if x != nil {
+		return x.LocalOwner
+	}
+	return nil
+}
+
+// LocalOwner is what the mounts of one user show as an inode's owner and group. It gives no rights in the cluster.
+type LocalOwner struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who set it. The server fills this in.
+	User          string  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Uid           *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Gid           *uint32 `protobuf:"varint,3,opt,name=gid,proto3,oneof" json:"gid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocalOwner) Reset() {
+	*x = LocalOwner{}
+	mi := &file_files_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocalOwner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocalOwner) ProtoMessage() {}
+
+func (x *LocalOwner) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocalOwner.ProtoReflect.Descriptor instead.
+func (*LocalOwner) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LocalOwner) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *LocalOwner) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *LocalOwner) GetGid() uint32 {
+	if x != nil && x.Gid != nil {
+		return *x.Gid
+	}
+	return 0
+}
+
 // Records says what a file's records are.
 type Records struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -851,7 +1018,7 @@ type Records struct {
 
 func (x *Records) Reset() {
 	*x = Records{}
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +1030,7 @@ func (x *Records) String() string {
 func (*Records) ProtoMessage() {}
 
 func (x *Records) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[8]
+	mi := &file_files_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +1043,7 @@ func (x *Records) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Records.ProtoReflect.Descriptor instead.
 func (*Records) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{8}
+	return file_files_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Records) GetFormat() []byte {
@@ -910,7 +1077,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1089,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[9]
+	mi := &file_files_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1102,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{9}
+	return file_files_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -962,7 +1129,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1141,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[10]
+	mi := &file_files_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1154,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{10}
+	return file_files_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Xattrs) GetXattrs() []*Xattr {
@@ -1012,7 +1179,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1191,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[11]
+	mi := &file_files_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1204,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{11}
+	return file_files_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Entry) GetPath() []byte {
@@ -1089,7 +1256,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1268,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[12]
+	mi := &file_files_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1281,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{12}
+	return file_files_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Page) GetFragments() []*Fragment {
@@ -1160,7 +1327,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1339,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[13]
+	mi := &file_files_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1352,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{13}
+	return file_files_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Placement) GetTargets() []*Peer {
@@ -1241,7 +1408,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1420,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[14]
+	mi := &file_files_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1433,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{14}
+	return file_files_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Grant) GetHolder() string {
@@ -1314,7 +1481,7 @@ type SignedGrant struct {
 
 func (x *SignedGrant) Reset() {
 	*x = SignedGrant{}
-	mi := &file_files_proto_msgTypes[15]
+	mi := &file_files_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1493,7 @@ func (x *SignedGrant) String() string {
 func (*SignedGrant) ProtoMessage() {}
 
 func (x *SignedGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[15]
+	mi := &file_files_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1506,7 @@ func (x *SignedGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedGrant.ProtoReflect.Descriptor instead.
 func (*SignedGrant) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{15}
+	return file_files_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SignedGrant) GetGrant() []byte {
@@ -1377,7 +1544,7 @@ type FragmentRequest struct {
 
 func (x *FragmentRequest) Reset() {
 	*x = FragmentRequest{}
-	mi := &file_files_proto_msgTypes[16]
+	mi := &file_files_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1556,7 @@ func (x *FragmentRequest) String() string {
 func (*FragmentRequest) ProtoMessage() {}
 
 func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[16]
+	mi := &file_files_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1569,7 @@ func (x *FragmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FragmentRequest.ProtoReflect.Descriptor instead.
 func (*FragmentRequest) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{16}
+	return file_files_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FragmentRequest) GetGrant() *SignedGrant {
@@ -1472,7 +1639,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_files_proto_msgTypes[17]
+	mi := &file_files_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1651,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[17]
+	mi := &file_files_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1664,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{17}
+	return file_files_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reply) GetFault() *Fault {
@@ -1543,7 +1710,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1722,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1735,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{18}
+	return file_files_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1705,7 +1872,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1884,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1897,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{19}
+	return file_files_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Usage) GetBytesUsed() int64 {
@@ -1810,7 +1977,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1989,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2002,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{20}
+	return file_files_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Disk) GetDir() []byte {
@@ -1876,7 +2043,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2055,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2068,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{21}
+	return file_files_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Setting) GetKey() string {
@@ -1936,7 +2103,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2115,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2128,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{22}
+	return file_files_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *User) GetName() string {
@@ -2023,7 +2190,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2202,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2215,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{23}
+	return file_files_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Group) GetName() string {
@@ -2080,7 +2247,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_files_proto_msgTypes[24]
+	mi := &file_files_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2259,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[24]
+	mi := &file_files_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2272,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{24}
+	return file_files_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Quota) GetName() string {
@@ -2155,11 +2322,11 @@ var File_files_proto protoreflect.FileDescriptor
 const file_files_proto_rawDesc = "" +
 	"\n" +
 	"\vfiles.proto\x12\fgridfield.v1\x1a\n" +
-	"flow.proto\"\xbd\x02\n" +
+	"flow.proto\"\xd6\x02\n" +
 	"\x05Fault\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.gridfield.v1.Fault.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\"\xd7\x01\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\"\xf0\x01\n" +
 	"\x04Kind\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\n" +
@@ -2181,7 +2348,9 @@ const file_files_proto_rawDesc = "" +
 	"\tNOT_EMPTY\x10\f\x12\b\n" +
 	"\x04LOOP\x10\r\x12\t\n" +
 	"\x05QUOTA\x10\x0e\x12\r\n" +
-	"\tMISPLACED\x10\x0f\"l\n" +
+	"\tMISPLACED\x10\x0f\x12\t\n" +
+	"\x05STALE\x10<\x12\f\n" +
+	"\bNO_XATTR\x10=\"l\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2223,7 +2392,7 @@ const file_files_proto_rawDesc = "" +
 	"has_origin\x18\t \x01(\bR\thasOrigin\"G\n" +
 	"\aRuleUse\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12\x14\n" +
-	"\x05files\x18\x02 \x01(\rR\x05files\"\xd6\x03\n" +
+	"\x05files\x18\x02 \x01(\rR\x05files\"\x9a\x06\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\bR\x03dir\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -2242,7 +2411,29 @@ const file_files_proto_rawDesc = "" +
 	"\n" +
 	"has_xattrs\x18\x0e \x01(\bR\thasXattrs\x12&\n" +
 	"\x04rule\x18\x0f \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12!\n" +
-	"\fasked_copies\x18\x10 \x01(\rR\vaskedCopies\"Q\n" +
+	"\fasked_copies\x18\x10 \x01(\rR\vaskedCopies\x12\x1b\n" +
+	"\x06parent\x18< \x01(\x04H\x00R\x06parent\x88\x01\x01\x125\n" +
+	"\aspecial\x18= \x01(\x0e2\x1b.gridfield.v1.Inode.SpecialR\aspecial\x12\x16\n" +
+	"\x06device\x18> \x01(\rR\x06device\x12*\n" +
+	"\x0eaccessed_nanos\x18? \x01(\x03H\x01R\raccessedNanos\x88\x01\x01\x129\n" +
+	"\vlocal_owner\x18@ \x01(\v2\x18.gridfield.v1.LocalOwnerR\n" +
+	"localOwner\"Q\n" +
+	"\aSpecial\x12\b\n" +
+	"\x04NONE\x10\x00\x12\b\n" +
+	"\x04FIFO\x10\x01\x12\n" +
+	"\n" +
+	"\x06SOCKET\x10\x02\x12\x14\n" +
+	"\x10CHARACTER_DEVICE\x10\x03\x12\x10\n" +
+	"\fBLOCK_DEVICE\x10\x04B\t\n" +
+	"\a_parentB\x11\n" +
+	"\x0f_accessed_nanos\"^\n" +
+	"\n" +
+	"LocalOwner\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x15\n" +
+	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x15\n" +
+	"\x03gid\x18\x03 \x01(\rH\x01R\x03gid\x88\x01\x01B\x06\n" +
+	"\x04_uidB\x06\n" +
+	"\x04_gid\"Q\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
 	"\x06header\x18\x02 \x01(\rR\x06header\x12\x16\n" +
@@ -2367,71 +2558,75 @@ func file_files_proto_rawDescGZIP() []byte {
 	return file_files_proto_rawDescData
 }
 
-var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_files_proto_goTypes = []any{
 	(Fault_Kind)(0),         // 0: gridfield.v1.Fault.Kind
-	(*Fault)(nil),           // 1: gridfield.v1.Fault
-	(*Peer)(nil),            // 2: gridfield.v1.Peer
-	(*Rule)(nil),            // 3: gridfield.v1.Rule
-	(*SiteCopies)(nil),      // 4: gridfield.v1.SiteCopies
-	(*Fragment)(nil),        // 5: gridfield.v1.Fragment
-	(*Content)(nil),         // 6: gridfield.v1.Content
-	(*RuleUse)(nil),         // 7: gridfield.v1.RuleUse
-	(*Inode)(nil),           // 8: gridfield.v1.Inode
-	(*Records)(nil),         // 9: gridfield.v1.Records
-	(*Xattr)(nil),           // 10: gridfield.v1.Xattr
-	(*Xattrs)(nil),          // 11: gridfield.v1.Xattrs
-	(*Entry)(nil),           // 12: gridfield.v1.Entry
-	(*Page)(nil),            // 13: gridfield.v1.Page
-	(*Placement)(nil),       // 14: gridfield.v1.Placement
-	(*Grant)(nil),           // 15: gridfield.v1.Grant
-	(*SignedGrant)(nil),     // 16: gridfield.v1.SignedGrant
-	(*FragmentRequest)(nil), // 17: gridfield.v1.FragmentRequest
-	(*Reply)(nil),           // 18: gridfield.v1.Reply
-	(*Node)(nil),            // 19: gridfield.v1.Node
-	(*Usage)(nil),           // 20: gridfield.v1.Usage
-	(*Disk)(nil),            // 21: gridfield.v1.Disk
-	(*Setting)(nil),         // 22: gridfield.v1.Setting
-	(*User)(nil),            // 23: gridfield.v1.User
-	(*Group)(nil),           // 24: gridfield.v1.Group
-	(*Quota)(nil),           // 25: gridfield.v1.Quota
-	(*Making)(nil),          // 26: gridfield.v1.Making
-	(*Origin)(nil),          // 27: gridfield.v1.Origin
+	(Inode_Special)(0),      // 1: gridfield.v1.Inode.Special
+	(*Fault)(nil),           // 2: gridfield.v1.Fault
+	(*Peer)(nil),            // 3: gridfield.v1.Peer
+	(*Rule)(nil),            // 4: gridfield.v1.Rule
+	(*SiteCopies)(nil),      // 5: gridfield.v1.SiteCopies
+	(*Fragment)(nil),        // 6: gridfield.v1.Fragment
+	(*Content)(nil),         // 7: gridfield.v1.Content
+	(*RuleUse)(nil),         // 8: gridfield.v1.RuleUse
+	(*Inode)(nil),           // 9: gridfield.v1.Inode
+	(*LocalOwner)(nil),      // 10: gridfield.v1.LocalOwner
+	(*Records)(nil),         // 11: gridfield.v1.Records
+	(*Xattr)(nil),           // 12: gridfield.v1.Xattr
+	(*Xattrs)(nil),          // 13: gridfield.v1.Xattrs
+	(*Entry)(nil),           // 14: gridfield.v1.Entry
+	(*Page)(nil),            // 15: gridfield.v1.Page
+	(*Placement)(nil),       // 16: gridfield.v1.Placement
+	(*Grant)(nil),           // 17: gridfield.v1.Grant
+	(*SignedGrant)(nil),     // 18: gridfield.v1.SignedGrant
+	(*FragmentRequest)(nil), // 19: gridfield.v1.FragmentRequest
+	(*Reply)(nil),           // 20: gridfield.v1.Reply
+	(*Node)(nil),            // 21: gridfield.v1.Node
+	(*Usage)(nil),           // 22: gridfield.v1.Usage
+	(*Disk)(nil),            // 23: gridfield.v1.Disk
+	(*Setting)(nil),         // 24: gridfield.v1.Setting
+	(*User)(nil),            // 25: gridfield.v1.User
+	(*Group)(nil),           // 26: gridfield.v1.Group
+	(*Quota)(nil),           // 27: gridfield.v1.Quota
+	(*Making)(nil),          // 28: gridfield.v1.Making
+	(*Origin)(nil),          // 29: gridfield.v1.Origin
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
-	4,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
-	3,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
-	26, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
-	3,  // 4: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
-	7,  // 5: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
-	3,  // 6: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
-	9,  // 7: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
-	3,  // 8: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
-	10, // 9: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
-	8,  // 10: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
-	1,  // 11: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	27, // 12: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
-	5,  // 13: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
-	2,  // 14: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
-	16, // 15: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	2,  // 16: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
-	2,  // 17: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	3,  // 18: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
-	16, // 19: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	16, // 20: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	5,  // 21: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	2,  // 22: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	5,  // 23: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
-	2,  // 24: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
-	1,  // 25: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	21, // 26: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	5,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
+	4,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
+	28, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
+	4,  // 4: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
+	8,  // 5: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
+	4,  // 6: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
+	11, // 7: gridfield.v1.Inode.records:type_name -> gridfield.v1.Records
+	4,  // 8: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
+	1,  // 9: gridfield.v1.Inode.special:type_name -> gridfield.v1.Inode.Special
+	10, // 10: gridfield.v1.Inode.local_owner:type_name -> gridfield.v1.LocalOwner
+	12, // 11: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
+	9,  // 12: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
+	2,  // 13: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
+	29, // 14: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
+	6,  // 15: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
+	3,  // 16: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
+	18, // 17: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
+	3,  // 18: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
+	3,  // 19: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	4,  // 20: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
+	18, // 21: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	18, // 22: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	6,  // 23: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	3,  // 24: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	6,  // 25: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	3,  // 26: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
+	2,  // 27: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	23, // 28: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -2440,14 +2635,16 @@ func file_files_proto_init() {
 		return
 	}
 	file_flow_proto_init()
-	file_files_proto_msgTypes[24].OneofWrappers = []any{}
+	file_files_proto_msgTypes[7].OneofWrappers = []any{}
+	file_files_proto_msgTypes[8].OneofWrappers = []any{}
+	file_files_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_files_proto_rawDesc), len(file_files_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   25,
+			NumEnums:      2,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

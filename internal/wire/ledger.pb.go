@@ -70,7 +70,7 @@ func (x Remove_Scope) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Remove_Scope.Descriptor instead.
 func (Remove_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{3, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type Link_Kind int32
@@ -120,7 +120,7 @@ func (x Link_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Link_Kind.Descriptor instead.
 func (Link_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{5, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type EditGroup_Action int32
@@ -170,7 +170,7 @@ func (x EditGroup_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EditGroup_Action.Descriptor instead.
 func (EditGroup_Action) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{8, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Command is applied whole or not at all, unless its ops are independent.
@@ -298,6 +298,7 @@ type Op struct {
 	//	*Op_AddFlowPage
 	//	*Op_Reuse
 	//	*Op_FinishStep
+	//	*Op_Make
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -655,6 +656,15 @@ func (x *Op) GetFinishStep() *FinishStep {
 	return nil
 }
 
+func (x *Op) GetMake() *Make {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Make); ok {
+			return x.Make
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -802,6 +812,10 @@ type Op_FinishStep struct {
 	FinishStep *FinishStep `protobuf:"bytes,34,opt,name=finish_step,json=finishStep,proto3,oneof"`
 }
 
+type Op_Make struct {
+	Make *Make `protobuf:"bytes,61,opt,name=make,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -872,6 +886,8 @@ func (*Op_Reuse) isOp_Op() {}
 
 func (*Op_FinishStep) isOp_Op() {}
 
+func (*Op_Make) isOp_Op() {}
+
 type Mkdir struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Path    []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -941,6 +957,60 @@ func (x *Mkdir) GetReplaceLink() bool {
 	return false
 }
 
+// Make gives a free name to a new inode of any kind that has no bytes.
+type Make struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Only its kind, mode, target, device and local owner count.
+	Inode         *Inode `protobuf:"bytes,2,opt,name=inode,proto3" json:"inode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Make) Reset() {
+	*x = Make{}
+	mi := &file_ledger_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Make) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Make) ProtoMessage() {}
+
+func (x *Make) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Make.ProtoReflect.Descriptor instead.
+func (*Make) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Make) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Make) GetInode() *Inode {
+	if x != nil {
+		return x.Inode
+	}
+	return nil
+}
+
 type Remove struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -951,7 +1021,7 @@ type Remove struct {
 
 func (x *Remove) Reset() {
 	*x = Remove{}
-	mi := &file_ledger_proto_msgTypes[3]
+	mi := &file_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1033,7 @@ func (x *Remove) String() string {
 func (*Remove) ProtoMessage() {}
 
 func (x *Remove) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[3]
+	mi := &file_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1046,7 @@ func (x *Remove) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remove.ProtoReflect.Descriptor instead.
 func (*Remove) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{3}
+	return file_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Remove) GetPath() []byte {
@@ -994,17 +1064,19 @@ func (x *Remove) GetScope() Remove_Scope {
 }
 
 type Rename struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          []byte                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	To            []byte                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	Exclusive     bool                   `protobuf:"varint,3,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	From      []byte                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To        []byte                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	Exclusive bool                   `protobuf:"varint,3,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// The two swap places.
+	Exchange      bool `protobuf:"varint,60,opt,name=exchange,proto3" json:"exchange,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rename) Reset() {
 	*x = Rename{}
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1088,7 @@ func (x *Rename) String() string {
 func (*Rename) ProtoMessage() {}
 
 func (x *Rename) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1101,7 @@ func (x *Rename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rename.ProtoReflect.Descriptor instead.
 func (*Rename) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{4}
+	return file_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Rename) GetFrom() []byte {
@@ -1053,6 +1125,13 @@ func (x *Rename) GetExclusive() bool {
 	return false
 }
 
+func (x *Rename) GetExchange() bool {
+	if x != nil {
+		return x.Exchange
+	}
+	return false
+}
+
 // Link makes a new name for what is at from or, if it is symbolic, for that text.
 type Link struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1070,7 +1149,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1161,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1174,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{5}
+	return file_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Link) GetKind() Link_Kind {
@@ -1148,13 +1227,18 @@ type SetAttributes struct {
 	Owner         string                 `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
 	Group         string                 `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	ModifiedNanos *int64                 `protobuf:"varint,6,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
+	AccessedNanos *int64                 `protobuf:"varint,60,opt,name=accessed_nanos,json=accessedNanos,proto3,oneof" json:"accessed_nanos,omitempty"`
+	// These take the time of the change itself.
+	ModifiedNow   bool        `protobuf:"varint,61,opt,name=modified_now,json=modifiedNow,proto3" json:"modified_now,omitempty"`
+	AccessedNow   bool        `protobuf:"varint,62,opt,name=accessed_now,json=accessedNow,proto3" json:"accessed_now,omitempty"`
+	LocalOwner    *LocalOwner `protobuf:"bytes,63,opt,name=local_owner,json=localOwner,proto3" json:"local_owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetAttributes) Reset() {
 	*x = SetAttributes{}
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1250,7 @@ func (x *SetAttributes) String() string {
 func (*SetAttributes) ProtoMessage() {}
 
 func (x *SetAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1263,7 @@ func (x *SetAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttributes.ProtoReflect.Descriptor instead.
 func (*SetAttributes) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{6}
+	return file_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SetAttributes) GetPath() []byte {
@@ -1224,18 +1308,48 @@ func (x *SetAttributes) GetModifiedNanos() int64 {
 	return 0
 }
 
+func (x *SetAttributes) GetAccessedNanos() int64 {
+	if x != nil && x.AccessedNanos != nil {
+		return *x.AccessedNanos
+	}
+	return 0
+}
+
+func (x *SetAttributes) GetModifiedNow() bool {
+	if x != nil {
+		return x.ModifiedNow
+	}
+	return false
+}
+
+func (x *SetAttributes) GetAccessedNow() bool {
+	if x != nil {
+		return x.AccessedNow
+	}
+	return false
+}
+
+func (x *SetAttributes) GetLocalOwner() *LocalOwner {
+	if x != nil {
+		return x.LocalOwner
+	}
+	return nil
+}
+
 type SetXattr struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Xattr         *Xattr                 `protobuf:"bytes,2,opt,name=xattr,proto3" json:"xattr,omitempty"`
-	Remove        bool                   `protobuf:"varint,3,opt,name=remove,proto3" json:"remove,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Path   []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Xattr  *Xattr                 `protobuf:"bytes,2,opt,name=xattr,proto3" json:"xattr,omitempty"`
+	Remove bool                   `protobuf:"varint,3,opt,name=remove,proto3" json:"remove,omitempty"`
+	// If set, whether the attribute must exist already or must not.
+	Exists        *bool `protobuf:"varint,60,opt,name=exists,proto3,oneof" json:"exists,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetXattr) Reset() {
 	*x = SetXattr{}
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1361,7 @@ func (x *SetXattr) String() string {
 func (*SetXattr) ProtoMessage() {}
 
 func (x *SetXattr) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1374,7 @@ func (x *SetXattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattr.ProtoReflect.Descriptor instead.
 func (*SetXattr) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{7}
+	return file_ledger_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetXattr) GetPath() []byte {
@@ -1284,6 +1398,13 @@ func (x *SetXattr) GetRemove() bool {
 	return false
 }
 
+func (x *SetXattr) GetExists() bool {
+	if x != nil && x.Exists != nil {
+		return *x.Exists
+	}
+	return false
+}
+
 type EditGroup struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Action        EditGroup_Action       `protobuf:"varint,1,opt,name=action,proto3,enum=gridfield.v1.EditGroup_Action" json:"action,omitempty"`
@@ -1294,7 +1415,7 @@ type EditGroup struct {
 
 func (x *EditGroup) Reset() {
 	*x = EditGroup{}
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1427,7 @@ func (x *EditGroup) String() string {
 func (*EditGroup) ProtoMessage() {}
 
 func (x *EditGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1440,7 @@ func (x *EditGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditGroup.ProtoReflect.Descriptor instead.
 func (*EditGroup) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{8}
+	return file_ledger_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EditGroup) GetAction() EditGroup_Action {
@@ -1352,7 +1473,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1485,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1498,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{9}
+	return file_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Pin) GetLease() []byte {
@@ -1427,7 +1548,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1560,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1573,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{10}
+	return file_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stage) GetContent() []byte {
@@ -1496,7 +1617,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1629,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1642,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{11}
+	return file_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Publish) GetContent() []byte {
@@ -1606,7 +1727,7 @@ type Reuse struct {
 
 func (x *Reuse) Reset() {
 	*x = Reuse{}
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1739,7 @@ func (x *Reuse) String() string {
 func (*Reuse) ProtoMessage() {}
 
 func (x *Reuse) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1752,7 @@ func (x *Reuse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reuse.ProtoReflect.Descriptor instead.
 func (*Reuse) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
+	return file_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Reuse) GetContent() []byte {
@@ -1668,7 +1789,7 @@ type FinishStep struct {
 
 func (x *FinishStep) Reset() {
 	*x = FinishStep{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1801,7 @@ func (x *FinishStep) String() string {
 func (*FinishStep) ProtoMessage() {}
 
 func (x *FinishStep) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1814,7 @@ func (x *FinishStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStep.ProtoReflect.Descriptor instead.
 func (*FinishStep) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FinishStep) GetOutputs() []*Publish {
@@ -1728,7 +1849,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1861,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1874,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -1790,7 +1911,7 @@ type Bind struct {
 
 func (x *Bind) Reset() {
 	*x = Bind{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1923,7 @@ func (x *Bind) String() string {
 func (*Bind) ProtoMessage() {}
 
 func (x *Bind) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1936,7 @@ func (x *Bind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bind.ProtoReflect.Descriptor instead.
 func (*Bind) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Bind) GetJob() uint64 {
@@ -1864,7 +1985,7 @@ type SaveTasks struct {
 
 func (x *SaveTasks) Reset() {
 	*x = SaveTasks{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +1997,7 @@ func (x *SaveTasks) String() string {
 func (*SaveTasks) ProtoMessage() {}
 
 func (x *SaveTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2010,7 @@ func (x *SaveTasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTasks.ProtoReflect.Descriptor instead.
 func (*SaveTasks) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SaveTasks) GetJob() uint64 {
@@ -1952,7 +2073,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2085,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2098,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Expire) GetRetriesBeforeNanos() int64 {
@@ -2010,7 +2131,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2143,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2156,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -2099,7 +2220,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2111,7 +2232,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2124,7 +2245,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -2206,17 +2327,19 @@ func (x *Counters) GetReign() []byte {
 
 // Receipt is what came of a request, kept for its retries.
 type Receipt struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Refusals      map[uint32]*Fault      `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Job           uint64                 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
-	User          *User                  `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Refusals map[uint32]*Fault      `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Job      uint64                 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	User     *User                  `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// The inode that its first op made.
+	Made          uint64 `protobuf:"varint,60,opt,name=made,proto3" json:"made,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2351,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2364,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
+	return file_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Receipt) GetRefusals() map[uint32]*Fault {
@@ -2265,6 +2388,13 @@ func (x *Receipt) GetUser() *User {
 	return nil
 }
 
+func (x *Receipt) GetMade() uint64 {
+	if x != nil {
+		return x.Made
+	}
+	return 0
+}
+
 // ReceiptBundle lists the receipts of one command, which expire together.
 type ReceiptBundle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2276,7 +2406,7 @@ type ReceiptBundle struct {
 
 func (x *ReceiptBundle) Reset() {
 	*x = ReceiptBundle{}
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2418,7 @@ func (x *ReceiptBundle) String() string {
 func (*ReceiptBundle) ProtoMessage() {}
 
 func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2431,7 @@ func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
 func (*ReceiptBundle) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{21}
+	return file_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReceiptBundle) GetTimeNanos() int64 {
@@ -2333,7 +2463,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2475,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2488,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{22}
+	return file_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Lease) GetId() []byte {
@@ -2423,7 +2553,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2565,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2578,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{23}
+	return file_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -2578,7 +2708,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +2720,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2603,7 +2733,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{24}
+	return file_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Record) GetKey() []byte {
@@ -2634,7 +2764,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\xe8\f\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\x92\r\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2680,24 +2810,29 @@ const file_ledger_proto_rawDesc = "" +
 	"\radd_flow_page\x18  \x01(\v2\x16.gridfield.v1.FlowPageH\x00R\vaddFlowPage\x12+\n" +
 	"\x05reuse\x18! \x01(\v2\x13.gridfield.v1.ReuseH\x00R\x05reuse\x12;\n" +
 	"\vfinish_step\x18\" \x01(\v2\x18.gridfield.v1.FinishStepH\x00R\n" +
-	"finishStepB\x04\n" +
+	"finishStep\x12(\n" +
+	"\x04make\x18= \x01(\v2\x12.gridfield.v1.MakeH\x00R\x04makeB\x04\n" +
 	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
 	"\aparents\x18\x02 \x01(\bR\aparents\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\rR\x04mode\x12!\n" +
-	"\freplace_link\x18\x04 \x01(\bR\vreplaceLink\"}\n" +
+	"\freplace_link\x18\x04 \x01(\bR\vreplaceLink\"E\n" +
+	"\x04Make\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
+	"\x05inode\x18\x02 \x01(\v2\x13.gridfield.v1.InodeR\x05inode\"}\n" +
 	"\x06Remove\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x120\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x1a.gridfield.v1.Remove.ScopeR\x05scope\"-\n" +
 	"\x05Scope\x12\v\n" +
 	"\aNOT_DIR\x10\x00\x12\r\n" +
 	"\tEMPTY_DIR\x10\x01\x12\b\n" +
-	"\x04TREE\x10\x02\"J\n" +
+	"\x04TREE\x10\x02\"f\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\fR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\fR\x02to\x12\x1c\n" +
-	"\texclusive\x18\x03 \x01(\bR\texclusive\"\xde\x01\n" +
+	"\texclusive\x18\x03 \x01(\bR\texclusive\x12\x1a\n" +
+	"\bexchange\x18< \x01(\bR\bexchange\"\xde\x01\n" +
 	"\x04Link\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.gridfield.v1.Link.KindR\x04kind\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x0e\n" +
@@ -2708,20 +2843,28 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04Kind\x12\b\n" +
 	"\x04HARD\x10\x00\x12\f\n" +
 	"\bSYMBOLIC\x10\x01\x12\b\n" +
-	"\x04COPY\x10\x02\"\xcd\x01\n" +
+	"\x04COPY\x10\x02\"\x8d\x03\n" +
 	"\rSetAttributes\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1b\n" +
 	"\tno_follow\x18\x02 \x01(\bR\bnoFollow\x12\x17\n" +
 	"\x04mode\x18\x03 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x14\n" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x14\n" +
 	"\x05group\x18\x05 \x01(\tR\x05group\x12*\n" +
-	"\x0emodified_nanos\x18\x06 \x01(\x03H\x01R\rmodifiedNanos\x88\x01\x01B\a\n" +
+	"\x0emodified_nanos\x18\x06 \x01(\x03H\x01R\rmodifiedNanos\x88\x01\x01\x12*\n" +
+	"\x0eaccessed_nanos\x18< \x01(\x03H\x02R\raccessedNanos\x88\x01\x01\x12!\n" +
+	"\fmodified_now\x18= \x01(\bR\vmodifiedNow\x12!\n" +
+	"\faccessed_now\x18> \x01(\bR\vaccessedNow\x129\n" +
+	"\vlocal_owner\x18? \x01(\v2\x18.gridfield.v1.LocalOwnerR\n" +
+	"localOwnerB\a\n" +
 	"\x05_modeB\x11\n" +
-	"\x0f_modified_nanos\"a\n" +
+	"\x0f_modified_nanosB\x11\n" +
+	"\x0f_accessed_nanos\"\x89\x01\n" +
 	"\bSetXattr\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12)\n" +
 	"\x05xattr\x18\x02 \x01(\v2\x13.gridfield.v1.XattrR\x05xattr\x12\x16\n" +
-	"\x06remove\x18\x03 \x01(\bR\x06remove\"\xa1\x01\n" +
+	"\x06remove\x18\x03 \x01(\bR\x06remove\x12\x1b\n" +
+	"\x06exists\x18< \x01(\bH\x00R\x06exists\x88\x01\x01B\t\n" +
+	"\a_exists\"\xa1\x01\n" +
 	"\tEditGroup\x126\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1e.gridfield.v1.EditGroup.ActionR\x06action\x12)\n" +
 	"\x05group\x18\x02 \x01(\v2\x13.gridfield.v1.GroupR\x05group\"1\n" +
@@ -2807,11 +2950,12 @@ const file_ledger_proto_rawDesc = "" +
 	"\tlast_node\x18\x05 \x01(\rR\blastNode\x12!\n" +
 	"\fgarbage_head\x18\x06 \x01(\x04R\vgarbageHead\x12!\n" +
 	"\fgarbage_tail\x18\a \x01(\x04R\vgarbageTail\x12\x14\n" +
-	"\x05reign\x18\b \x01(\fR\x05reign\"\xd6\x01\n" +
+	"\x05reign\x18\b \x01(\fR\x05reign\"\xea\x01\n" +
 	"\aReceipt\x12?\n" +
 	"\brefusals\x18\x01 \x03(\v2#.gridfield.v1.Receipt.RefusalsEntryR\brefusals\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\x04R\x03job\x12&\n" +
-	"\x04user\x18\x03 \x01(\v2\x12.gridfield.v1.UserR\x04user\x1aP\n" +
+	"\x04user\x18\x03 \x01(\v2\x12.gridfield.v1.UserR\x04user\x12\x12\n" +
+	"\x04made\x18< \x01(\x04R\x04made\x1aP\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"J\n" +
@@ -2854,7 +2998,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -2862,113 +3006,119 @@ var file_ledger_proto_goTypes = []any{
 	(*Command)(nil),       // 3: gridfield.v1.Command
 	(*Op)(nil),            // 4: gridfield.v1.Op
 	(*Mkdir)(nil),         // 5: gridfield.v1.Mkdir
-	(*Remove)(nil),        // 6: gridfield.v1.Remove
-	(*Rename)(nil),        // 7: gridfield.v1.Rename
-	(*Link)(nil),          // 8: gridfield.v1.Link
-	(*SetAttributes)(nil), // 9: gridfield.v1.SetAttributes
-	(*SetXattr)(nil),      // 10: gridfield.v1.SetXattr
-	(*EditGroup)(nil),     // 11: gridfield.v1.EditGroup
-	(*Pin)(nil),           // 12: gridfield.v1.Pin
-	(*Stage)(nil),         // 13: gridfield.v1.Stage
-	(*Publish)(nil),       // 14: gridfield.v1.Publish
-	(*Reuse)(nil),         // 15: gridfield.v1.Reuse
-	(*FinishStep)(nil),    // 16: gridfield.v1.FinishStep
-	(*Submit)(nil),        // 17: gridfield.v1.Submit
-	(*Bind)(nil),          // 18: gridfield.v1.Bind
-	(*SaveTasks)(nil),     // 19: gridfield.v1.SaveTasks
-	(*Expire)(nil),        // 20: gridfield.v1.Expire
-	(*EndJob)(nil),        // 21: gridfield.v1.EndJob
-	(*Counters)(nil),      // 22: gridfield.v1.Counters
-	(*Receipt)(nil),       // 23: gridfield.v1.Receipt
-	(*ReceiptBundle)(nil), // 24: gridfield.v1.ReceiptBundle
-	(*Lease)(nil),         // 25: gridfield.v1.Lease
-	(*Garbage)(nil),       // 26: gridfield.v1.Garbage
-	(*Record)(nil),        // 27: gridfield.v1.Record
-	nil,                   // 28: gridfield.v1.Receipt.RefusalsEntry
-	(*Setting)(nil),       // 29: gridfield.v1.Setting
-	(*Node)(nil),          // 30: gridfield.v1.Node
-	(*Upkeep)(nil),        // 31: gridfield.v1.Upkeep
-	(*User)(nil),          // 32: gridfield.v1.User
-	(*Quota)(nil),         // 33: gridfield.v1.Quota
-	(*SetRule)(nil),       // 34: gridfield.v1.SetRule
-	(*Control)(nil),       // 35: gridfield.v1.Control
-	(*Policy)(nil),        // 36: gridfield.v1.Policy
-	(*FlowPage)(nil),      // 37: gridfield.v1.FlowPage
-	(*Xattr)(nil),         // 38: gridfield.v1.Xattr
-	(*Group)(nil),         // 39: gridfield.v1.Group
-	(*Fragment)(nil),      // 40: gridfield.v1.Fragment
-	(*Records)(nil),       // 41: gridfield.v1.Records
-	(*Origin)(nil),        // 42: gridfield.v1.Origin
-	(*Estimate)(nil),      // 43: gridfield.v1.Estimate
-	(*Job)(nil),           // 44: gridfield.v1.Job
-	(*JobPlan)(nil),       // 45: gridfield.v1.JobPlan
-	(*Outline)(nil),       // 46: gridfield.v1.Outline
-	(*Needs)(nil),         // 47: gridfield.v1.Needs
-	(*Task)(nil),          // 48: gridfield.v1.Task
-	(*Use)(nil),           // 49: gridfield.v1.Use
-	(*Range)(nil),         // 50: gridfield.v1.Range
-	(Job_State)(0),        // 51: gridfield.v1.Job.State
-	(*Fault)(nil),         // 52: gridfield.v1.Fault
+	(*Make)(nil),          // 6: gridfield.v1.Make
+	(*Remove)(nil),        // 7: gridfield.v1.Remove
+	(*Rename)(nil),        // 8: gridfield.v1.Rename
+	(*Link)(nil),          // 9: gridfield.v1.Link
+	(*SetAttributes)(nil), // 10: gridfield.v1.SetAttributes
+	(*SetXattr)(nil),      // 11: gridfield.v1.SetXattr
+	(*EditGroup)(nil),     // 12: gridfield.v1.EditGroup
+	(*Pin)(nil),           // 13: gridfield.v1.Pin
+	(*Stage)(nil),         // 14: gridfield.v1.Stage
+	(*Publish)(nil),       // 15: gridfield.v1.Publish
+	(*Reuse)(nil),         // 16: gridfield.v1.Reuse
+	(*FinishStep)(nil),    // 17: gridfield.v1.FinishStep
+	(*Submit)(nil),        // 18: gridfield.v1.Submit
+	(*Bind)(nil),          // 19: gridfield.v1.Bind
+	(*SaveTasks)(nil),     // 20: gridfield.v1.SaveTasks
+	(*Expire)(nil),        // 21: gridfield.v1.Expire
+	(*EndJob)(nil),        // 22: gridfield.v1.EndJob
+	(*Counters)(nil),      // 23: gridfield.v1.Counters
+	(*Receipt)(nil),       // 24: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 25: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 26: gridfield.v1.Lease
+	(*Garbage)(nil),       // 27: gridfield.v1.Garbage
+	(*Record)(nil),        // 28: gridfield.v1.Record
+	nil,                   // 29: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 30: gridfield.v1.Setting
+	(*Node)(nil),          // 31: gridfield.v1.Node
+	(*Upkeep)(nil),        // 32: gridfield.v1.Upkeep
+	(*User)(nil),          // 33: gridfield.v1.User
+	(*Quota)(nil),         // 34: gridfield.v1.Quota
+	(*SetRule)(nil),       // 35: gridfield.v1.SetRule
+	(*Control)(nil),       // 36: gridfield.v1.Control
+	(*Policy)(nil),        // 37: gridfield.v1.Policy
+	(*FlowPage)(nil),      // 38: gridfield.v1.FlowPage
+	(*Inode)(nil),         // 39: gridfield.v1.Inode
+	(*LocalOwner)(nil),    // 40: gridfield.v1.LocalOwner
+	(*Xattr)(nil),         // 41: gridfield.v1.Xattr
+	(*Group)(nil),         // 42: gridfield.v1.Group
+	(*Fragment)(nil),      // 43: gridfield.v1.Fragment
+	(*Records)(nil),       // 44: gridfield.v1.Records
+	(*Origin)(nil),        // 45: gridfield.v1.Origin
+	(*Estimate)(nil),      // 46: gridfield.v1.Estimate
+	(*Job)(nil),           // 47: gridfield.v1.Job
+	(*JobPlan)(nil),       // 48: gridfield.v1.JobPlan
+	(*Outline)(nil),       // 49: gridfield.v1.Outline
+	(*Needs)(nil),         // 50: gridfield.v1.Needs
+	(*Task)(nil),          // 51: gridfield.v1.Task
+	(*Use)(nil),           // 52: gridfield.v1.Use
+	(*Range)(nil),         // 53: gridfield.v1.Range
+	(Job_State)(0),        // 54: gridfield.v1.Job.State
+	(*Fault)(nil),         // 55: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
 	5,  // 1: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
-	6,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
-	12, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
-	13, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
-	14, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	29, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	30, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	30, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
-	31, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
-	17, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	19, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
-	21, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
-	7,  // 13: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
-	8,  // 14: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
-	9,  // 15: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
-	10, // 16: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	32, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
-	11, // 18: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	33, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	34, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	18, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
-	35, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
-	20, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
-	36, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
-	37, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
-	15, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
-	16, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
-	0,  // 28: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 29: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	38, // 30: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 31: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	39, // 32: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	40, // 33: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	40, // 34: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	41, // 35: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	14, // 36: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
-	42, // 37: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
-	43, // 38: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
-	44, // 39: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	45, // 40: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	46, // 41: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
-	45, // 42: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	47, // 43: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	48, // 44: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	49, // 45: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	50, // 46: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
-	51, // 47: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	52, // 48: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	14, // 49: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	28, // 50: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	32, // 51: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	52, // 52: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	7,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
+	13, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
+	14, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
+	15, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
+	30, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	31, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	31, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
+	32, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	18, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	20, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	22, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	8,  // 13: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
+	9,  // 14: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
+	10, // 15: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
+	11, // 16: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
+	33, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	12, // 18: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
+	34, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	35, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	19, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	36, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	21, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	37, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	38, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
+	16, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
+	17, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
+	6,  // 28: gridfield.v1.Op.make:type_name -> gridfield.v1.Make
+	39, // 29: gridfield.v1.Make.inode:type_name -> gridfield.v1.Inode
+	0,  // 30: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 31: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	40, // 32: gridfield.v1.SetAttributes.local_owner:type_name -> gridfield.v1.LocalOwner
+	41, // 33: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 34: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	42, // 35: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	43, // 36: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	43, // 37: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	44, // 38: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	15, // 39: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
+	45, // 40: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
+	46, // 41: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
+	47, // 42: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	48, // 43: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	49, // 44: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
+	48, // 45: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	50, // 46: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	51, // 47: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	52, // 48: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	53, // 49: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
+	54, // 50: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	55, // 51: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	15, // 52: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	29, // 53: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	33, // 54: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	55, // 55: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -3017,10 +3167,12 @@ func file_ledger_proto_init() {
 		(*Op_AddFlowPage)(nil),
 		(*Op_Reuse)(nil),
 		(*Op_FinishStep)(nil),
+		(*Op_Make)(nil),
 	}
-	file_ledger_proto_msgTypes[6].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[23].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[7].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[8].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[12].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[24].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -3034,7 +3186,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

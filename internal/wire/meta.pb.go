@@ -960,8 +960,10 @@ func (x *PlaceRequest) GetTypical() []byte {
 }
 
 type Changes struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ops           []*Op                  `protobuf:"bytes,1,rep,name=ops,proto3" json:"ops,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ops   []*Op                  `protobuf:"bytes,1,rep,name=ops,proto3" json:"ops,omitempty"`
+	// A path to look at after the change, which spares a call.
+	Describe      []byte `protobuf:"bytes,60,opt,name=describe,proto3" json:"describe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1003,10 +1005,20 @@ func (x *Changes) GetOps() []*Op {
 	return nil
 }
 
+func (x *Changes) GetDescribe() []byte {
+	if x != nil {
+		return x.Describe
+	}
+	return nil
+}
+
 type Refusals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By the op's place in the request.
-	Faults        map[uint32]*Fault `protobuf:"bytes,1,rep,name=faults,proto3" json:"faults,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Faults map[uint32]*Fault `protobuf:"bytes,1,rep,name=faults,proto3" json:"faults,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What the first op made if it is a Make, and what is at the path to describe. Either may have a fault.
+	Made          *Entry `protobuf:"bytes,60,opt,name=made,proto3" json:"made,omitempty"`
+	Described     *Entry `protobuf:"bytes,61,opt,name=described,proto3" json:"described,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1056,20 @@ func (*Refusals) Descriptor() ([]byte, []int) {
 func (x *Refusals) GetFaults() map[uint32]*Fault {
 	if x != nil {
 		return x.Faults
+	}
+	return nil
+}
+
+func (x *Refusals) GetMade() *Entry {
+	if x != nil {
+		return x.Made
+	}
+	return nil
+}
+
+func (x *Refusals) GetDescribed() *Entry {
+	if x != nil {
+		return x.Described
 	}
 	return nil
 }
@@ -1789,11 +1815,14 @@ const file_meta_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x16\n" +
 	"\x06copies\x18\x03 \x01(\rR\x06copies\x12\x0e\n" +
 	"\x02on\x18\x04 \x03(\tR\x02on\x12\x18\n" +
-	"\atypical\x18\x05 \x01(\fR\atypical\"-\n" +
+	"\atypical\x18\x05 \x01(\fR\atypical\"I\n" +
 	"\aChanges\x12\"\n" +
-	"\x03ops\x18\x01 \x03(\v2\x10.gridfield.v1.OpR\x03ops\"\x96\x01\n" +
+	"\x03ops\x18\x01 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12\x1a\n" +
+	"\bdescribe\x18< \x01(\fR\bdescribe\"\xf2\x01\n" +
 	"\bRefusals\x12:\n" +
-	"\x06faults\x18\x01 \x03(\v2\".gridfield.v1.Refusals.FaultsEntryR\x06faults\x1aN\n" +
+	"\x06faults\x18\x01 \x03(\v2\".gridfield.v1.Refusals.FaultsEntryR\x06faults\x12'\n" +
+	"\x04made\x18< \x01(\v2\x13.gridfield.v1.EntryR\x04made\x121\n" +
+	"\tdescribed\x18= \x01(\v2\x13.gridfield.v1.EntryR\tdescribed\x1aN\n" +
 	"\vFaultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"\x91\x01\n" +
@@ -1997,124 +2026,126 @@ var file_meta_proto_depIdxs = []int32{
 	35, // 10: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
 	36, // 11: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
 	28, // 12: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
-	37, // 13: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
-	38, // 14: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
-	39, // 15: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
-	40, // 16: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	19, // 17: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	20, // 18: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	41, // 19: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	42, // 20: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	42, // 21: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	22, // 22: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	23, // 23: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	43, // 24: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	44, // 25: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	45, // 26: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	46, // 27: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	46, // 28: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	43, // 29: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	45, // 30: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	42, // 31: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	31, // 32: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
-	0,  // 33: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
-	0,  // 34: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 35: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
-	0,  // 36: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	33, // 37: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 38: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 39: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	8,  // 40: gridfield.v1.Meta.ListPage:input_type -> gridfield.v1.ListPageRequest
-	6,  // 41: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	6,  // 42: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
-	6,  // 43: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
-	15, // 44: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
-	0,  // 45: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
-	37, // 46: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
-	37, // 47: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
-	0,  // 48: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
-	37, // 49: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
-	10, // 50: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	11, // 51: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	13, // 52: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	14, // 53: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	47, // 54: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
-	48, // 55: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
-	0,  // 56: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
-	49, // 57: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
-	50, // 58: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
-	51, // 59: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
-	52, // 60: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
-	18, // 61: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	18, // 62: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	18, // 63: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	24, // 64: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	25, // 65: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	53, // 66: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	25, // 67: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	25, // 68: gridfield.v1.Meta.GetOutline:input_type -> gridfield.v1.JobID
-	18, // 69: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	25, // 70: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	54, // 71: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	25, // 72: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	25, // 73: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	53, // 74: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	25, // 75: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	55, // 76: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 77: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	56, // 78: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 79: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 80: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 81: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	57, // 82: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
-	5,  // 83: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 84: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	34, // 85: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 86: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	9,  // 87: gridfield.v1.Meta.ListPage:output_type -> gridfield.v1.DirPage
-	7,  // 88: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 89: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	58, // 90: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	16, // 91: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	17, // 92: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	59, // 93: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 94: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	59, // 95: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
-	59, // 96: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
-	10, // 97: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	12, // 98: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	35, // 99: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	60, // 100: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	61, // 101: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	61, // 102: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	61, // 103: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	61, // 104: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 105: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	62, // 106: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
-	63, // 107: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
-	21, // 108: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	21, // 109: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	64, // 110: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	26, // 111: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	43, // 112: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	27, // 113: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	43, // 114: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	65, // 115: gridfield.v1.Meta.GetOutline:output_type -> gridfield.v1.Outline
-	43, // 116: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	43, // 117: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	43, // 118: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	43, // 119: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	40, // 120: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	66, // 121: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	67, // 122: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	68, // 123: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	69, // 124: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 125: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	79, // [79:126] is the sub-list for method output_type
-	32, // [32:79] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	34, // 13: gridfield.v1.Refusals.made:type_name -> gridfield.v1.Entry
+	34, // 14: gridfield.v1.Refusals.described:type_name -> gridfield.v1.Entry
+	37, // 15: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	38, // 16: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	39, // 17: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	40, // 18: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	19, // 19: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	20, // 20: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	41, // 21: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	42, // 22: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	42, // 23: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	22, // 24: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	23, // 25: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	43, // 26: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	44, // 27: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	45, // 28: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	46, // 29: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	46, // 30: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	43, // 31: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	45, // 32: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	42, // 33: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	31, // 34: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	0,  // 35: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
+	0,  // 36: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
+	0,  // 37: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
+	0,  // 38: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	33, // 39: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 40: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 41: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	8,  // 42: gridfield.v1.Meta.ListPage:input_type -> gridfield.v1.ListPageRequest
+	6,  // 43: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 44: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 45: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	15, // 46: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 47: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	37, // 48: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	37, // 49: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	0,  // 50: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
+	37, // 51: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
+	10, // 52: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	11, // 53: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	13, // 54: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	14, // 55: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	47, // 56: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
+	48, // 57: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
+	0,  // 58: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
+	49, // 59: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
+	50, // 60: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
+	51, // 61: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
+	52, // 62: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
+	18, // 63: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	18, // 64: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	18, // 65: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	24, // 66: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	25, // 67: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	53, // 68: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	25, // 69: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	25, // 70: gridfield.v1.Meta.GetOutline:input_type -> gridfield.v1.JobID
+	18, // 71: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	25, // 72: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	54, // 73: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	25, // 74: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	25, // 75: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	53, // 76: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	25, // 77: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	55, // 78: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 79: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	56, // 80: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 81: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 82: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 83: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	57, // 84: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 85: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 86: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	34, // 87: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 88: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	9,  // 89: gridfield.v1.Meta.ListPage:output_type -> gridfield.v1.DirPage
+	7,  // 90: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 91: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	58, // 92: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	16, // 93: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	17, // 94: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	59, // 95: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 96: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	59, // 97: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	59, // 98: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	10, // 99: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	12, // 100: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	35, // 101: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	60, // 102: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	61, // 103: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	61, // 104: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	61, // 105: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	61, // 106: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 107: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	62, // 108: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
+	63, // 109: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
+	21, // 110: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	21, // 111: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	64, // 112: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	26, // 113: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	43, // 114: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	27, // 115: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	43, // 116: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	65, // 117: gridfield.v1.Meta.GetOutline:output_type -> gridfield.v1.Outline
+	43, // 118: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	43, // 119: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	43, // 120: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	43, // 121: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	40, // 122: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	66, // 123: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	67, // 124: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	68, // 125: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	69, // 126: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 127: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	81, // [81:128] is the sub-list for method output_type
+	34, // [34:81] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_meta_proto_init() }

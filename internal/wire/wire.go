@@ -88,13 +88,16 @@ func UnderLease(id, lease []byte) bool {
 
 // Bits of an inode's mode.
 const (
+	ModeSetuid = 0o4000
 	ModeSetgid = 0o2000
 	ModeSticky = 0o1000
-	ModeBits   = ModeSetgid | ModeSticky | 0o777
+	ModeBits   = ModeSetuid | ModeSetgid | ModeSticky | 0o777
 )
 
-// IsFile reports whether the inode is neither a directory nor a symbolic link.
-func (i *Inode) IsFile() bool { return i != nil && !i.Dir && i.Target == nil }
+// IsFile reports whether the inode is a regular file.
+func (i *Inode) IsFile() bool {
+	return i != nil && !i.Dir && i.Target == nil && i.Special == Inode_NONE
+}
 
 // Absent reports whether the fragment stands for an empty file, and so has no replica and needs none.
 func (f *Fragment) Absent() bool { return f.Id == nil }

@@ -47,7 +47,7 @@ func (g *Group) CommitEach(request []byte, user string, ops ...*wire.Op) (*state
 	if <-command.done; command.err != nil {
 		return nil, command.err
 	}
-	own := &state.Result{}
+	own := &state.Result{Made: map[uint32]uint64{0: command.result.Made[place]}}
 	if refusal := command.result.Refusals[place]; refusal != nil {
 		own.Refusals = map[uint32]*wire.Fault{0: refusal}
 	}

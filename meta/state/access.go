@@ -79,6 +79,10 @@ func pathFault(kind wire.Fault_Kind, p string) error {
 	return wire.Faultf(kind, "%s: %s", names.Quote(p), wire.Reasons[kind])
 }
 
+func notRegular(p string) error {
+	return wire.Faultf(wire.Fault_INVALID, "%s: not a regular file", names.Quote(p))
+}
+
 // CanRemoveTree returns why the user may not remove all beneath a path, if so. It visits every entry
 // there, which is why it is asked before the removal is committed and not as part of it.
 func (a *Access) CanRemoveTree(p string) error {

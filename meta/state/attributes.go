@@ -29,7 +29,7 @@ func (c *change) setAttributes(op *wire.SetAttributes) error {
 		return noSuch("user", op.Owner)
 	case op.Group != "" && !c.hasGroup(op.Group):
 		return noSuch("group", op.Group)
-	case !c.owns(s.Inode):
+	case !c.owns(s.Inode) && !(isSideEffect(op, s.Mode) && c.may(s.Inode, mayWrite)):
 		return at.fault(wire.Fault_DENIED)
 	case !c.user.Admin && (owners.Owner != s.Owner || owners.Group != s.Group && !slices.Contains(c.user.Groups, owners.Group)):
 		return wire.Faultf(wire.Fault_DENIED, "%s: only an admin may give a file to another user, or to a group that its owner is not in", names.Quote(at.path))
@@ -39,17 +39,49 @@ func (c *change) setAttributes(op *wire.SetAttributes) error {
 			return err
 		}
 	}
-	c.charge(s.Inode, -1)
-	s.Owner, s.Group = owners.Owner, owners.Group
-	c.charge(s.Inode, +1)
+	if op.Owner != "" || op.Group != "" {
+		c.charge(s.Inode, -1)
+		s.Owner, s.Group, s.LocalOwner = owners.Owner, owners.Group, nil
+		c.charge(s.Inode, +1)
+	}
+	if op.LocalOwner != nil {
+		s.LocalOwner = c.signed(op.LocalOwner)
+	}
 	if op.Mode != nil && s.Target == nil {
 		s.Mode = *op.Mode & wire.ModeBits
 	}
-	if op.ModifiedNanos != nil {
-		s.ModifiedNanos = *op.ModifiedNanos
-	}
+	c.setTimes(s.Inode, op)
 	c.save(s)
 	return nil
+}
+
+// isSideEffect reports whether an op does only what a write might: bring the times up to date, and clear setuid and setgid.
+func isSideEffect(op *wire.SetAttributes, mode uint32) bool {
+	const setID = wire.ModeSetuid | wire.ModeSetgid
+	clears := op.Mode != nil && *op.Mode != mode && *op.Mode&^mode == 0 && (*op.Mode^mode)&^setID == 0
+	return (clears || op.Mode == nil && op.ModifiedNow) &&
+		op.Owner == "" && op.Group == "" && op.LocalOwner == nil && op.ModifiedNanos == nil && op.AccessedNanos == nil
+}
+
+func (c *change) setTimes(inode *wire.Inode, op *wire.SetAttributes) {
+	if op.AccessedNow {
+		inode.AccessedNanos = new(c.TimeNanos)
+	} else if op.AccessedNanos != nil {
+		inode.AccessedNanos = op.AccessedNanos
+	}
+	if op.ModifiedNow {
+		inode.ModifiedNanos = c.TimeNanos
+	} else if op.ModifiedNanos != nil {
+		inode.ModifiedNanos = *op.ModifiedNanos
+	}
+}
+
+// signed returns a local owner as the user's own, or nil if it says nothing.
+func (a *Access) signed(local *wire.LocalOwner) *wire.LocalOwner {
+	if local == nil || local.Uid == nil && local.Gid == nil {
+		return nil
+	}
+	return &wire.LocalOwner{User: a.user.Name, Uid: local.Uid, Gid: local.Gid}
 }
 
 func xattrsKey(number uint64) []byte { return key(tableXattrs, u64(number)) }
@@ -88,8 +120,10 @@ func (c *change) setXattr(op *wire.SetXattr) error {
 		return pathFault(wire.Fault_DENIED, p)
 	case len(name) == 0 || len(name) > names.MaxName || bytes.IndexByte(name, 0) >= 0:
 		return wire.Faultf(wire.Fault_INVALID, "%s: an attribute's name must have 1 to %d bytes, none of them NUL", names.Quote(p), names.MaxName)
-	case op.Remove && !found:
-		return wire.Faultf(wire.Fault_NOT_FOUND, "%s: no attribute %s", names.Quote(p), names.Quote(name))
+	case (op.Remove || op.GetExists()) && !found:
+		return wire.Faultf(wire.Fault_NO_XATTR, "%s: no attribute %s", names.Quote(p), names.Quote(name))
+	case op.Exists != nil && !*op.Exists && found:
+		return wire.Faultf(wire.Fault_EXISTS, "%s: it has the attribute %s already", names.Quote(p), names.Quote(name))
 	case len(op.Xattr.Value) > maxXattrValue || proto.Size(all) > maxXattrs:
 		return wire.Faultf(wire.Fault_LIMIT, "%s: an attribute can hold %d KiB, and all of a file's %d KiB", names.Quote(p), maxXattrValue>>10, maxXattrs>>10)
 	}

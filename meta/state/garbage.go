@@ -65,8 +65,9 @@ func (c *change) collectEntries(dir uint64, garbage *wire.Garbage, budget int) i
 			garbage.Remaining = 1
 			break
 		}
-		c.delete(entryKey(dir, string(name)))
-		c.dropName(c.step(string(name), binary.BigEndian.Uint64(value)))
+		child := c.step(string(name), binary.BigEndian.Uint64(value))
+		c.detach(dir, child)
+		c.dropName(child)
 		garbage.After = name
 		count++
 	}

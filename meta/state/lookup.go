@@ -58,8 +58,7 @@ func (at place) fault(kind wire.Fault_Kind) error { return pathFault(kind, at.pa
 
 // walk follows symbolic links, but one at the very end only if asked.
 func (a *Access) walk(p string, follow bool) (place, error) {
-	parts, err := names.Split(p)
-	at := place{path: p, trail: []step{a.step("", rootInode)}, missing: parts}
+	at, err := a.start(p)
 	for links := 0; err == nil && !at.exists(); {
 		dir, name := at.last(), at.missing[0]
 		switch {
@@ -150,6 +149,8 @@ func (a *Access) readable(p string, follow bool) (*wire.Entry, error) {
 	entry, err := a.Stat(p, follow)
 	if err != nil {
 		return nil, err
+	} else if entry.Inode.Special != wire.Inode_NONE {
+		return nil, notRegular(p)
 	}
 	return entry, a.CanRead(entry)
 }

@@ -201,16 +201,29 @@ func (m *model) checkTree(t *rapid.T, tx *Tx) {
 // recount checks the stored counts against the tables, which include what is waiting to be collected.
 func recount(t tester, tx *Tx) {
 	children, links, usage := map[uint64]uint64{}, map[uint64]uint32{}, map[string][2]int64{}
+	firstNames, otherNames := map[uint64]int{rootInode: 1}, 0
 	for k, value := range tx.scan(key(tableEntries), nil) {
 		dir, child := binary.BigEndian.Uint64(k), binary.BigEndian.Uint64(value)
+		s := tx.step(string(k[8:]), child)
+		if _, other := tx.raw(otherNameKey(dir, s)); !other {
+			equal(t, s.Parent, &dir)
+			firstNames[child]++
+		} else {
+			otherNames++
+		}
 		if children[dir]++; tx.step("", child).Dir {
 			links[dir]++
 		} else {
 			links[child]++
 		}
 	}
+	for range tx.scan(key(tableOtherNames), nil) {
+		otherNames--
+	}
+	equal(t, otherNames, 0)
 	for k := range tx.scan(key(tableInodes), nil) {
 		s := tx.step("", binary.BigEndian.Uint64(k))
+		equal(t, firstNames[s.number], 1)
 		equal(t, []any{s.Children, s.Links}, []any{children[s.number], links[s.number]})
 		for _, who := range []string{"u" + s.Owner, "g" + s.Group} {
 			usage[who] = [2]int64{usage[who][0] + s.Size, usage[who][1] + 1}

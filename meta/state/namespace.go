@@ -2,10 +2,8 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"path"
-	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -59,7 +57,7 @@ func (c *change) save(s step) {
 }
 
 func (c *change) addEntry(dir, child step) {
-	c.putRaw(entryKey(dir.number, child.name), u64(child.number))
+	c.attach(dir.number, child)
 	if dir.Children++; child.Dir {
 		dir.Links++
 	}
@@ -68,7 +66,7 @@ func (c *change) addEntry(dir, child step) {
 }
 
 func (c *change) removeEntry(dir, child step) {
-	c.delete(entryKey(dir.number, child.name))
+	c.detach(dir.number, child)
 	if dir.Children--; child.Dir {
 		dir.Links--
 	}
@@ -117,6 +115,29 @@ func (c *change) mkdir(op *wire.Mkdir) error {
 	return nil
 }
 
+func (c *change) makeInode(op *wire.Make) error {
+	at, _, err := c.vacancy(string(op.Path), false, true)
+	if err != nil {
+		return err
+	}
+	inode := &wire.Inode{Mode: op.Inode.GetMode(), ModifiedNanos: c.TimeNanos, AccessedNanos: new(c.TimeNanos), LocalOwner: c.signed(op.Inode.GetLocalOwner())}
+	switch asked := op.Inode; {
+	case asked.GetDir():
+		inode.Dir = true
+	case asked.GetTarget() != nil:
+		inode.Mode, inode.Target, err = 0o777, asked.Target, checkTarget(op.Path, asked.Target)
+	case asked.GetSpecial() != wire.Inode_NONE:
+		inode.Special, inode.Device = asked.Special, asked.Device
+	default:
+		inode.Fragments = 1
+		inode.Rule, inode.AskedCopies = c.ruleAt(at, 0)
+	}
+	if err = cmp.Or(err, c.canCreate(at, 0)); err == nil {
+		c.create(at, inode)
+	}
+	return err
+}
+
 // removable looks up a name that the user may take away.
 func (a *Access) removable(p string) (place, error) {
 	at, err := a.lookup(p, false)
@@ -125,6 +146,8 @@ func (a *Access) removable(p string) (place, error) {
 		return at, err
 	case at.last().number == rootInode:
 		return at, wire.Faultf(wire.Fault_INVALID, "/: the root cannot be moved or removed")
+	case at.last().name == "":
+		return at, wire.Faultf(wire.Fault_INVALID, "%s: only a name can be moved or removed", names.Quote(p))
 	case !a.mayUnlink(at.parent().Inode, at.last().Inode):
 		return at, at.fault(wire.Fault_DENIED)
 	default:
@@ -167,7 +190,7 @@ func (a *Access) vacancy(p string, isDir, exclusive bool) (place, vacancy, error
 		err = at.fault(wire.Fault_DENIED)
 	case !at.exists():
 		return at, vacancy{dir: old, name: at.missing[0]}, nil
-	case exclusive || old.number == rootInode:
+	case exclusive || old.name == "":
 		err = at.fault(wire.Fault_EXISTS)
 	case !a.mayUnlink(at.parent().Inode, old.Inode):
 		err = at.fault(wire.Fault_DENIED)
@@ -194,39 +217,6 @@ func (c *change) vacate(v vacancy) {
 
 func sameFile(a, b []byte) error {
 	return wire.Faultf(wire.Fault_INVALID, "%s and %s are the same file", names.Quote(a), names.Quote(b))
-}
-
-func (c *change) rename(op *wire.Rename) error {
-	from, err := c.removable(string(op.From))
-	if err != nil {
-		return err
-	}
-	moved := from.last()
-	if same, err := c.lookup(string(op.To), false); err == nil && same.last().number == moved.number {
-		return sameFile(op.From, op.To)
-	}
-	to, v, err := c.vacancy(string(op.To), moved.Dir, op.Exclusive)
-	switch {
-	case err != nil:
-		return err
-	case c.leadsTo(from.path, v.occupant):
-		return sameFile(op.From, op.To)
-	case slices.ContainsFunc(to.trail, func(s step) bool { return s.number == moved.number }):
-		return wire.Faultf(wire.Fault_INVALID, "%s: a directory cannot be moved into itself", names.Quote(op.From))
-	case moved.Dir && v.dir.number != from.parent().number && !c.may(moved.Inode, mayWrite):
-		return from.fault(wire.Fault_DENIED)
-	}
-	c.vacate(v)
-	// The two may be one directory, so each is read afresh.
-	c.removeEntry(c.step("", from.parent().number), moved)
-	moved.name = v.name
-	if above := to.ruleAbove(); above != nil && moved.IsFile() && !proto.Equal(above.Rule, from.ruleAbove().GetRule()) {
-		// A file that is written elsewhere and moved in is as safe as one that is written here.
-		c.giveRule(moved.Inode, moved.Rule.And(above.Rule), max(moved.AskedCopies, above.AskedCopies))
-	}
-	c.addEntry(c.step("", v.dir.number), moved)
-	c.save(moved)
-	return nil
 }
 
 func (c *change) link(op *wire.Link) error {
@@ -259,9 +249,16 @@ func (c *change) link(op *wire.Link) error {
 	return nil
 }
 
+func checkTarget(link, target []byte) error {
+	if len(target) == 0 || len(target) > names.MaxPath || bytes.IndexByte(target, 0) >= 0 {
+		return wire.Faultf(wire.Fault_INVALID, "%s: a link's target must have 1 to %d bytes, none of them NUL", names.Quote(link), names.MaxPath)
+	}
+	return nil
+}
+
 func (c *change) symlink(op *wire.Link) error {
-	if len(op.From) == 0 || len(op.From) > names.MaxPath || bytes.IndexByte(op.From, 0) >= 0 {
-		return wire.Faultf(wire.Fault_INVALID, "%s: a link's target must have 1 to %d bytes, none of them NUL", names.Quote(op.To), names.MaxPath)
+	if err := checkTarget(op.To, op.From); err != nil {
+		return err
 	}
 	at, v, err := c.vacancy(string(op.To), false, op.Exclusive)
 	if err != nil {

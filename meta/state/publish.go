@@ -38,6 +38,8 @@ func (a *Access) writable(p string, exclusive, replaceLink bool, size int64) (at
 		return at, at.fault(wire.Fault_IS_DIR)
 	case exclusive:
 		return at, at.fault(wire.Fault_EXISTS)
+	case !old.IsFile():
+		return at, notRegular(p)
 	case !a.may(old.Inode, mayWrite) && !a.owns(old.Inode):
 		return at, at.fault(wire.Fault_DENIED)
 	default:
@@ -51,6 +53,10 @@ func (c *change) install(at place, file *wire.Inode) step {
 		return c.create(at, file)
 	}
 	old := at.last()
+	if !c.owns(old.Inode) {
+		// As on Unix, or a copy that keeps modes would run another's bytes with the owner's rights.
+		old.Mode &^= wire.ModeSetuid | wire.ModeSetgid
+	}
 	c.charge(old.Inode, -1)
 	c.useRule(old.Content, old.Rule, nil)
 	c.dropContent(old.Content)
@@ -135,6 +141,8 @@ func (c *change) copyFile(op *wire.Link) error {
 		return err
 	} else if from.Dir {
 		return pathFault(wire.Fault_IS_DIR, string(op.From))
+	} else if !from.IsFile() {
+		return notRegular(string(op.From))
 	}
 	to, err := c.writable(string(op.To), op.Exclusive, op.ReplaceLink, from.Size)
 	if err != nil {
@@ -142,7 +150,7 @@ func (c *change) copyFile(op *wire.Link) error {
 	} else if to.exists() && to.last().number == from.number {
 		return sameFile(op.From, op.To)
 	}
-	file := &wire.Inode{Mode: from.Mode, Content: from.Content, Size: from.Size, Fragments: from.Fragments, Records: from.Records, ModifiedNanos: c.TimeNanos}
+	file := &wire.Inode{Mode: from.Mode &^ wire.ModeSetuid, Content: from.Content, Size: from.Size, Fragments: from.Fragments, Records: from.Records, ModifiedNanos: c.TimeNanos}
 	if op.Preserve {
 		file.ModifiedNanos = from.ModifiedNanos
 	}

@@ -49,9 +49,18 @@ func (c *change) applyOps(first, count int) error {
 			return err
 		} else if err != nil {
 			c.refuse(i, wire.AsFault(err))
+		} else if c.Ops[i].GetMake() != nil {
+			c.noteMade(i, c.next.LastInode)
 		}
 	}
 	return nil
+}
+
+func (c *change) noteMade(place int, inode uint64) {
+	if c.result.Made == nil {
+		c.result.Made = map[uint32]uint64{}
+	}
+	c.result.Made[uint32(place)] = inode
 }
 
 func (c *change) refuse(place int, fault *wire.Fault) {
@@ -62,7 +71,7 @@ func (c *change) refuse(place int, fault *wire.Fault) {
 }
 
 func (c *change) receipt(first, count int) *wire.Receipt {
-	receipt := &wire.Receipt{Refusals: map[uint32]*wire.Fault{}}
+	receipt := &wire.Receipt{Refusals: map[uint32]*wire.Fault{}, Made: c.result.Made[uint32(first)]}
 	for i, op := range c.Ops[first : first+count] {
 		if fault := c.result.Refusals[uint32(first+i)]; fault != nil {
 			receipt.Refusals[uint32(i)] = fault
@@ -80,6 +89,9 @@ func (c *change) repeat(earlier *wire.Receipt, first, count int) {
 		c.result.Repeats = map[uint32]*wire.Receipt{}
 	}
 	c.result.Repeats[uint32(first)] = earlier
+	if earlier.Made != 0 {
+		c.noteMade(first, earlier.Made)
+	}
 	for place, fault := range earlier.Refusals {
 		if int(place) < count {
 			c.refuse(first+int(place), fault)

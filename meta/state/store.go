@@ -98,6 +98,8 @@ type Result struct {
 	Refusals map[uint32]*wire.Fault
 	// Repeats has the receipts of the requests that had been applied before, by the places of their first ops.
 	Repeats map[uint32]*wire.Receipt
+	// Made has the inodes that its Make ops made, by their places.
+	Made map[uint32]uint64
 	// Pins are the entries that it pinned, numbered from FirstPin.
 	Pins     []*wire.Entry
 	FirstPin uint32
@@ -151,6 +153,8 @@ func (c *change) apply(whole *wire.Op) error {
 	switch op := whole.Op.(type) {
 	case *wire.Op_Mkdir:
 		return c.mkdir(op.Mkdir)
+	case *wire.Op_Make:
+		return c.makeInode(op.Make)
 	case *wire.Op_Remove:
 		return c.remove(op.Remove)
 	case *wire.Op_OpenLease:

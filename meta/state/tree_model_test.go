@@ -359,7 +359,7 @@ func (m *model) setXattr(t *rapid.T) {
 	if ok {
 		m.need(s.found, "w")
 		m.object(s.found.mode&wire.ModeSticky != 0 && !m.owns(s.found), wire.Fault_DENIED)
-		m.object(value == "" && s.found.xattr == "", wire.Fault_NOT_FOUND)
+		m.object(value == "" && s.found.xattr == "", wire.Fault_NO_XATTR)
 	}
 	op := setXattr(p, &wire.Xattr{Name: []byte("k"), Value: []byte(value)})
 	if op.GetSetXattr().Remove = value == ""; m.step(t, op) {

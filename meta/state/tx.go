@@ -54,6 +54,7 @@ const (
 	tableEstimates                // two bytes of a kind → Estimate
 	tableOutlines                 // job → Outline
 	tableFresh                    // job → a bit for each task that was up to date
+	tableOtherNames               // inode, directory's inode, name → nothing, for each name but the one in the inode's parent
 )
 
 var keyCounters = key(tableCounters)
