@@ -49,6 +49,7 @@ type Client struct {
 	stdio     *session.Pool
 	user      string
 	creds     *session.Credentials
+	desks     desks
 	// unsaved is why a renewed certificate is not in the profile's file.
 	unsaved atomic.Pointer[error]
 }
@@ -105,6 +106,7 @@ func FromProfile(file string) (*Client, error) {
 
 // Close ends the client's connections, and with them any job that it is running.
 func (c *Client) Close() error {
+	c.desks.close()
 	c.fragments.Close()
 	c.stdio.Close()
 	c.meta.Close()

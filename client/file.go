@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
+	"math"
 	"sort"
 	"sync"
 	"time"
@@ -27,6 +28,7 @@ type File struct {
 	ctx     context.Context
 	lease   []byte
 	pin     uint32
+	inode   *wire.Inode
 	release func()
 
 	mu sync.Mutex
@@ -73,14 +75,18 @@ type openedFile struct {
 
 // openAll opens files under one lease, with one call.
 func (c *Client) openAll(ctx context.Context, l *lease, paths []string, noFollow bool) ([]openedFile, error) {
-	reply, err := c.meta.Open(ctx, &wire.OpenRequest{Lease: l.id, NoFollow: noFollow, Paths: convert(paths, func(p string) []byte { return []byte(p) })})
+	return c.open(ctx, &wire.OpenRequest{Lease: l.id, NoFollow: noFollow, Paths: convert(paths, func(p string) []byte { return []byte(p) })})
+}
+
+func (c *Client) open(ctx context.Context, request *wire.OpenRequest) ([]openedFile, error) {
+	reply, err := c.meta.Open(ctx, request)
 	if err != nil {
 		return nil, c.meta.Explain(err)
 	}
-	opened, only := make([]openedFile, len(paths)), reply.Only.Fragments
+	opened, only := make([]openedFile, len(request.Paths)), reply.Only.Fragments
 	for i, entry := range reply.Entries {
 		o := &opened[i]
-		o.File = &File{Entry: entryOf(entry), client: c, ctx: ctx, lease: l.id, pin: reply.FirstPin + uint32(i), release: func() {}}
+		o.File = &File{Entry: entryOf(entry), client: c, ctx: ctx, lease: request.Lease, pin: reply.FirstPin + uint32(i), inode: entry.Inode, release: func() {}}
 		if o.err = entry.Fault.Err(); o.IsDir() {
 			o.err = fmt.Errorf("%s: %w", names.Quote(o.Path), ErrIsDir)
 		} else if o.Fragments == 1 {
@@ -165,9 +171,14 @@ type Fragment struct {
 
 // Locations yields the file's fragments, in order.
 func (f *File) Locations(ctx context.Context) iter.Seq2[Fragment, error] {
+	return f.locationsBefore(ctx, math.MaxInt64)
+}
+
+// locationsBefore yields the fragments that start before end.
+func (f *File) locationsBefore(ctx context.Context, end int64) iter.Seq2[Fragment, error] {
 	return func(yield func(Fragment, error) bool) {
 		var offset int64
-		for index := range f.Fragments {
+		for index := 0; index < f.Fragments && offset < end; index++ {
 			page, stored, err := f.locate(ctx, index, unexpired())
 			if err != nil {
 				yield(Fragment{}, err)

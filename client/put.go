@@ -156,10 +156,15 @@ func (p *put) storeSection(ctx context.Context, s *io.SectionReader) ([]*wire.Fr
 
 var errShrank = errors.New("the source got shorter while it was read")
 
-// storeWhole takes lines for the records of a file that has no format.
 func (p *put) storeWhole(ctx context.Context, open opener) ([]*wire.Fragment, error) {
+	fragment, err := p.storeLines(ctx, 0, open)
+	return []*wire.Fragment{fragment}, err
+}
+
+// storeLines takes lines for the records of a file that has no format.
+func (w *writer) storeLines(ctx context.Context, index int, open opener) (*wire.Fragment, error) {
 	var lines *record.Counter
-	fragment, err := p.store(ctx, 0, func() (io.Reader, error) {
+	fragment, err := w.store(ctx, index, func() (io.Reader, error) {
 		r, err := open()
 		lines = &record.Counter{}
 		return io.TeeReader(r, lines), err
@@ -168,7 +173,7 @@ func (p *put) storeWhole(ctx context.Context, open opener) ([]*wire.Fragment, er
 		return nil, err
 	}
 	fragment.Records = lines.Records()
-	return []*wire.Fragment{fragment}, nil
+	return fragment, nil
 }
 
 // describe completes a fragment that holds the header and then its records.

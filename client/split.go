@@ -111,6 +111,10 @@ type cutting struct {
 	count int
 	size  int64
 	like  *pattern
+	// reach, if set, gives the goal of the fragment that starts at an offset.
+	reach func(offset int64) int64
+	// stored is set if the header is counted as a stored file's is, without its blank rows.
+	stored bool
 }
 
 // pattern is a stored file whose cuts another is to have.
@@ -172,7 +176,9 @@ func (c cutting) cuts() bool { return c.format != record.Format{} }
 
 // goal returns the offset that the fragment at index, which starts at offset, should reach. total matters only for a count.
 func (c cutting) goal(index int, offset, total int64) int64 {
-	if c.count == 0 {
+	if c.reach != nil {
+		return c.reach(offset)
+	} else if c.count == 0 {
 		return offset + c.size
 	}
 	left := int64(max(1, c.count-index))
@@ -193,6 +199,9 @@ type cuts struct {
 
 func (c cutting) begin(source io.Reader, total int64) (*cuts, error) {
 	pass := &cuts{cutting: c, Cutter: record.NewCutter(source, c.format, c.header), total: total}
+	if c.stored {
+		pass.CountHeaderInRecords()
+	}
 	head, count, err := pass.Header()
 	pass.head, pass.records = head, &wire.Records{Format: []byte(pass.Format().String()), Header: uint32(count)}
 	return pass, err

@@ -97,7 +97,7 @@ func (s *Server) vet(c *caller, op *wire.Op, alone bool) error {
 		}
 		return s.Group.State.View(func(tx *state.Tx) error { return tx.As(c.user).CanRemoveTree(string(op.Remove.Path)) })
 	case *wire.Op_Mkdir, *wire.Op_Make, *wire.Op_Rename, *wire.Op_Link, *wire.Op_SetAttributes, *wire.Op_SetXattr,
-		*wire.Op_Stage, *wire.Op_Publish, *wire.Op_EditGroup, *wire.Op_SetQuota, *wire.Op_SetRule, *wire.Op_AddFlowPage:
+		*wire.Op_Stage, *wire.Op_Share, *wire.Op_Unpin, *wire.Op_Publish, *wire.Op_EditGroup, *wire.Op_SetQuota, *wire.Op_SetRule, *wire.Op_AddFlowPage:
 		return nil
 	default:
 		return wire.Faultf(wire.Fault_DENIED, "that change is not a client's to make")

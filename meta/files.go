@@ -103,7 +103,7 @@ func (s *Server) Open(ctx context.Context, request *wire.OpenRequest) (*wire.Ope
 	if len(request.Paths) > wire.MaxBatch {
 		return nil, errBatchTooLarge
 	}
-	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: request.Paths, Lenient: true, NoFollow: request.NoFollow}}})
+	result, err := s.Group.Commit(c.user, &wire.Op{Op: &wire.Op_Pin{Pin: &wire.Pin{Lease: request.Lease, Paths: request.Paths, Lenient: true, NoFollow: request.NoFollow, Number: request.Number}}})
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 	if err := c.leases.check(request.Lease, c.user); err != nil {
 		return nil, err
 	}
-	if request.Copies > wire.MaxCopies {
+	if request.Copies > wire.MaxCopies || request.Rule != nil && !request.Rule.Valid() {
 		return nil, wire.ErrTooManyCopies
 	}
 	for _, name := range request.On {
@@ -160,7 +160,7 @@ func (s *Server) Place(ctx context.Context, request *wire.PlaceRequest) (*wire.P
 			}
 		}
 		rule := a.RuleFor(cmp.Or(string(request.Path), string(request.Typical), "/"), request.Copies)
-		placement, err := c.roster.Place(c.id, request.Lease, rule, request.On)
+		placement, err := c.roster.Place(c.id, request.Lease, cmp.Or(request.Rule, rule), request.On)
 		if err == nil {
 			placement.Room = room
 		}

@@ -7,9 +7,11 @@ type Cutter struct {
 	in     buffer
 	format Format
 	header int
-	stream stream
-	doubt  error
-	err    error
+	// inRecords is set if header does not count blank rows.
+	inRecords bool
+	stream    stream
+	doubt     error
+	err       error
 
 	// The present fragment started after first records. It ends at the first boundary that is at
 	// or after goal and has at least limit records before it.
@@ -83,7 +85,7 @@ func (c *Cutter) take(size int) []byte {
 	}
 	data := c.in.data
 	if len(data) == 0 {
-		c.inFragment, c.err = false, c.stream.scanner.end(c.stream.position)
+		c.inFragment, c.err = false, unfinished(c.stream.scanner.end(c.stream.position))
 		return nil
 	}
 	n := min(size, len(data))

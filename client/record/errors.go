@@ -1,15 +1,27 @@
 package record
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // FormatError means that data does not fit its format. Its message is made to follow "PATH: ".
 type FormatError struct {
 	// Line is that of the fault, from 1, or 0 if the message gives an offset instead.
 	Line    int64
 	Message string
+	// Unfinished means that the data fits as far as it goes, but ends within a record.
+	Unfinished bool
 }
 
 func (e *FormatError) Error() string { return e.Message }
+
+func unfinished(err error) error {
+	if fault, ok := errors.AsType[*FormatError](err); ok {
+		fault.Unfinished = true
+	}
+	return err
+}
 
 // faultAt returns an error about a line, whose number is the format's first operand.
 func faultAt(line int64, format string, more ...any) error {

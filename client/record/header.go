@@ -32,6 +32,9 @@ func (c *Cutter) Header() (text []byte, records int, err error) {
 	return text, int(c.first), c.err
 }
 
+// CountHeaderInRecords makes the header's number stand for records, as Header returns it. Call it before Header.
+func (c *Cutter) CountHeaderInRecords() { c.inRecords = true }
+
 // HeaderDoubt returns, after Header, a *HeaderError if the header was DefaultHeader and the first
 // row of a csv cannot be one. That only matters if the stream is cut into several fragments.
 func (c *Cutter) HeaderDoubt() error { return c.doubt }
@@ -58,7 +61,7 @@ func (c *Cutter) open() error {
 		}
 		if c.header < 0 {
 			records, c.inFragment, c.doubt = 1, true, doubtHeader(head, separators)
-		} else if found, complete := recordsIn(head, separators, c.header); complete {
+		} else if found, complete := recordsIn(head, separators, c.header); complete && !c.inRecords {
 			records = found
 		}
 	}

@@ -46,6 +46,8 @@ const (
 	// The inode at which a path starts has been removed.
 	Fault_STALE    Fault_Kind = 60
 	Fault_NO_XATTR Fault_Kind = 61
+	// An edit was made to a version that has been replaced since.
+	Fault_OUTDATED Fault_Kind = 70
 )
 
 // Enum value maps for Fault_Kind.
@@ -69,6 +71,7 @@ var (
 		15: "MISPLACED",
 		60: "STALE",
 		61: "NO_XATTR",
+		70: "OUTDATED",
 	}
 	Fault_Kind_value = map[string]int32{
 		"INTERNAL":    0,
@@ -89,6 +92,7 @@ var (
 		"MISPLACED":   15,
 		"STALE":       60,
 		"NO_XATTR":    61,
+		"OUTDATED":    70,
 	}
 )
 
@@ -1011,7 +1015,13 @@ type Records struct {
 	Format []byte `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
 	Header uint32 `protobuf:"varint,2,opt,name=header,proto3" json:"header,omitempty"`
 	// Stands for the options that shaped the file, so that --update can tell when they change.
-	Recipe        uint64 `protobuf:"fixed64,3,opt,name=recipe,proto3" json:"recipe,omitempty"`
+	Recipe uint64 `protobuf:"fixed64,3,opt,name=recipe,proto3" json:"recipe,omitempty"`
+	// The format and header that an edited file has again, once its bytes fit them.
+	Meant *Records `protobuf:"bytes,70,opt,name=meant,proto3" json:"meant,omitempty"`
+	// Set if an edit left the last record incomplete.
+	Unfinished bool `protobuf:"varint,71,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// How many fragments at the end were made by appends, and may be merged by more.
+	Loose         uint32 `protobuf:"varint,72,opt,name=loose,proto3" json:"loose,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1073,27 @@ func (x *Records) GetHeader() uint32 {
 func (x *Records) GetRecipe() uint64 {
 	if x != nil {
 		return x.Recipe
+	}
+	return 0
+}
+
+func (x *Records) GetMeant() *Records {
+	if x != nil {
+		return x.Meant
+	}
+	return nil
+}
+
+func (x *Records) GetUnfinished() bool {
+	if x != nil {
+		return x.Unfinished
+	}
+	return false
+}
+
+func (x *Records) GetLoose() uint32 {
+	if x != nil {
+		return x.Loose
 	}
 	return 0
 }
@@ -2322,11 +2353,11 @@ var File_files_proto protoreflect.FileDescriptor
 const file_files_proto_rawDesc = "" +
 	"\n" +
 	"\vfiles.proto\x12\fgridfield.v1\x1a\n" +
-	"flow.proto\"\xd6\x02\n" +
+	"flow.proto\"\xe4\x02\n" +
 	"\x05Fault\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.gridfield.v1.Fault.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\"\xf0\x01\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\"\xfe\x01\n" +
 	"\x04Kind\x12\f\n" +
 	"\bINTERNAL\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\n" +
@@ -2350,7 +2381,8 @@ const file_files_proto_rawDesc = "" +
 	"\x05QUOTA\x10\x0e\x12\r\n" +
 	"\tMISPLACED\x10\x0f\x12\t\n" +
 	"\x05STALE\x10<\x12\f\n" +
-	"\bNO_XATTR\x10=\"l\n" +
+	"\bNO_XATTR\x10=\x12\f\n" +
+	"\bOUTDATED\x10F\"l\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2433,11 +2465,16 @@ const file_files_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x15\n" +
 	"\x03gid\x18\x03 \x01(\rH\x01R\x03gid\x88\x01\x01B\x06\n" +
 	"\x04_uidB\x06\n" +
-	"\x04_gid\"Q\n" +
+	"\x04_gid\"\xb4\x01\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
 	"\x06header\x18\x02 \x01(\rR\x06header\x12\x16\n" +
-	"\x06recipe\x18\x03 \x01(\x06R\x06recipe\"1\n" +
+	"\x06recipe\x18\x03 \x01(\x06R\x06recipe\x12+\n" +
+	"\x05meant\x18F \x01(\v2\x15.gridfield.v1.RecordsR\x05meant\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18G \x01(\bR\n" +
+	"unfinished\x12\x14\n" +
+	"\x05loose\x18H \x01(\rR\x05loose\"1\n" +
 	"\x05Xattr\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"5\n" +
@@ -2604,29 +2641,30 @@ var file_files_proto_depIdxs = []int32{
 	4,  // 8: gridfield.v1.Inode.rule:type_name -> gridfield.v1.Rule
 	1,  // 9: gridfield.v1.Inode.special:type_name -> gridfield.v1.Inode.Special
 	10, // 10: gridfield.v1.Inode.local_owner:type_name -> gridfield.v1.LocalOwner
-	12, // 11: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
-	9,  // 12: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
-	2,  // 13: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	29, // 14: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
-	6,  // 15: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
-	3,  // 16: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
-	18, // 17: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
-	3,  // 18: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
-	3,  // 19: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
-	4,  // 20: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
-	18, // 21: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
-	18, // 22: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
-	6,  // 23: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
-	3,  // 24: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
-	6,  // 25: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
-	3,  // 26: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
-	2,  // 27: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	23, // 28: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	11, // 11: gridfield.v1.Records.meant:type_name -> gridfield.v1.Records
+	12, // 12: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
+	9,  // 13: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
+	2,  // 14: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
+	29, // 15: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
+	6,  // 16: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
+	3,  // 17: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
+	18, // 18: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
+	3,  // 19: gridfield.v1.Page.relays:type_name -> gridfield.v1.Peer
+	3,  // 20: gridfield.v1.Placement.targets:type_name -> gridfield.v1.Peer
+	4,  // 21: gridfield.v1.Placement.rule:type_name -> gridfield.v1.Rule
+	18, // 22: gridfield.v1.Placement.grant:type_name -> gridfield.v1.SignedGrant
+	18, // 23: gridfield.v1.FragmentRequest.grant:type_name -> gridfield.v1.SignedGrant
+	6,  // 24: gridfield.v1.FragmentRequest.fragment:type_name -> gridfield.v1.Fragment
+	3,  // 25: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
+	6,  // 26: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
+	3,  // 27: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
+	2,  // 28: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	23, // 29: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }

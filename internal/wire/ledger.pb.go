@@ -299,6 +299,8 @@ type Op struct {
 	//	*Op_Reuse
 	//	*Op_FinishStep
 	//	*Op_Make
+	//	*Op_Share
+	//	*Op_Unpin
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -665,6 +667,24 @@ func (x *Op) GetMake() *Make {
 	return nil
 }
 
+func (x *Op) GetShare() *Share {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Share); ok {
+			return x.Share
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetUnpin() *Unpin {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Unpin); ok {
+			return x.Unpin
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -816,6 +836,14 @@ type Op_Make struct {
 	Make *Make `protobuf:"bytes,61,opt,name=make,proto3,oneof"`
 }
 
+type Op_Share struct {
+	Share *Share `protobuf:"bytes,70,opt,name=share,proto3,oneof"`
+}
+
+type Op_Unpin struct {
+	Unpin *Unpin `protobuf:"bytes,71,opt,name=unpin,proto3,oneof"`
+}
+
 func (*Op_Mkdir) isOp_Op() {}
 
 func (*Op_Remove) isOp_Op() {}
@@ -887,6 +915,10 @@ func (*Op_Reuse) isOp_Op() {}
 func (*Op_FinishStep) isOp_Op() {}
 
 func (*Op_Make) isOp_Op() {}
+
+func (*Op_Share) isOp_Op() {}
+
+func (*Op_Unpin) isOp_Op() {}
 
 type Mkdir struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1466,7 +1498,9 @@ type Pin struct {
 	Lenient  bool `protobuf:"varint,3,opt,name=lenient,proto3" json:"lenient,omitempty"`
 	NoFollow bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	// After the paths, the unfinished outputs that these workflows of the user's have kept.
-	KeptBy        []uint64 `protobuf:"varint,5,rep,packed,name=kept_by,json=keptBy,proto3" json:"kept_by,omitempty"`
+	KeptBy []uint64 `protobuf:"varint,5,rep,packed,name=kept_by,json=keptBy,proto3" json:"kept_by,omitempty"`
+	// The number of the one path's pin, if the client chooses it.
+	Number        *uint32 `protobuf:"varint,70,opt,name=number,proto3,oneof" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1536,6 +1570,222 @@ func (x *Pin) GetKeptBy() []uint64 {
 	return nil
 }
 
+func (x *Pin) GetNumber() uint32 {
+	if x != nil && x.Number != nil {
+		return *x.Number
+	}
+	return 0
+}
+
+// Unpin lets go of some of what a lease has pinned.
+type Unpin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Pins          []uint32               `protobuf:"varint,2,rep,packed,name=pins,proto3" json:"pins,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unpin) Reset() {
+	*x = Unpin{}
+	mi := &file_ledger_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unpin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unpin) ProtoMessage() {}
+
+func (x *Unpin) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unpin.ProtoReflect.Descriptor instead.
+func (*Unpin) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Unpin) GetLease() []byte {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *Unpin) GetPins() []uint32 {
+	if x != nil {
+		return x.Pins
+	}
+	return nil
+}
+
+// Share stages a run of the fragments of a pinned version in a new content.
+type Share struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Content       []byte                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	First         uint32                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Lease         []byte                 `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	Pin           uint32                 `protobuf:"varint,4,opt,name=pin,proto3" json:"pin,omitempty"`
+	From          uint32                 `protobuf:"varint,5,opt,name=from,proto3" json:"from,omitempty"`
+	Count         uint32                 `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_ledger_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Share) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *Share) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Share) GetLease() []byte {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *Share) GetPin() uint32 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Share) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Share) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Revision makes a Publish an edit of a file that is there, which keeps its rule.
+type Revision struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The content that the file must still have, unless the new one owes nothing to it.
+	Base      []byte `protobuf:"bytes,1,opt,name=base,proto3" json:"base,omitempty"`
+	Unrelated bool   `protobuf:"varint,2,opt,name=unrelated,proto3" json:"unrelated,omitempty"`
+	// The new version is pinned under this lease and number.
+	Lease         []byte `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	Pin           uint32 `protobuf:"varint,4,opt,name=pin,proto3" json:"pin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revision) Reset() {
+	*x = Revision{}
+	mi := &file_ledger_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revision) ProtoMessage() {}
+
+func (x *Revision) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revision.ProtoReflect.Descriptor instead.
+func (*Revision) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Revision) GetBase() []byte {
+	if x != nil {
+		return x.Base
+	}
+	return nil
+}
+
+func (x *Revision) GetUnrelated() bool {
+	if x != nil {
+		return x.Unrelated
+	}
+	return false
+}
+
+func (x *Revision) GetLease() []byte {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *Revision) GetPin() uint32 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
 // Stage sets fragments of a content that has no name yet. Its ID starts with its lease.
 type Stage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1548,7 +1798,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1810,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1823,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{11}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stage) GetContent() []byte {
@@ -1610,14 +1860,15 @@ type Publish struct {
 	ModifiedNanos *int64                 `protobuf:"varint,8,opt,name=modified_nanos,json=modifiedNanos,proto3,oneof" json:"modified_nanos,omitempty"`
 	ReplaceLink   bool                   `protobuf:"varint,9,opt,name=replace_link,json=replaceLink,proto3" json:"replace_link,omitempty"`
 	// In place of the path's rule, unless it is 0.
-	Copies        uint32 `protobuf:"varint,10,opt,name=copies,proto3" json:"copies,omitempty"`
+	Copies        uint32    `protobuf:"varint,10,opt,name=copies,proto3" json:"copies,omitempty"`
+	Revision      *Revision `protobuf:"bytes,70,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1880,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1893,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Publish) GetContent() []byte {
@@ -1715,6 +1966,13 @@ func (x *Publish) GetCopies() uint32 {
 	return 0
 }
 
+func (x *Publish) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
 // Reuse stages fragments that a content which the lease has pinned has at the same places.
 type Reuse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1727,7 +1985,7 @@ type Reuse struct {
 
 func (x *Reuse) Reset() {
 	*x = Reuse{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1997,7 @@ func (x *Reuse) String() string {
 func (*Reuse) ProtoMessage() {}
 
 func (x *Reuse) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +2010,7 @@ func (x *Reuse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reuse.ProtoReflect.Descriptor instead.
 func (*Reuse) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reuse) GetContent() []byte {
@@ -1789,7 +2047,7 @@ type FinishStep struct {
 
 func (x *FinishStep) Reset() {
 	*x = FinishStep{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +2059,7 @@ func (x *FinishStep) String() string {
 func (*FinishStep) ProtoMessage() {}
 
 func (x *FinishStep) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2072,7 @@ func (x *FinishStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStep.ProtoReflect.Descriptor instead.
 func (*FinishStep) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FinishStep) GetOutputs() []*Publish {
@@ -1849,7 +2107,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +2119,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +2132,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -1911,7 +2169,7 @@ type Bind struct {
 
 func (x *Bind) Reset() {
 	*x = Bind{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +2181,7 @@ func (x *Bind) String() string {
 func (*Bind) ProtoMessage() {}
 
 func (x *Bind) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2194,7 @@ func (x *Bind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bind.ProtoReflect.Descriptor instead.
 func (*Bind) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Bind) GetJob() uint64 {
@@ -1985,7 +2243,7 @@ type SaveTasks struct {
 
 func (x *SaveTasks) Reset() {
 	*x = SaveTasks{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2255,7 @@ func (x *SaveTasks) String() string {
 func (*SaveTasks) ProtoMessage() {}
 
 func (x *SaveTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2268,7 @@ func (x *SaveTasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTasks.ProtoReflect.Descriptor instead.
 func (*SaveTasks) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SaveTasks) GetJob() uint64 {
@@ -2073,7 +2331,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2343,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2356,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Expire) GetRetriesBeforeNanos() int64 {
@@ -2131,7 +2389,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2401,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2414,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -2220,7 +2478,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2232,7 +2490,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2245,7 +2503,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
+	return file_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -2339,7 +2597,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2609,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2622,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{21}
+	return file_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Receipt) GetRefusals() map[uint32]*Fault {
@@ -2406,7 +2664,7 @@ type ReceiptBundle struct {
 
 func (x *ReceiptBundle) Reset() {
 	*x = ReceiptBundle{}
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2676,7 @@ func (x *ReceiptBundle) String() string {
 func (*ReceiptBundle) ProtoMessage() {}
 
 func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2689,7 @@ func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
 func (*ReceiptBundle) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{22}
+	return file_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReceiptBundle) GetTimeNanos() int64 {
@@ -2463,7 +2721,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2733,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2746,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{23}
+	return file_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Lease) GetId() []byte {
@@ -2553,7 +2811,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2565,7 +2823,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2578,7 +2836,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{24}
+	return file_ledger_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -2708,7 +2966,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[25]
+	mi := &file_ledger_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +2978,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[25]
+	mi := &file_ledger_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +2991,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{25}
+	return file_ledger_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Record) GetKey() []byte {
@@ -2764,7 +3022,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\x92\r\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\"\xec\r\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -2811,7 +3069,9 @@ const file_ledger_proto_rawDesc = "" +
 	"\x05reuse\x18! \x01(\v2\x13.gridfield.v1.ReuseH\x00R\x05reuse\x12;\n" +
 	"\vfinish_step\x18\" \x01(\v2\x18.gridfield.v1.FinishStepH\x00R\n" +
 	"finishStep\x12(\n" +
-	"\x04make\x18= \x01(\v2\x12.gridfield.v1.MakeH\x00R\x04makeB\x04\n" +
+	"\x04make\x18= \x01(\v2\x12.gridfield.v1.MakeH\x00R\x04make\x12+\n" +
+	"\x05share\x18F \x01(\v2\x13.gridfield.v1.ShareH\x00R\x05share\x12+\n" +
+	"\x05unpin\x18G \x01(\v2\x13.gridfield.v1.UnpinH\x00R\x05unpinB\x04\n" +
 	"\x02op\"l\n" +
 	"\x05Mkdir\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
@@ -2872,17 +3132,34 @@ const file_ledger_proto_rawDesc = "" +
 	"\x03ADD\x10\x00\x12\x12\n" +
 	"\x0eREMOVE_MEMBERS\x10\x01\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x02\"\x81\x01\n" +
+	"\x06REMOVE\x10\x02\"\xa9\x01\n" +
 	"\x03Pin\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x18\n" +
 	"\alenient\x18\x03 \x01(\bR\alenient\x12\x1b\n" +
 	"\tno_follow\x18\x04 \x01(\bR\bnoFollow\x12\x17\n" +
-	"\akept_by\x18\x05 \x03(\x04R\x06keptBy\"m\n" +
+	"\akept_by\x18\x05 \x03(\x04R\x06keptBy\x12\x1b\n" +
+	"\x06number\x18F \x01(\rH\x00R\x06number\x88\x01\x01B\t\n" +
+	"\a_number\"1\n" +
+	"\x05Unpin\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x12\n" +
+	"\x04pins\x18\x02 \x03(\rR\x04pins\"\x89\x01\n" +
+	"\x05Share\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\rR\x05first\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\fR\x05lease\x12\x10\n" +
+	"\x03pin\x18\x04 \x01(\rR\x03pin\x12\x12\n" +
+	"\x04from\x18\x05 \x01(\rR\x04from\x12\x14\n" +
+	"\x05count\x18\x06 \x01(\rR\x05count\"d\n" +
+	"\bRevision\x12\x12\n" +
+	"\x04base\x18\x01 \x01(\fR\x04base\x12\x1c\n" +
+	"\tunrelated\x18\x02 \x01(\bR\tunrelated\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\fR\x05lease\x12\x10\n" +
+	"\x03pin\x18\x04 \x01(\rR\x03pin\"m\n" +
 	"\x05Stage\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x124\n" +
-	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\xde\x02\n" +
+	"\tfragments\x18\x03 \x03(\v2\x16.gridfield.v1.FragmentR\tfragments\"\x92\x03\n" +
 	"\aPublish\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x12\n" +
@@ -2894,7 +3171,8 @@ const file_ledger_proto_rawDesc = "" +
 	"\x0emodified_nanos\x18\b \x01(\x03H\x00R\rmodifiedNanos\x88\x01\x01\x12!\n" +
 	"\freplace_link\x18\t \x01(\bR\vreplaceLink\x12\x16\n" +
 	"\x06copies\x18\n" +
-	" \x01(\rR\x06copiesB\x11\n" +
+	" \x01(\rR\x06copies\x122\n" +
+	"\brevision\x18F \x01(\v2\x16.gridfield.v1.RevisionR\brevisionB\x11\n" +
 	"\x0f_modified_nanos\"O\n" +
 	"\x05Reuse\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
@@ -2998,7 +3276,7 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
@@ -3014,111 +3292,117 @@ var file_ledger_proto_goTypes = []any{
 	(*SetXattr)(nil),      // 11: gridfield.v1.SetXattr
 	(*EditGroup)(nil),     // 12: gridfield.v1.EditGroup
 	(*Pin)(nil),           // 13: gridfield.v1.Pin
-	(*Stage)(nil),         // 14: gridfield.v1.Stage
-	(*Publish)(nil),       // 15: gridfield.v1.Publish
-	(*Reuse)(nil),         // 16: gridfield.v1.Reuse
-	(*FinishStep)(nil),    // 17: gridfield.v1.FinishStep
-	(*Submit)(nil),        // 18: gridfield.v1.Submit
-	(*Bind)(nil),          // 19: gridfield.v1.Bind
-	(*SaveTasks)(nil),     // 20: gridfield.v1.SaveTasks
-	(*Expire)(nil),        // 21: gridfield.v1.Expire
-	(*EndJob)(nil),        // 22: gridfield.v1.EndJob
-	(*Counters)(nil),      // 23: gridfield.v1.Counters
-	(*Receipt)(nil),       // 24: gridfield.v1.Receipt
-	(*ReceiptBundle)(nil), // 25: gridfield.v1.ReceiptBundle
-	(*Lease)(nil),         // 26: gridfield.v1.Lease
-	(*Garbage)(nil),       // 27: gridfield.v1.Garbage
-	(*Record)(nil),        // 28: gridfield.v1.Record
-	nil,                   // 29: gridfield.v1.Receipt.RefusalsEntry
-	(*Setting)(nil),       // 30: gridfield.v1.Setting
-	(*Node)(nil),          // 31: gridfield.v1.Node
-	(*Upkeep)(nil),        // 32: gridfield.v1.Upkeep
-	(*User)(nil),          // 33: gridfield.v1.User
-	(*Quota)(nil),         // 34: gridfield.v1.Quota
-	(*SetRule)(nil),       // 35: gridfield.v1.SetRule
-	(*Control)(nil),       // 36: gridfield.v1.Control
-	(*Policy)(nil),        // 37: gridfield.v1.Policy
-	(*FlowPage)(nil),      // 38: gridfield.v1.FlowPage
-	(*Inode)(nil),         // 39: gridfield.v1.Inode
-	(*LocalOwner)(nil),    // 40: gridfield.v1.LocalOwner
-	(*Xattr)(nil),         // 41: gridfield.v1.Xattr
-	(*Group)(nil),         // 42: gridfield.v1.Group
-	(*Fragment)(nil),      // 43: gridfield.v1.Fragment
-	(*Records)(nil),       // 44: gridfield.v1.Records
-	(*Origin)(nil),        // 45: gridfield.v1.Origin
-	(*Estimate)(nil),      // 46: gridfield.v1.Estimate
-	(*Job)(nil),           // 47: gridfield.v1.Job
-	(*JobPlan)(nil),       // 48: gridfield.v1.JobPlan
-	(*Outline)(nil),       // 49: gridfield.v1.Outline
-	(*Needs)(nil),         // 50: gridfield.v1.Needs
-	(*Task)(nil),          // 51: gridfield.v1.Task
-	(*Use)(nil),           // 52: gridfield.v1.Use
-	(*Range)(nil),         // 53: gridfield.v1.Range
-	(Job_State)(0),        // 54: gridfield.v1.Job.State
-	(*Fault)(nil),         // 55: gridfield.v1.Fault
+	(*Unpin)(nil),         // 14: gridfield.v1.Unpin
+	(*Share)(nil),         // 15: gridfield.v1.Share
+	(*Revision)(nil),      // 16: gridfield.v1.Revision
+	(*Stage)(nil),         // 17: gridfield.v1.Stage
+	(*Publish)(nil),       // 18: gridfield.v1.Publish
+	(*Reuse)(nil),         // 19: gridfield.v1.Reuse
+	(*FinishStep)(nil),    // 20: gridfield.v1.FinishStep
+	(*Submit)(nil),        // 21: gridfield.v1.Submit
+	(*Bind)(nil),          // 22: gridfield.v1.Bind
+	(*SaveTasks)(nil),     // 23: gridfield.v1.SaveTasks
+	(*Expire)(nil),        // 24: gridfield.v1.Expire
+	(*EndJob)(nil),        // 25: gridfield.v1.EndJob
+	(*Counters)(nil),      // 26: gridfield.v1.Counters
+	(*Receipt)(nil),       // 27: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 28: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 29: gridfield.v1.Lease
+	(*Garbage)(nil),       // 30: gridfield.v1.Garbage
+	(*Record)(nil),        // 31: gridfield.v1.Record
+	nil,                   // 32: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 33: gridfield.v1.Setting
+	(*Node)(nil),          // 34: gridfield.v1.Node
+	(*Upkeep)(nil),        // 35: gridfield.v1.Upkeep
+	(*User)(nil),          // 36: gridfield.v1.User
+	(*Quota)(nil),         // 37: gridfield.v1.Quota
+	(*SetRule)(nil),       // 38: gridfield.v1.SetRule
+	(*Control)(nil),       // 39: gridfield.v1.Control
+	(*Policy)(nil),        // 40: gridfield.v1.Policy
+	(*FlowPage)(nil),      // 41: gridfield.v1.FlowPage
+	(*Inode)(nil),         // 42: gridfield.v1.Inode
+	(*LocalOwner)(nil),    // 43: gridfield.v1.LocalOwner
+	(*Xattr)(nil),         // 44: gridfield.v1.Xattr
+	(*Group)(nil),         // 45: gridfield.v1.Group
+	(*Fragment)(nil),      // 46: gridfield.v1.Fragment
+	(*Records)(nil),       // 47: gridfield.v1.Records
+	(*Origin)(nil),        // 48: gridfield.v1.Origin
+	(*Estimate)(nil),      // 49: gridfield.v1.Estimate
+	(*Job)(nil),           // 50: gridfield.v1.Job
+	(*JobPlan)(nil),       // 51: gridfield.v1.JobPlan
+	(*Outline)(nil),       // 52: gridfield.v1.Outline
+	(*Needs)(nil),         // 53: gridfield.v1.Needs
+	(*Task)(nil),          // 54: gridfield.v1.Task
+	(*Use)(nil),           // 55: gridfield.v1.Use
+	(*Range)(nil),         // 56: gridfield.v1.Range
+	(Job_State)(0),        // 57: gridfield.v1.Job.State
+	(*Fault)(nil),         // 58: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
 	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
 	5,  // 1: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
 	7,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
 	13, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
-	14, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
-	15, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	30, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	31, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	31, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
-	32, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
-	18, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	20, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
-	22, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	17, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
+	18, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
+	33, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	34, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	34, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
+	35, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	21, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	23, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	25, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
 	8,  // 13: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
 	9,  // 14: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
 	10, // 15: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
 	11, // 16: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	33, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	36, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
 	12, // 18: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	34, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	35, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	19, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
-	36, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
-	21, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
-	37, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
-	38, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
-	16, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
-	17, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
+	37, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	38, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	22, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	39, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	24, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	40, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	41, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
+	19, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
+	20, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
 	6,  // 28: gridfield.v1.Op.make:type_name -> gridfield.v1.Make
-	39, // 29: gridfield.v1.Make.inode:type_name -> gridfield.v1.Inode
-	0,  // 30: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 31: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	40, // 32: gridfield.v1.SetAttributes.local_owner:type_name -> gridfield.v1.LocalOwner
-	41, // 33: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 34: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	42, // 35: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	43, // 36: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	43, // 37: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	44, // 38: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	15, // 39: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
-	45, // 40: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
-	46, // 41: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
-	47, // 42: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	48, // 43: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	49, // 44: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
-	48, // 45: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	50, // 46: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	51, // 47: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	52, // 48: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	53, // 49: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
-	54, // 50: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	55, // 51: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	15, // 52: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	29, // 53: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	33, // 54: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	55, // 55: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	15, // 29: gridfield.v1.Op.share:type_name -> gridfield.v1.Share
+	14, // 30: gridfield.v1.Op.unpin:type_name -> gridfield.v1.Unpin
+	42, // 31: gridfield.v1.Make.inode:type_name -> gridfield.v1.Inode
+	0,  // 32: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 33: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	43, // 34: gridfield.v1.SetAttributes.local_owner:type_name -> gridfield.v1.LocalOwner
+	44, // 35: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 36: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	45, // 37: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	46, // 38: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	46, // 39: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	47, // 40: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	16, // 41: gridfield.v1.Publish.revision:type_name -> gridfield.v1.Revision
+	18, // 42: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
+	48, // 43: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
+	49, // 44: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
+	50, // 45: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	51, // 46: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	52, // 47: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
+	51, // 48: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	53, // 49: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	54, // 50: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	55, // 51: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	56, // 52: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
+	57, // 53: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	58, // 54: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	18, // 55: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	32, // 56: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	36, // 57: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	58, // 58: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -3168,11 +3452,14 @@ func file_ledger_proto_init() {
 		(*Op_Reuse)(nil),
 		(*Op_FinishStep)(nil),
 		(*Op_Make)(nil),
+		(*Op_Share)(nil),
+		(*Op_Unpin)(nil),
 	}
 	file_ledger_proto_msgTypes[7].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[8].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[12].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[24].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[10].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[15].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[27].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -3186,7 +3473,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -700,10 +700,12 @@ func (x *LeaseID) GetId() []byte {
 }
 
 type OpenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Paths         [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
-	NoFollow      bool                   `protobuf:"varint,3,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Lease    []byte                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Paths    [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	NoFollow bool                   `protobuf:"varint,3,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
+	// As in Pin.
+	Number        *uint32 `protobuf:"varint,70,opt,name=number,proto3,oneof" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +759,13 @@ func (x *OpenRequest) GetNoFollow() bool {
 		return x.NoFollow
 	}
 	return false
+}
+
+func (x *OpenRequest) GetNumber() uint32 {
+	if x != nil && x.Number != nil {
+		return *x.Number
+	}
+	return 0
 }
 
 // Opened has an entry for each path. Their pins are numbered from first_pin.
@@ -889,7 +898,9 @@ type PlaceRequest struct {
 	Copies uint32   `protobuf:"varint,3,opt,name=copies,proto3" json:"copies,omitempty"`
 	On     []string `protobuf:"bytes,4,rep,name=on,proto3" json:"on,omitempty"`
 	// In place of path, for a writer of many files: one whose rule they are likely to have.
-	Typical       []byte `protobuf:"bytes,5,opt,name=typical,proto3" json:"typical,omitempty"`
+	Typical []byte `protobuf:"bytes,5,opt,name=typical,proto3" json:"typical,omitempty"`
+	// In place of the path's, for an edit of a file that has this one.
+	Rule          *Rule `protobuf:"bytes,70,opt,name=rule,proto3" json:"rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -955,6 +966,13 @@ func (x *PlaceRequest) GetOn() []string {
 func (x *PlaceRequest) GetTypical() []byte {
 	if x != nil {
 		return x.Typical
+	}
+	return nil
+}
+
+func (x *PlaceRequest) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
 	}
 	return nil
 }
@@ -1797,11 +1815,13 @@ const file_meta_proto_rawDesc = "" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x14\n" +
 	"\x05total\x18\x03 \x01(\x04R\x05total\"\x19\n" +
 	"\aLeaseID\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\"V\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\"~\n" +
 	"\vOpenRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\fR\x05paths\x12\x1b\n" +
-	"\tno_follow\x18\x03 \x01(\bR\bnoFollow\"|\n" +
+	"\tno_follow\x18\x03 \x01(\bR\bnoFollow\x12\x1b\n" +
+	"\x06number\x18F \x01(\rH\x00R\x06number\x88\x01\x01B\t\n" +
+	"\a_number\"|\n" +
 	"\x06Opened\x12-\n" +
 	"\aentries\x18\x01 \x03(\v2\x13.gridfield.v1.EntryR\aentries\x12\x1b\n" +
 	"\tfirst_pin\x18\x02 \x01(\rR\bfirstPin\x12&\n" +
@@ -1809,13 +1829,14 @@ const file_meta_proto_rawDesc = "" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\rR\x03pin\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\rR\x05first\"z\n" +
+	"\x05first\x18\x03 \x01(\rR\x05first\"\xa2\x01\n" +
 	"\fPlaceRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\fR\x05lease\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x16\n" +
 	"\x06copies\x18\x03 \x01(\rR\x06copies\x12\x0e\n" +
 	"\x02on\x18\x04 \x03(\tR\x02on\x12\x18\n" +
-	"\atypical\x18\x05 \x01(\fR\atypical\"I\n" +
+	"\atypical\x18\x05 \x01(\fR\atypical\x12&\n" +
+	"\x04rule\x18F \x01(\v2\x12.gridfield.v1.RuleR\x04rule\"I\n" +
 	"\aChanges\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12\x1a\n" +
 	"\bdescribe\x18< \x01(\fR\bdescribe\"\xf2\x01\n" +
@@ -1977,40 +1998,41 @@ var file_meta_proto_goTypes = []any{
 	(*Setting)(nil),           // 33: gridfield.v1.Setting
 	(*Entry)(nil),             // 34: gridfield.v1.Entry
 	(*Page)(nil),              // 35: gridfield.v1.Page
-	(*Op)(nil),                // 36: gridfield.v1.Op
-	(*User)(nil),              // 37: gridfield.v1.User
-	(*Group)(nil),             // 38: gridfield.v1.Group
-	(*Quota)(nil),             // 39: gridfield.v1.Quota
-	(*JobSpec)(nil),           // 40: gridfield.v1.JobSpec
-	(*AttemptID)(nil),         // 41: gridfield.v1.AttemptID
-	(*Fault)(nil),             // 42: gridfield.v1.Fault
-	(*Job)(nil),               // 43: gridfield.v1.Job
-	(*SignedGrant)(nil),       // 44: gridfield.v1.SignedGrant
-	(*Task)(nil),              // 45: gridfield.v1.Task
-	(*Stream)(nil),            // 46: gridfield.v1.Stream
-	(*CheckRequest)(nil),      // 47: gridfield.v1.CheckRequest
-	(*MendRequest)(nil),       // 48: gridfield.v1.MendRequest
-	(*Drain)(nil),             // 49: gridfield.v1.Drain
-	(*NodeRemoval)(nil),       // 50: gridfield.v1.NodeRemoval
-	(*LeaveRequest)(nil),      // 51: gridfield.v1.LeaveRequest
-	(*RestartRequest)(nil),    // 52: gridfield.v1.RestartRequest
-	(*TasksRequest)(nil),      // 53: gridfield.v1.TasksRequest
-	(*Control)(nil),           // 54: gridfield.v1.Control
-	(*AccountingRequest)(nil), // 55: gridfield.v1.AccountingRequest
-	(*Policy)(nil),            // 56: gridfield.v1.Policy
-	(*BlockageList)(nil),      // 57: gridfield.v1.BlockageList
-	(*Xattrs)(nil),            // 58: gridfield.v1.Xattrs
-	(*Issued)(nil),            // 59: gridfield.v1.Issued
-	(*Placement)(nil),         // 60: gridfield.v1.Placement
-	(*Progress)(nil),          // 61: gridfield.v1.Progress
-	(*Farewell)(nil),          // 62: gridfield.v1.Farewell
-	(*RestartWait)(nil),       // 63: gridfield.v1.RestartWait
-	(*FlowPreview)(nil),       // 64: gridfield.v1.FlowPreview
-	(*Outline)(nil),           // 65: gridfield.v1.Outline
-	(*LogPage)(nil),           // 66: gridfield.v1.LogPage
-	(*Explanation)(nil),       // 67: gridfield.v1.Explanation
-	(*AccountRows)(nil),       // 68: gridfield.v1.AccountRows
-	(*QueueList)(nil),         // 69: gridfield.v1.QueueList
+	(*Rule)(nil),              // 36: gridfield.v1.Rule
+	(*Op)(nil),                // 37: gridfield.v1.Op
+	(*User)(nil),              // 38: gridfield.v1.User
+	(*Group)(nil),             // 39: gridfield.v1.Group
+	(*Quota)(nil),             // 40: gridfield.v1.Quota
+	(*JobSpec)(nil),           // 41: gridfield.v1.JobSpec
+	(*AttemptID)(nil),         // 42: gridfield.v1.AttemptID
+	(*Fault)(nil),             // 43: gridfield.v1.Fault
+	(*Job)(nil),               // 44: gridfield.v1.Job
+	(*SignedGrant)(nil),       // 45: gridfield.v1.SignedGrant
+	(*Task)(nil),              // 46: gridfield.v1.Task
+	(*Stream)(nil),            // 47: gridfield.v1.Stream
+	(*CheckRequest)(nil),      // 48: gridfield.v1.CheckRequest
+	(*MendRequest)(nil),       // 49: gridfield.v1.MendRequest
+	(*Drain)(nil),             // 50: gridfield.v1.Drain
+	(*NodeRemoval)(nil),       // 51: gridfield.v1.NodeRemoval
+	(*LeaveRequest)(nil),      // 52: gridfield.v1.LeaveRequest
+	(*RestartRequest)(nil),    // 53: gridfield.v1.RestartRequest
+	(*TasksRequest)(nil),      // 54: gridfield.v1.TasksRequest
+	(*Control)(nil),           // 55: gridfield.v1.Control
+	(*AccountingRequest)(nil), // 56: gridfield.v1.AccountingRequest
+	(*Policy)(nil),            // 57: gridfield.v1.Policy
+	(*BlockageList)(nil),      // 58: gridfield.v1.BlockageList
+	(*Xattrs)(nil),            // 59: gridfield.v1.Xattrs
+	(*Issued)(nil),            // 60: gridfield.v1.Issued
+	(*Placement)(nil),         // 61: gridfield.v1.Placement
+	(*Progress)(nil),          // 62: gridfield.v1.Progress
+	(*Farewell)(nil),          // 63: gridfield.v1.Farewell
+	(*RestartWait)(nil),       // 64: gridfield.v1.RestartWait
+	(*FlowPreview)(nil),       // 65: gridfield.v1.FlowPreview
+	(*Outline)(nil),           // 66: gridfield.v1.Outline
+	(*LogPage)(nil),           // 67: gridfield.v1.LogPage
+	(*Explanation)(nil),       // 68: gridfield.v1.Explanation
+	(*AccountRows)(nil),       // 69: gridfield.v1.AccountRows
+	(*QueueList)(nil),         // 70: gridfield.v1.QueueList
 }
 var file_meta_proto_depIdxs = []int32{
 	29, // 0: gridfield.v1.Welcome.ticket:type_name -> gridfield.v1.Ticket
@@ -2024,128 +2046,129 @@ var file_meta_proto_depIdxs = []int32{
 	34, // 8: gridfield.v1.DirPage.entries:type_name -> gridfield.v1.Entry
 	34, // 9: gridfield.v1.Opened.entries:type_name -> gridfield.v1.Entry
 	35, // 10: gridfield.v1.Opened.only:type_name -> gridfield.v1.Page
-	36, // 11: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
-	28, // 12: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
-	34, // 13: gridfield.v1.Refusals.made:type_name -> gridfield.v1.Entry
-	34, // 14: gridfield.v1.Refusals.described:type_name -> gridfield.v1.Entry
-	37, // 15: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
-	38, // 16: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
-	39, // 17: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
-	40, // 18: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
-	19, // 19: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
-	20, // 20: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
-	41, // 21: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
-	42, // 22: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
-	42, // 23: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
-	22, // 24: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
-	23, // 25: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
-	43, // 26: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
-	44, // 27: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
-	45, // 28: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
-	46, // 29: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
-	46, // 30: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
-	43, // 31: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
-	45, // 32: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
-	42, // 33: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
-	31, // 34: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
-	0,  // 35: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
-	0,  // 36: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
-	0,  // 37: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
-	0,  // 38: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
-	33, // 39: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
-	6,  // 40: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
-	6,  // 41: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
-	8,  // 42: gridfield.v1.Meta.ListPage:input_type -> gridfield.v1.ListPageRequest
-	6,  // 43: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
-	6,  // 44: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
-	6,  // 45: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
-	15, // 46: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
-	0,  // 47: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
-	37, // 48: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
-	37, // 49: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
-	0,  // 50: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
-	37, // 51: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
-	10, // 52: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
-	11, // 53: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
-	13, // 54: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
-	14, // 55: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
-	47, // 56: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
-	48, // 57: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
-	0,  // 58: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
-	49, // 59: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
-	50, // 60: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
-	51, // 61: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
-	52, // 62: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
-	18, // 63: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
-	18, // 64: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
-	18, // 65: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
-	24, // 66: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
-	25, // 67: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
-	53, // 68: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
-	25, // 69: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
-	25, // 70: gridfield.v1.Meta.GetOutline:input_type -> gridfield.v1.JobID
-	18, // 71: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
-	25, // 72: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
-	54, // 73: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
-	25, // 74: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
-	25, // 75: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
-	53, // 76: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
-	25, // 77: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
-	55, // 78: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
-	0,  // 79: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
-	56, // 80: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
-	1,  // 81: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
-	2,  // 82: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
-	4,  // 83: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
-	57, // 84: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
-	5,  // 85: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
-	0,  // 86: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
-	34, // 87: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
-	7,  // 88: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
-	9,  // 89: gridfield.v1.Meta.ListPage:output_type -> gridfield.v1.DirPage
-	7,  // 90: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
-	7,  // 91: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
-	58, // 92: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
-	16, // 93: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
-	17, // 94: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
-	59, // 95: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
-	0,  // 96: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
-	59, // 97: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
-	59, // 98: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
-	10, // 99: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
-	12, // 100: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
-	35, // 101: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
-	60, // 102: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
-	61, // 103: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
-	61, // 104: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
-	61, // 105: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
-	61, // 106: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
-	0,  // 107: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
-	62, // 108: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
-	63, // 109: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
-	21, // 110: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
-	21, // 111: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
-	64, // 112: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
-	26, // 113: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
-	43, // 114: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
-	27, // 115: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
-	43, // 116: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
-	65, // 117: gridfield.v1.Meta.GetOutline:output_type -> gridfield.v1.Outline
-	43, // 118: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
-	43, // 119: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
-	43, // 120: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
-	43, // 121: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
-	40, // 122: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
-	66, // 123: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
-	67, // 124: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
-	68, // 125: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
-	69, // 126: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
-	0,  // 127: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
-	81, // [81:128] is the sub-list for method output_type
-	34, // [34:81] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	36, // 11: gridfield.v1.PlaceRequest.rule:type_name -> gridfield.v1.Rule
+	37, // 12: gridfield.v1.Changes.ops:type_name -> gridfield.v1.Op
+	28, // 13: gridfield.v1.Refusals.faults:type_name -> gridfield.v1.Refusals.FaultsEntry
+	34, // 14: gridfield.v1.Refusals.made:type_name -> gridfield.v1.Entry
+	34, // 15: gridfield.v1.Refusals.described:type_name -> gridfield.v1.Entry
+	38, // 16: gridfield.v1.AccountList.users:type_name -> gridfield.v1.User
+	39, // 17: gridfield.v1.AccountList.groups:type_name -> gridfield.v1.Group
+	40, // 18: gridfield.v1.AccountList.quotas:type_name -> gridfield.v1.Quota
+	41, // 19: gridfield.v1.RunRequest.spec:type_name -> gridfield.v1.JobSpec
+	19, // 20: gridfield.v1.RunRequest.lost:type_name -> gridfield.v1.LostOutput
+	20, // 21: gridfield.v1.RunRequest.abort:type_name -> gridfield.v1.Abort
+	42, // 22: gridfield.v1.LostOutput.id:type_name -> gridfield.v1.AttemptID
+	43, // 23: gridfield.v1.LostOutput.fault:type_name -> gridfield.v1.Fault
+	43, // 24: gridfield.v1.Abort.fault:type_name -> gridfield.v1.Fault
+	22, // 25: gridfield.v1.RunEvent.accepted:type_name -> gridfield.v1.Accepted
+	23, // 26: gridfield.v1.RunEvent.tasks:type_name -> gridfield.v1.TaskEvent
+	44, // 27: gridfield.v1.RunEvent.ended:type_name -> gridfield.v1.Job
+	45, // 28: gridfield.v1.Accepted.grant:type_name -> gridfield.v1.SignedGrant
+	46, // 29: gridfield.v1.TaskEvent.task:type_name -> gridfield.v1.Task
+	47, // 30: gridfield.v1.TaskEvent.stdout:type_name -> gridfield.v1.Stream
+	47, // 31: gridfield.v1.TaskEvent.stderr:type_name -> gridfield.v1.Stream
+	44, // 32: gridfield.v1.JobList.jobs:type_name -> gridfield.v1.Job
+	46, // 33: gridfield.v1.TaskList.tasks:type_name -> gridfield.v1.Task
+	43, // 34: gridfield.v1.Refusals.FaultsEntry.value:type_name -> gridfield.v1.Fault
+	31, // 35: gridfield.v1.Meta.Join:input_type -> gridfield.v1.Node
+	0,  // 36: gridfield.v1.Meta.Status:input_type -> gridfield.v1.Empty
+	0,  // 37: gridfield.v1.Meta.Nodes:input_type -> gridfield.v1.Empty
+	0,  // 38: gridfield.v1.Meta.Survey:input_type -> gridfield.v1.Empty
+	0,  // 39: gridfield.v1.Meta.Settings:input_type -> gridfield.v1.Empty
+	33, // 40: gridfield.v1.Meta.Set:input_type -> gridfield.v1.Setting
+	6,  // 41: gridfield.v1.Meta.Stat:input_type -> gridfield.v1.PathRequest
+	6,  // 42: gridfield.v1.Meta.Glob:input_type -> gridfield.v1.PathRequest
+	8,  // 43: gridfield.v1.Meta.ListPage:input_type -> gridfield.v1.ListPageRequest
+	6,  // 44: gridfield.v1.Meta.List:input_type -> gridfield.v1.PathRequest
+	6,  // 45: gridfield.v1.Meta.Walk:input_type -> gridfield.v1.PathRequest
+	6,  // 46: gridfield.v1.Meta.GetXattrs:input_type -> gridfield.v1.PathRequest
+	15, // 47: gridfield.v1.Meta.Change:input_type -> gridfield.v1.Changes
+	0,  // 48: gridfield.v1.Meta.Accounts:input_type -> gridfield.v1.Empty
+	38, // 49: gridfield.v1.Meta.AddUser:input_type -> gridfield.v1.User
+	38, // 50: gridfield.v1.Meta.RemoveUser:input_type -> gridfield.v1.User
+	0,  // 51: gridfield.v1.Meta.Renew:input_type -> gridfield.v1.Empty
+	38, // 52: gridfield.v1.Meta.RenewUser:input_type -> gridfield.v1.User
+	10, // 53: gridfield.v1.Meta.Hold:input_type -> gridfield.v1.LeaseID
+	11, // 54: gridfield.v1.Meta.Open:input_type -> gridfield.v1.OpenRequest
+	13, // 55: gridfield.v1.Meta.Locate:input_type -> gridfield.v1.LocateRequest
+	14, // 56: gridfield.v1.Meta.Place:input_type -> gridfield.v1.PlaceRequest
+	48, // 57: gridfield.v1.Meta.Check:input_type -> gridfield.v1.CheckRequest
+	49, // 58: gridfield.v1.Meta.Mend:input_type -> gridfield.v1.MendRequest
+	0,  // 59: gridfield.v1.Meta.Rebalance:input_type -> gridfield.v1.Empty
+	50, // 60: gridfield.v1.Meta.DrainNode:input_type -> gridfield.v1.Drain
+	51, // 61: gridfield.v1.Meta.RemoveNode:input_type -> gridfield.v1.NodeRemoval
+	52, // 62: gridfield.v1.Meta.Leave:input_type -> gridfield.v1.LeaveRequest
+	53, // 63: gridfield.v1.Meta.Restart:input_type -> gridfield.v1.RestartRequest
+	18, // 64: gridfield.v1.Meta.Run:input_type -> gridfield.v1.RunRequest
+	18, // 65: gridfield.v1.Meta.DryRun:input_type -> gridfield.v1.RunRequest
+	18, // 66: gridfield.v1.Meta.PreviewFlow:input_type -> gridfield.v1.RunRequest
+	24, // 67: gridfield.v1.Meta.Jobs:input_type -> gridfield.v1.JobsRequest
+	25, // 68: gridfield.v1.Meta.GetJob:input_type -> gridfield.v1.JobID
+	54, // 69: gridfield.v1.Meta.Tasks:input_type -> gridfield.v1.TasksRequest
+	25, // 70: gridfield.v1.Meta.Cancel:input_type -> gridfield.v1.JobID
+	25, // 71: gridfield.v1.Meta.GetOutline:input_type -> gridfield.v1.JobID
+	18, // 72: gridfield.v1.Meta.SubmitJob:input_type -> gridfield.v1.RunRequest
+	25, // 73: gridfield.v1.Meta.Wait:input_type -> gridfield.v1.JobID
+	55, // 74: gridfield.v1.Meta.ControlJob:input_type -> gridfield.v1.Control
+	25, // 75: gridfield.v1.Meta.Retry:input_type -> gridfield.v1.JobID
+	25, // 76: gridfield.v1.Meta.GetSpec:input_type -> gridfield.v1.JobID
+	54, // 77: gridfield.v1.Meta.Logs:input_type -> gridfield.v1.TasksRequest
+	25, // 78: gridfield.v1.Meta.Why:input_type -> gridfield.v1.JobID
+	56, // 79: gridfield.v1.Meta.Accounting:input_type -> gridfield.v1.AccountingRequest
+	0,  // 80: gridfield.v1.Meta.Queues:input_type -> gridfield.v1.Empty
+	57, // 81: gridfield.v1.Meta.SetPolicy:input_type -> gridfield.v1.Policy
+	1,  // 82: gridfield.v1.Meta.Join:output_type -> gridfield.v1.Welcome
+	2,  // 83: gridfield.v1.Meta.Status:output_type -> gridfield.v1.ClusterStatus
+	4,  // 84: gridfield.v1.Meta.Nodes:output_type -> gridfield.v1.NodeList
+	58, // 85: gridfield.v1.Meta.Survey:output_type -> gridfield.v1.BlockageList
+	5,  // 86: gridfield.v1.Meta.Settings:output_type -> gridfield.v1.SettingList
+	0,  // 87: gridfield.v1.Meta.Set:output_type -> gridfield.v1.Empty
+	34, // 88: gridfield.v1.Meta.Stat:output_type -> gridfield.v1.Entry
+	7,  // 89: gridfield.v1.Meta.Glob:output_type -> gridfield.v1.Entries
+	9,  // 90: gridfield.v1.Meta.ListPage:output_type -> gridfield.v1.DirPage
+	7,  // 91: gridfield.v1.Meta.List:output_type -> gridfield.v1.Entries
+	7,  // 92: gridfield.v1.Meta.Walk:output_type -> gridfield.v1.Entries
+	59, // 93: gridfield.v1.Meta.GetXattrs:output_type -> gridfield.v1.Xattrs
+	16, // 94: gridfield.v1.Meta.Change:output_type -> gridfield.v1.Refusals
+	17, // 95: gridfield.v1.Meta.Accounts:output_type -> gridfield.v1.AccountList
+	60, // 96: gridfield.v1.Meta.AddUser:output_type -> gridfield.v1.Issued
+	0,  // 97: gridfield.v1.Meta.RemoveUser:output_type -> gridfield.v1.Empty
+	60, // 98: gridfield.v1.Meta.Renew:output_type -> gridfield.v1.Issued
+	60, // 99: gridfield.v1.Meta.RenewUser:output_type -> gridfield.v1.Issued
+	10, // 100: gridfield.v1.Meta.Hold:output_type -> gridfield.v1.LeaseID
+	12, // 101: gridfield.v1.Meta.Open:output_type -> gridfield.v1.Opened
+	35, // 102: gridfield.v1.Meta.Locate:output_type -> gridfield.v1.Page
+	61, // 103: gridfield.v1.Meta.Place:output_type -> gridfield.v1.Placement
+	62, // 104: gridfield.v1.Meta.Check:output_type -> gridfield.v1.Progress
+	62, // 105: gridfield.v1.Meta.Mend:output_type -> gridfield.v1.Progress
+	62, // 106: gridfield.v1.Meta.Rebalance:output_type -> gridfield.v1.Progress
+	62, // 107: gridfield.v1.Meta.DrainNode:output_type -> gridfield.v1.Progress
+	0,  // 108: gridfield.v1.Meta.RemoveNode:output_type -> gridfield.v1.Empty
+	63, // 109: gridfield.v1.Meta.Leave:output_type -> gridfield.v1.Farewell
+	64, // 110: gridfield.v1.Meta.Restart:output_type -> gridfield.v1.RestartWait
+	21, // 111: gridfield.v1.Meta.Run:output_type -> gridfield.v1.RunEvent
+	21, // 112: gridfield.v1.Meta.DryRun:output_type -> gridfield.v1.RunEvent
+	65, // 113: gridfield.v1.Meta.PreviewFlow:output_type -> gridfield.v1.FlowPreview
+	26, // 114: gridfield.v1.Meta.Jobs:output_type -> gridfield.v1.JobList
+	44, // 115: gridfield.v1.Meta.GetJob:output_type -> gridfield.v1.Job
+	27, // 116: gridfield.v1.Meta.Tasks:output_type -> gridfield.v1.TaskList
+	44, // 117: gridfield.v1.Meta.Cancel:output_type -> gridfield.v1.Job
+	66, // 118: gridfield.v1.Meta.GetOutline:output_type -> gridfield.v1.Outline
+	44, // 119: gridfield.v1.Meta.SubmitJob:output_type -> gridfield.v1.Job
+	44, // 120: gridfield.v1.Meta.Wait:output_type -> gridfield.v1.Job
+	44, // 121: gridfield.v1.Meta.ControlJob:output_type -> gridfield.v1.Job
+	44, // 122: gridfield.v1.Meta.Retry:output_type -> gridfield.v1.Job
+	41, // 123: gridfield.v1.Meta.GetSpec:output_type -> gridfield.v1.JobSpec
+	67, // 124: gridfield.v1.Meta.Logs:output_type -> gridfield.v1.LogPage
+	68, // 125: gridfield.v1.Meta.Why:output_type -> gridfield.v1.Explanation
+	69, // 126: gridfield.v1.Meta.Accounting:output_type -> gridfield.v1.AccountRows
+	70, // 127: gridfield.v1.Meta.Queues:output_type -> gridfield.v1.QueueList
+	0,  // 128: gridfield.v1.Meta.SetPolicy:output_type -> gridfield.v1.Empty
+	82, // [82:129] is the sub-list for method output_type
+	35, // [35:82] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_meta_proto_init() }
@@ -2162,6 +2185,7 @@ func file_meta_proto_init() {
 	file_replicas_proto_init()
 	file_restart_proto_init()
 	file_tree_proto_init()
+	file_meta_proto_msgTypes[11].OneofWrappers = []any{}
 	file_meta_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

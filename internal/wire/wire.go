@@ -30,6 +30,8 @@ const (
 	MaxFragments = 1 << 20
 	// MaxFragmentSize keeps the sum of any file's fragments within an int64.
 	MaxFragmentSize = 1 << 42
+	// MaxNumberedPins bounds the numbers that a client gives to a lease's pins.
+	MaxNumberedPins = 1 << 14
 	// MaxCopies bounds the replicas of a fragment.
 	MaxCopies = 16
 	// MaxSiteName bounds the name of a site.

@@ -98,17 +98,25 @@ func errHeadersDiffer(index uint32) error {
 	return wire.Faultf(wire.Fault_INVALID, "the outputs' headers differ, first in fragment %d; check --out-header", index)
 }
 
-// checkStage takes a nil content for a new one.
-func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
-	_, hasPiece := tx.raw(pieceKey(op.Content, 0))
+// checkSlots returns why a content cannot take count fragments from first on. It takes a nil content for a new one.
+func (tx *Tx) checkSlots(id []byte, content *wire.Content, first uint32, count int) error {
+	_, hasPiece := tx.raw(pieceKey(id, 0))
 	switch {
-	case len(op.Fragments) > wire.PageSize || int(op.First)+len(op.Fragments) > wire.MaxFragments:
+	case count > wire.PageSize || int(first)+count > wire.MaxFragments:
 		return wire.Faultf(wire.Fault_LIMIT, "a file can have at most %d fragments, staged %d at a time", wire.MaxFragments, wire.PageSize)
 	case content.GetPublished():
 		return wire.Faultf(wire.Fault_INVALID, "a published content cannot change")
 	case content == nil && hasPiece:
 		// A small file's content can go while its lease lasts. The collector would take the new fragment with the old.
 		return wire.Faultf(wire.Fault_INVALID, "the content's ID has been used before")
+	default:
+		return nil
+	}
+}
+
+func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
+	if err := tx.checkSlots(op.Content, content, op.First, len(op.Fragments)); err != nil {
+		return err
 	}
 	header, seen := content.GetHeaderSha256(), map[string]bool{}
 	for i, f := range op.Fragments {
@@ -160,7 +168,9 @@ func (c *change) setPiece(id []byte, content *wire.Content, index uint32, fragme
 // firstHeader returns the fragment whose header is to be kept, and its place, if they are all still skipped.
 func (tx *Tx) firstHeader(id []byte, content *wire.Content) (*wire.Fragment, uint32) {
 	for index := uint32(0); content.HeaderSha256 != nil && index < content.Fragments; index++ {
-		if fragment := tx.Piece(id, index); fragment.GetSkip() > 0 {
+		if fragment, kept := tx.piece(id, index); kept {
+			break
+		} else if fragment.GetSkip() > 0 {
 			return fragment, index
 		}
 	}
@@ -186,9 +196,11 @@ func WellFormed(f *wire.Fragment, lease []byte) bool {
 
 // dropPiece takes a content's fragment at index away, if it has one. The caller saves the content.
 func (c *change) dropPiece(id []byte, content *wire.Content, index uint32) {
-	fragment := c.Piece(id, index)
+	fragment, withHeader := c.piece(id, index)
 	if fragment == nil {
 		return
+	} else if withHeader {
+		content.Size -= fragment.Skip
 	}
 	c.delete(pieceKey(id, index))
 	content.Fragments--

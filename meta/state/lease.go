@@ -37,6 +37,9 @@ func (c *change) pin(op *wire.Pin) error {
 	if err != nil {
 		return err
 	}
+	if op.Number != nil {
+		return c.pinNumbered(op)
+	}
 	c.result.FirstPin = lease.Pins
 	for _, p := range op.Paths {
 		entry, err := c.readable(string(p), !op.NoFollow)

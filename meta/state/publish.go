@@ -83,13 +83,18 @@ func (c *change) publish(op *wire.Publish) error {
 	if err != nil {
 		return err
 	}
-	if file.Rule, file.AskedCopies = c.ruleAt(at, op.Copies); !file.Rule.Valid() {
+	file.Rule, file.AskedCopies = c.ruleAt(at, op.Copies)
+	pin, err := c.prepareRevision(op.Revision, at, file)
+	if err != nil {
+		return err
+	}
+	if !file.Rule.Valid() {
 		return wire.ErrTooManyCopies
 	} else if op.Only != nil && !proto.Equal(op.Only.Rule, op.Only.Rule.And(file.Rule)) {
 		return wire.Faultf(wire.Fault_MISPLACED, "%s: it was written with fewer copies than its rule asks", names.Quote(op.Path))
 	}
 	seal()
-	c.install(at, file)
+	pin(c.install(at, file))
 	return nil
 }
 

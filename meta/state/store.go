@@ -163,6 +163,10 @@ func (c *change) apply(whole *wire.Op) error {
 		c.release(op.ReleaseLease)
 	case *wire.Op_Pin:
 		return c.pin(op.Pin)
+	case *wire.Op_Unpin:
+		return c.unpin(op.Unpin)
+	case *wire.Op_Share:
+		return c.share(op.Share)
 	case *wire.Op_Stage:
 		return c.stage(op.Stage)
 	case *wire.Op_Publish:

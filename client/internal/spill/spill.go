@@ -36,12 +36,24 @@ func (b *Buffer) toFile() (err error) {
 	if b.file != nil {
 		return nil
 	}
-	if b.file, err = os.CreateTemp("", "gridfield"); err != nil {
+	if b.file, err = Unnamed(); err != nil {
 		return err
 	}
 	_, err = b.file.Write(b.memory)
 	b.memory = nil
-	return errors.Join(err, os.Remove(b.file.Name()))
+	return err
+}
+
+// Unnamed returns a new, private file in TMPDIR, which goes when it is closed.
+func Unnamed() (*os.File, error) {
+	file, err := os.CreateTemp("", "gridfield")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // Reader returns the bytes that are held, until the next Write or Reset.
