@@ -31,6 +31,8 @@ require github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
 
 require github.com/pelletier/go-toml/v2 v2.4.3
 
+require github.com/hanwen/go-fuse/v2 v2.12.1
+
 require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect

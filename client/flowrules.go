@@ -87,7 +87,7 @@ func (f ruleFiles) listCluster(dir string) (entries []rules.Entry, err error) {
 			return nil, err
 		case entry.IsSymlink():
 			links = append(links, path.Join(dir, path.Base(entry.Path)))
-		default:
+		case !entry.IsSpecial():
 			entries = append(entries, rules.Entry{Name: path.Base(entry.Path), Dir: entry.IsDir(), Size: entry.Size})
 		}
 	}

@@ -165,7 +165,13 @@ func addTree(tx *state.Access, named *wire.Entry, add state.Visitor) error {
 	if err != nil {
 		return err
 	}
-	return tx.Tree(top, add)
+	return tx.Tree(top, func(entry *wire.Entry) error {
+		// As grep -r does, it passes over the special files that were not named.
+		if entry != top && entry.Inode.GetSpecial() != wire.Inode_NONE {
+			return nil
+		}
+		return add(entry)
+	})
 }
 
 // resolveIndex adds the files PATH.*, or returns missing if there are none.

@@ -29,13 +29,16 @@ type ExitCode int
 func (e ExitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
 // Complain prints an error as one line on stderr.
-func Complain(command string, err error) {
+func Complain(command string, err error) { fmt.Fprintf(os.Stderr, "%s: %s\n", command, Explain(err)) }
+
+// Explain words an error as one line.
+func Explain(err error) string {
 	message := err.Error()
 	// The system call's name means nothing to a user, and the path may hold anything.
 	if local, ok := errors.AsType[*fs.PathError](err); ok {
 		message = strings.Replace(message, local.Error(), names.Quote(local.Path)+": "+local.Err.Error(), 1)
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", command, strings.ReplaceAll(message, "\n", "; "))
+	return strings.ReplaceAll(message, "\n", "; ")
 }
 
 // Interrupt is the cause of a context that a signal ended.

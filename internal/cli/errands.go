@@ -107,7 +107,7 @@ func (e *Errands) Chmod(walk func(set func(client.Entry, fs.FileMode) error) err
 	})
 }
 
-// SetRules changes the rule of a file, or of a directory and all beneath it but links. It stops at once if the top is refused.
+// SetRules changes the rule of a file, or of a directory and all beneath it but links and special files. It stops at once if the top is refused.
 func (e *Errands) SetRules(top client.Entry, set func(editor client.Editor, path string) error) error {
 	if err := set(e.Cluster.Editor, top.Path); err != nil || !top.IsDir() {
 		return err
@@ -120,7 +120,7 @@ func (e *Errands) SetRules(top client.Entry, set func(editor client.Editor, path
 	}
 	return e.batchWith(unlessGone, func(b *client.Batch) error {
 		return e.Walk(top.Path, func(entry client.Entry) error {
-			if entry.IsSymlink() || entry.Path == top.Path {
+			if entry.IsSymlink() || entry.IsSpecial() || entry.Path == top.Path {
 				return nil
 			}
 			return set(b.Editor, entry.Path)

@@ -10,13 +10,40 @@ import (
 	"gridfield/client"
 )
 
+// FileType is a kind of entry, by its letter in ls -l, its word in JSON, and its name in a sentence.
+type FileType struct {
+	Letter     byte
+	Word, Name string
+}
+
+// TypeOf returns the type that a mode has.
+func TypeOf(mode fs.FileMode) FileType {
+	switch mode.Type() {
+	case 0:
+		return FileType{'-', "file", "regular file"}
+	case fs.ModeDir:
+		return FileType{'d', "dir", "directory"}
+	case fs.ModeSymlink:
+		return FileType{'l', "symlink", "symbolic link"}
+	case fs.ModeNamedPipe:
+		return FileType{'p', "fifo", "fifo"}
+	case fs.ModeSocket:
+		return FileType{'s', "socket", "socket"}
+	case fs.ModeDevice:
+		return FileType{'b', "block-device", "block special file"}
+	case fs.ModeDevice | fs.ModeCharDevice:
+		return FileType{'c', "character-device", "character special file"}
+	default:
+		return FileType{'?', "unknown", "unknown"}
+	}
+}
+
 // FormatMode shows a mode as ls -l does.
 func FormatMode(mode fs.FileMode) string {
 	text := []byte(mode.Perm().String())
-	if mode.IsDir() {
-		text[0] = 'd'
-	} else if mode&fs.ModeSymlink != 0 {
-		text[0] = 'l'
+	text[0] = TypeOf(mode).Letter
+	if mode&fs.ModeSetuid != 0 {
+		text[3] = "Ss"[mode>>6&1]
 	}
 	if mode&fs.ModeSetgid != 0 {
 		text[6] = "Ss"[mode>>3&1]
@@ -43,7 +70,8 @@ func ParseMode(text string) (func(fs.FileMode) fs.FileMode, error) {
 		if notOctal == nil {
 			return uint32(octal), octal <= 0o3777
 		}
-		bits, ok = client.UnixMode(old), true
+		// Only a mount sets the setuid bit, and any chmod clears it.
+		bits, ok = client.UnixMode(old&^fs.ModeSetuid), true
 		for clause := range strings.SplitSeq(text, ",") {
 			if ok {
 				bits, ok = applyClause(clause, bits, old.IsDir())

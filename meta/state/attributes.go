@@ -29,7 +29,7 @@ func (c *change) setAttributes(op *wire.SetAttributes) error {
 		return noSuch("user", op.Owner)
 	case op.Group != "" && !c.hasGroup(op.Group):
 		return noSuch("group", op.Group)
-	case !c.owns(s.Inode) && !(isSideEffect(op, s.Mode) && c.may(s.Inode, mayWrite)):
+	case !c.owns(s.Inode) && (!isSideEffect(op, s.Mode) || !c.may(s.Inode, mayWrite)):
 		return at.fault(wire.Fault_DENIED)
 	case !c.user.Admin && (owners.Owner != s.Owner || owners.Group != s.Group && !slices.Contains(c.user.Groups, owners.Group)):
 		return wire.Faultf(wire.Fault_DENIED, "%s: only an admin may give a file to another user, or to a group that its owner is not in", names.Quote(at.path))

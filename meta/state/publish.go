@@ -140,13 +140,16 @@ func (c *change) copyFile(op *wire.Link) error {
 			return sameFile(op.From, op.To)
 		}
 		return c.symlink(&wire.Link{From: link.last().Target, To: op.To, Exclusive: op.Exclusive})
+	} else if op.ReplaceLink && err == nil && link.last().Special != wire.Inode_NONE {
+		return c.makeInode(&wire.Make{Path: op.To, Inode: &wire.Inode{Mode: link.last().Mode & 0o777, Special: link.last().Special, Device: link.last().Device}})
 	}
 	from, err := c.lookupWith(string(op.From), mayRead)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if from.Dir {
+	case from.Dir:
 		return pathFault(wire.Fault_IS_DIR, string(op.From))
-	} else if !from.IsFile() {
+	case !from.IsFile():
 		return notRegular(string(op.From))
 	}
 	to, err := c.writable(string(op.To), op.Exclusive, op.ReplaceLink, from.Size)

@@ -1,9 +1,13 @@
 package gf
 
-import urfave "github.com/urfave/cli/v2"
+import (
+	"slices"
+
+	urfave "github.com/urfave/cli/v2"
+)
 
 func fileCommands() []*urfave.Command {
-	commands := append(transferCommands(), append(listingCommands(), editingCommands()...)...)
+	commands := slices.Concat(transferCommands(), listingCommands(), editingCommands(), mountCommands())
 	for _, command := range commands {
 		command.Category = "Files"
 	}

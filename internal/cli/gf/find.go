@@ -44,7 +44,7 @@ func findTests() []findTest {
 			flat := strings.NewReplacer("/", "\x00")
 			return matching(flat.Replace(glob), func(f found) string { return flat.Replace(f.Path) })
 		}},
-		{"type", "it is of `TYPE` f, d or l", ofType},
+		{"type", "it is of `TYPE` f, d, l, p, s, b or c", ofType},
 		{"size", "its size is `[+-]N` with c, k, M or G after it, rounded up; + is more and - less", ofSize},
 		{"user", "`USER` owns it", func(_ *call, user string) (test, error) { return func(f found) bool { return f.Owner == user }, nil }},
 		{"group", "it is in `GROUP`", func(_ *call, group string) (test, error) { return func(f found) bool { return f.Group == group }, nil }},
@@ -78,11 +78,11 @@ func matching(glob string, subject func(found) string) (test, error) {
 }
 
 func ofType(_ *call, letter string) (test, error) {
-	wanted := map[string]string{"f": "file", "d": "dir", "l": "symlink"}[letter]
-	if wanted == "" {
-		return nil, errors.New("want f, d or l")
+	if len(letter) != 1 || !strings.ContainsAny(letter, "fdlpsbc") {
+		return nil, errors.New("want f, d or l, or for a special file p, s, b or c")
 	}
-	return func(f found) bool { return typeOf(f.Entry) == wanted }, nil
+	wanted := strings.Replace(letter, "f", "-", 1)[0]
+	return func(f found) bool { return cli.TypeOf(f.Mode).Letter == wanted }, nil
 }
 
 func ofSize(_ *call, value string) (test, error) {

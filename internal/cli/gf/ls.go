@@ -40,7 +40,7 @@ type entryRow struct {
 
 func rowOf(e client.Entry, shown string) entryRow {
 	row := entryRow{
-		jsonPath: jsonPathOf(e.Path), Name: path.Base(e.Path), Type: typeOf(e), Size: e.Size, Fragments: e.Fragments,
+		jsonPath: jsonPathOf(e.Path), Name: path.Base(e.Path), Type: cli.TypeOf(e.Mode).Word, Size: e.Size, Fragments: e.Fragments,
 		Mode: fmt.Sprintf("%04o", client.UnixMode(e.Mode)), Owner: e.Owner, Group: e.Group, Modified: e.Modified, Changed: e.Changed,
 		Inode: e.Inode, Links: e.Links, Target: e.Target, Header: e.Header, Origin: e.Origin, entry: e, shown: shown,
 	}
@@ -48,17 +48,6 @@ func rowOf(e client.Entry, shown string) entryRow {
 		row.Format = e.Format.String()
 	}
 	return row
-}
-
-func typeOf(e client.Entry) string {
-	switch {
-	case e.IsDir():
-		return "dir"
-	case e.IsSymlink():
-		return "symlink"
-	default:
-		return "file"
-	}
 }
 
 // sizer returns how -h has sizes shown, or else in units of that many bytes.

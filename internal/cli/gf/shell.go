@@ -32,7 +32,7 @@ func shellCommands() []*urfave.Command {
 }
 
 // LinkNames returns the commands that gf stands in for.
-func LinkNames() []string { return slices.Concat(gfarm.Names(), sge.Names()) }
+func LinkNames() []string { return slices.Concat(gfarm.Names(), sge.Names(), []string{gfarmMount}) }
 
 // MainAs runs the command that a link to gf is named after.
 func MainAs(program string, args []string) int {
@@ -41,6 +41,8 @@ func MainAs(program string, args []string) int {
 		return gfarm.Main(as, args)
 	case slices.Contains(sge.Names(), as):
 		return sge.Main(as, args)
+	case as == gfarmMount:
+		return Main(append([]string{"mount"}, args...))
 	}
 	return Main(args)
 }

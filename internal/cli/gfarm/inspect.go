@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -64,13 +65,7 @@ func isLost(f client.Fragment) bool { return len(f.Nodes) == 0 && !isEmpty(f) }
 
 func (c *call) printStat(shown string, e client.Entry, copies int) {
 	const generation, stamp = 1, "2006-01-02 15:04:05.000000000 -0700"
-	kind := "regular file"
-	if e.IsDir() {
-		kind = "directory"
-	} else if e.IsSymlink() {
-		kind = "symbolic link"
-	}
-	c.printf("  File: \"%s\"\n  Size: %-12d Filetype: %s\n", shown, sizeOf(e), kind)
+	c.printf("  File: \"%s\"\n  Size: %-12d Filetype: %s\n", shown, sizeOf(e), cli.TypeOf(e.Mode).Name)
 	c.printf("  Mode: (%04o) Uid: (%8s) Gid: (%8s)\n", client.UnixMode(e.Mode), e.Owner, e.Group)
 	c.printf(" Inode: %-12d Gen: %-12d\n       (%016X%016X)\n", e.Inode, generation, e.Inode, generation)
 	c.printf(" Links: %-12d Ncopy: %-12d\n", e.Links, copies)

@@ -75,7 +75,7 @@ func (c *call) eachMatch(matches []match, recursive bool, visit func(m match, na
 // eachFile opens the matches or, if recursive, the regular files beneath them.
 func (c *call) eachFile(matches []match, recursive bool, visit func(shown string, file *client.File) error) error {
 	return c.eachMatch(matches, recursive, func(m match, named bool) error {
-		if recursive && m.IsDir() || m.IsSymlink() && !named {
+		if recursive && m.IsDir() || (m.IsSymlink() || m.IsSpecial()) && !named {
 			return nil
 		}
 		return c.withFile(m.Path, func(file *client.File) error { return visit(m.shown, file) })

@@ -1,0 +1,132 @@
+package mount
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"gridfield/client"
+	"gridfield/internal/names"
+)
+
+const (
+	fuseDevice  = "/dev/fuse"
+	maxTransfer = 1 << 20
+	// copyPatience ends a server that a bind mount, or a copy in another namespace, would keep going.
+	copyPatience = 30 * time.Second
+)
+
+// Serve mounts the cluster, calls ready once that can be used, and returns when it has been unmounted or ctx ends.
+// The process must not use the mount itself.
+func Serve(ctx context.Context, cluster *client.Client, point Point, options Options, ready func()) error {
+	if err := checkDevice(); err != nil {
+		return err
+	}
+	f, err := newFilesystem(ctx, cluster, options)
+	if err != nil {
+		return err
+	} else if err := point.vacate(); err != nil {
+		return err
+	}
+	defer point.occupy()()
+	kernel, err := f.attach(point)
+	if err != nil {
+		return err
+	}
+	device, unmounted := point.mounted(), make(chan struct{})
+	go func() {
+		defer close(unmounted)
+		kernel.Serve()
+	}()
+	if err = kernel.WaitMount(); err == nil {
+		ready()
+		select {
+		case <-unmounted:
+			return f.finish()
+		case <-ctx.Done():
+		}
+	}
+	// After a lazy unmount, the point may have another's mount.
+	if point.mounted() != device {
+		return err
+	} else if point.detach(false) != nil {
+		slog.Warn("the mount is in use, so what has not been closed is lost")
+		return errors.Join(err, point.detach(true))
+	}
+	select {
+	case <-unmounted:
+		return errors.Join(err, f.finish())
+	case <-time.After(copyPatience):
+		return err
+	}
+}
+
+func checkDevice() error {
+	device, err := os.OpenFile(fuseDevice, os.O_RDWR, 0)
+	switch {
+	case err == nil:
+		return device.Close()
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("this account may not use FUSE: %w", err)
+	default:
+		return fmt.Errorf("this machine has no FUSE (run modprobe fuse, or give a container --device %s): %w", fuseDevice, err)
+	}
+}
+
+// attach mounts by the system call if it may, and otherwise through the helper.
+func (f *filesystem) attach(point Point) (*fuse.Server, error) {
+	root, _ := f.nodes.known(f.nodes.root, 0)
+	options := &fuse.MountOptions{
+		Name: subtype, FsName: cmp.Or(f.options.Source, "gf:"+names.Quote(root.Path)), AllowOther: f.options.AllowOther,
+		Options: []string{"default_permissions", "nosuid", "nodev"}, DirectMountFlags: unix.MS_NOSUID | unix.MS_NODEV, DirectMountStrict: true,
+		MaxWrite: maxTransfer, MaxBackground: 32, EnableSymlinkCaching: true, ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC,
+		Debug: f.options.Debug, Logger: slog.NewLogLogger(slog.Default().Handler(), slog.LevelInfo),
+	}
+	if f.options.ReadOnly {
+		options.Options = append(options.Options, "ro")
+	}
+	if f.options.NoExec {
+		options.Options = append(options.Options, "noexec")
+	}
+	kernel, err := fuse.NewServer(f, string(point), options)
+	if err == nil {
+		return kernel, nil
+	} else if !errors.Is(err, fs.ErrPermission) {
+		return nil, point.errorf("%w", err)
+	} else if _, err := exec.LookPath(helper); err != nil {
+		return nil, fmt.Errorf("without the right to mount, %s is needed; install the package fuse3", helper)
+	}
+	options.DirectMountStrict = false
+	if said := overhear(func() { kernel, err = fuse.NewServer(f, string(point), options) }); err != nil {
+		return nil, errors.New(strings.TrimSpace(cmp.Or(said, err.Error())))
+	}
+	return kernel, nil
+}
+
+// overhear returns what run's children write to stderr, which is the only place where the helper says why it failed.
+func overhear(run func()) string {
+	fd, err := unix.MemfdCreate(helper, unix.MFD_CLOEXEC)
+	if err != nil {
+		run()
+		return ""
+	}
+	stderr, heard := os.Stderr, os.NewFile(uintptr(fd), helper)
+	defer heard.Close()
+	os.Stderr = heard
+	run()
+	os.Stderr = stderr
+	said, _ := io.ReadAll(io.NewSectionReader(heard, 0, 4096))
+	return string(bytes.TrimSpace(said))
+}
