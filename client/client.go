@@ -49,6 +49,7 @@ type Client struct {
 	stdio     *session.Pool
 	user      string
 	creds     *session.Credentials
+	blocks    blockCache
 	desks     desks
 	// unsaved is why a renewed certificate is not in the profile's file.
 	unsaved atomic.Pointer[error]
@@ -82,6 +83,7 @@ func FromProfile(file string) (*Client, error) {
 		return nil, fmt.Errorf("%s: %w", names.Quote(file), err)
 	}
 	c := &Client{fragments: transfer.NewClient(creds), stdio: creds.NewPool(session.Stdio), user: creds.Self.Name, creds: creds}
+	c.fragments.Site, c.fragments.GuessSite = os.Getenv("GF_SITE"), nearestSite
 	c.Editor, c.profile = Editor{c, c.changeOne}, profile
 	if profile.User != "" {
 		c.user = profile.User

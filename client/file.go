@@ -39,7 +39,7 @@ type File struct {
 	// ends has the offset at which each fragment ends, as far as that is known.
 	ends []int64
 
-	window   window
+	reading  reading
 	position int64
 }
 
@@ -99,6 +99,7 @@ func (c *Client) open(ctx context.Context, request *wire.OpenRequest) ([]openedF
 
 // Close lets the cluster collect this version, if it has been replaced or removed.
 func (f *File) Close() error {
+	f.stopReading()
 	f.release()
 	return nil
 }

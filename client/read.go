@@ -1,28 +1,22 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"gridfield/internal/blocks"
 	"gridfield/internal/names"
 	"gridfield/internal/transfer"
 	"gridfield/internal/wire"
 )
 
-const (
-	// parallelFragments is how many fragments of one file are fetched at once.
-	parallelFragments = 4
-	maxReadAhead      = 4 << 20
-)
+// parallelFragments is how many fragments of one file are fetched at once.
+const parallelFragments = 4
 
 // counting tells a writer's own failure from a failure to read.
 type counting struct {
@@ -125,56 +119,6 @@ func (f *File) CopyAt(ctx context.Context, w io.WriterAt) error {
 		})
 	}
 	return copies.Wait()
-}
-
-// window is what the last small read fetched. It grows while reads follow on from each other.
-type window struct {
-	mu     sync.Mutex
-	offset int64
-	data   []byte
-}
-
-// ReadAt implements io.ReaderAt.
-func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
-	if len(p) >= maxReadAhead || offset < 0 {
-		out := bytes.NewBuffer(p[:0])
-		err = f.CopyRange(f.ctx, out, offset, int64(len(p)))
-		n = out.Len()
-	}
-	for err == nil && n < len(p) && offset+int64(n) < f.Size {
-		var more int
-		more, err = f.readWindow(p[n:], offset+int64(n))
-		n += more
-	}
-	if err == nil && n < len(p) {
-		err = io.EOF
-	}
-	return n, err
-}
-
-func (f *File) readWindow(p []byte, offset int64) (int, error) {
-	w := &f.window
-	w.mu.Lock()
-	end := w.offset + int64(len(w.data))
-	if offset >= w.offset && offset < end {
-		defer w.mu.Unlock()
-		return copy(p, w.data[offset-w.offset:]), nil
-	}
-	// To the end of the block, which in a file of one fragment is fetched anyway.
-	size := max(len(p), blocks.Size-int(offset%blocks.Size))
-	if offset == end {
-		size = max(size, min(2*len(w.data), maxReadAhead))
-	}
-	w.mu.Unlock()
-	out := bytes.NewBuffer(make([]byte, 0, min(int64(size), f.Size-offset)))
-	// A fault that lies beyond what was asked for is left for the read that asks for it.
-	if err := f.CopyRange(f.ctx, out, offset, int64(size)); err != nil && out.Len() == 0 {
-		return 0, err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.offset, w.data = offset, out.Bytes()
-	return copy(p, w.data), nil
 }
 
 // Read implements io.Reader.

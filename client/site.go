@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 
 	"gridfield/internal/wire"
 )
@@ -17,11 +18,13 @@ func (w *writer) keepToOneSite(site string) {
 	if !slices.ContainsFunc(targets, func(p *wire.Peer) bool { return p.Site != targets[0].Site }) {
 		return
 	}
-	site = cmp.Or(site, os.Getenv("GF_SITE"), nearest(targets, ownAddresses()).Site)
+	site = cmp.Or(site, os.Getenv("GF_SITE"), nearestSite(targets))
 	w.placement.Rule = &wire.Rule{Copies: 2, Sites: []*wire.SiteCopies{{Site: site, Copies: 2}}}
 }
 
-func ownAddresses() (own []netip.Addr) {
+func nearestSite(nodes []*wire.Peer) string { return nearest(nodes, ownAddresses()).Site }
+
+var ownAddresses = sync.OnceValue(func() (own []netip.Addr) {
 	// Without them, any site will do.
 	addresses, _ := net.InterfaceAddrs()
 	for _, address := range addresses {
@@ -30,7 +33,7 @@ func ownAddresses() (own []netip.Addr) {
 		}
 	}
 	return own
-}
+})
 
 // nearest returns the node whose address starts most like one of own.
 func nearest(nodes []*wire.Peer, own []netip.Addr) *wire.Peer {

@@ -43,6 +43,8 @@ func (s *Server) Serve(conn *session.Conn) {
 			checksum, err = s.write(conn, request)
 		case request.Holders != nil:
 			err = s.relay(conn, request)
+		case request.Loan != nil:
+			err = s.lend(conn, request)
 		default:
 			err = s.read(conn, request)
 		}
@@ -87,6 +89,10 @@ func (s *Server) read(conn *session.Conn, request *wire.FragmentRequest) error {
 	}
 	for _, fragment := range subjects(request) {
 		err := s.Store.ReadRange(fragment, request.Offset, cmp.Or(request.End, fragment.Size), func(block []byte, crc uint32) error {
+			if slice := request.Slice; slice.GetFrom() < slice.GetTo() && int(slice.To) <= len(block) {
+				block = block[slice.From:slice.To]
+				crc = blocks.CRC(block)
+			}
 			return transfer.SendBlock(conn, block, crc)
 		})
 		if err != nil {

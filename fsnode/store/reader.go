@@ -54,6 +54,21 @@ func (s *Store) ReadRange(fragment *wire.Fragment, offset, end int64, sink block
 	return nil
 }
 
+// OpenWithSums opens a replica for reading, and returns the CRCs that its blocks should have.
+func (s *Store) OpenWithSums(fragment *wire.Fragment) (*os.File, blocks.Sums, error) {
+	d := s.locate(fragment.Id)
+	file, err := os.Open(d.path(fragment.Id))
+	if err != nil {
+		return nil, nil, s.Suspect(fragment, err)
+	}
+	sums, err := d.loadSums(file, fragment)
+	if err != nil {
+		file.Close()
+		return nil, nil, s.Suspect(fragment, err)
+	}
+	return file, sums, nil
+}
+
 // readSmall needs no list of CRCs for a replica of one block.
 func (s *Store) readSmall(file *os.File, fragment *wire.Fragment, sink blocks.Sink) error {
 	buf := blocks.Get()

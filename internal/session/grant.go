@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -40,10 +41,8 @@ func (a *Authority) Sign(holder Identity, grant *wire.Grant) (*wire.SignedGrant,
 
 // Verify returns the grant if the cluster signed it, it has not expired and peer may use it.
 func (c *Credentials) Verify(signed *wire.SignedGrant, peer Identity, now time.Time) (*wire.Grant, error) {
-	key, ok := c.ca.PublicKey.(*ecdsa.PublicKey)
 	var grant wire.Grant
-	if !ok || !ecdsa.VerifyASN1(key, grantDigest(signed.GetGrant()), signed.GetSignature()) ||
-		proto.Unmarshal(signed.Grant, &grant) != nil {
+	if !c.isSigned(signed) || proto.Unmarshal(signed.Grant, &grant) != nil {
 		return nil, wire.Faultf(wire.Fault_DENIED, "the grant is not signed by this cluster")
 	}
 	if now.Unix() > grant.ExpiresUnix {
@@ -55,6 +54,22 @@ func (c *Credentials) Verify(signed *wire.SignedGrant, peer Identity, now time.T
 		return nil, wire.Faultf(wire.Fault_DENIED, "the grant is for %s, not %s", grant.Holder, peer)
 	}
 	return &grant, nil
+}
+
+// goodSignatures spares the check of a grant that comes with one small request after another.
+type goodSignatures [64]atomic.Pointer[string]
+
+func (c *Credentials) isSigned(signed *wire.SignedGrant) bool {
+	digest := grantDigest(signed.GetGrant())
+	both, slot := string(digest)+string(signed.GetSignature()), &c.signatures[int(digest[0])%len(c.signatures)]
+	if known := slot.Load(); known != nil && *known == both {
+		return true
+	}
+	key, ok := c.ca.PublicKey.(*ecdsa.PublicKey)
+	if ok = ok && ecdsa.VerifyASN1(key, digest, signed.GetSignature()); ok {
+		slot.Store(&both)
+	}
+	return ok
 }
 
 const tokenFormat = "%d-%d-%d-"

@@ -52,10 +52,11 @@ func ReadProfile(path string) (Profile, error) {
 
 // Credentials is a profile made ready for use.
 type Credentials struct {
-	Self  Identity
-	cert  atomic.Pointer[tls.Certificate]
-	ca    *x509.Certificate
-	roots *x509.CertPool
+	Self       Identity
+	cert       atomic.Pointer[tls.Certificate]
+	ca         *x509.Certificate
+	roots      *x509.CertPool
+	signatures goodSignatures
 }
 
 // Credentials checks and parses the profile.

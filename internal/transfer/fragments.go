@@ -28,14 +28,17 @@ type Client struct {
 	ReadLocal func(fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error
 	// Site, if it is known, is the one whose nodes are read from first.
 	Site string
+	// GuessSite, if set, otherwise picks it from those of a fragment's holders.
+	GuessSite func([]*wire.Peer) string
 
-	mu     sync.Mutex
-	failed map[string]time.Time
+	mu sync.Mutex
+	// When each node last could not be reached, and last lent nothing.
+	failed, unlent map[string]time.Time
 }
 
 // NewClient returns a client with no connections yet.
 func NewClient(creds *session.Credentials) *Client {
-	return &Client{pool: creds.NewPool(session.Fragments), failed: map[string]time.Time{}}
+	return &Client{pool: creds.NewPool(session.Fragments), failed: map[string]time.Time{}, unlent: map[string]time.Time{}}
 }
 
 // Close closes idle connections.
@@ -43,7 +46,7 @@ func (c *Client) Close() { c.pool.Close() }
 
 // Read passes a fragment of the page to sink. When a replica fails, it carries on from another.
 func (c *Client) Read(ctx context.Context, page *wire.Page, fragment *wire.Fragment, sink blocks.Sink) error {
-	return c.readBlocks(ctx, page, fragment, 0, fragment.Size, sink)
+	return c.readBlocks(ctx, page, fragment, 0, fragment.Size, nil, sink)
 }
 
 // Copy is Read for the bytes from one offset up to another. It fetches only the blocks that hold them.
@@ -52,14 +55,23 @@ func (c *Client) Copy(ctx context.Context, w io.Writer, page *wire.Page, fragmen
 		return nil
 	}
 	offset := from - from%blocks.Size
-	return c.readBlocks(ctx, page, fragment, offset, to, func(block []byte, _ uint32) error {
-		_, err := w.Write(block[min(int64(len(block)), max(0, from-offset)):max(0, min(int64(len(block)), to-offset))])
-		offset += int64(len(block))
+	var slice *wire.Slice
+	if to-offset <= blocks.Size && to-from < min(blocks.Size, fragment.Size-offset) {
+		slice = &wire.Slice{From: uint32(from - offset), To: uint32(to - offset)}
+	}
+	return c.readBlocks(ctx, page, fragment, offset, to, slice, func(block []byte, _ uint32) error {
+		size := int64(len(block))
+		if slice == nil || size != to-from {
+			block = block[min(size, max(0, from-offset)):max(0, min(size, to-offset))]
+		}
+		offset += size
+		_, err := w.Write(block)
 		return err
 	})
 }
 
-func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire.Fragment, offset, end int64, sink blocks.Sink) error {
+// readBlocks may pass only the slice, if the range is in one block and that is given.
+func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire.Fragment, offset, end int64, slice *wire.Slice, sink blocks.Sink) error {
 	if offset >= end {
 		return nil
 	}
@@ -68,8 +80,13 @@ func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire
 		if sinkErr = ctx.Err(); sinkErr == nil {
 			sinkErr = sink(block, crc)
 		}
-		offset += int64(len(block))
+		if offset += int64(len(block)); slice != nil && len(block) == int(slice.To-slice.From) {
+			offset = end
+		}
 		return sinkErr
+	}
+	if err := c.readBorrowed(ctx, page, fragment, offset, end, counted); err != nil || offset >= end {
+		return err
 	}
 	kind, causes := wire.Fault_UNAVAILABLE, []string(nil)
 	for _, node := range c.routes(page, fragment) {
@@ -77,7 +94,7 @@ func (c *Client) readBlocks(ctx context.Context, page *wire.Page, fragment *wire
 		if node.Name == c.Self && node.holders == nil {
 			err = wire.Blame(c.Self, c.ReadLocal(fragment, offset, end, counted)).Err()
 		} else {
-			err = Download(ctx, c.pool, node.Peer, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset, End: end, Holders: node.holders}, counted)
+			err = Download(ctx, c.pool, node.Peer, &wire.FragmentRequest{Grant: page.Grant, Fragment: fragment, Offset: offset, End: end, Slice: slice, Holders: node.holders}, counted)
 		}
 		switch {
 		case sinkErr != nil:

@@ -14,16 +14,22 @@ type route struct {
 	holders []*wire.Peer
 }
 
-// routes returns the nodes to try: this one, the holders in its site, the site's relay, the other
+// routes returns the nodes to try: this one, those on its machine, the holders in its site, the site's relay, the other
 // holders, and last those that lately failed.
 func (c *Client) routes(page *wire.Page, fragment *wire.Fragment) []route {
 	holders := Holders(page, fragment)
-	var near, far []route
+	site := c.Site
+	if site == "" && c.GuessSite != nil && slices.ContainsFunc(holders, func(p *wire.Peer) bool { return p.Site != holders[0].Site }) {
+		site = c.GuessSite(holders)
+	}
+	var here, near, far []route
 	for _, node := range holders {
 		switch {
 		case node.Name == c.Self:
-			near = slices.Insert(near, 0, route{Peer: node})
-		case node.Site == c.Site:
+			here = slices.Insert(here, 0, route{Peer: node})
+		case node.Host == ownHost() && (node.Site == site || site == ""):
+			here = append(here, route{Peer: node})
+		case node.Site == site:
 			near = append(near, route{Peer: node})
 		default:
 			far = append(far, route{Peer: node})
@@ -35,7 +41,7 @@ func (c *Client) routes(page *wire.Page, fragment *wire.Fragment) []route {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var good, suspect []route
-	for _, r := range append(near, far...) {
+	for _, r := range slices.Concat(here, near, far) {
 		if r.Name != c.Self && time.Since(c.failed[r.Name]) < suspicion {
 			suspect = append(suspect, r)
 		} else {

@@ -1568,7 +1568,11 @@ type FragmentRequest struct {
 	// In place of fragment: small ones, whose blocks follow each other, and which are synced together.
 	Batch []*Fragment `protobuf:"bytes,7,rep,name=batch,proto3" json:"batch,omitempty"`
 	// Asks a relay for a fragment that these nodes hold.
-	Holders       []*Peer `protobuf:"bytes,8,rep,name=holders,proto3" json:"holders,omitempty"`
+	Holders []*Peer `protobuf:"bytes,8,rep,name=holders,proto3" json:"holders,omitempty"`
+	// All that the reader of one block needs of it. The node may send either.
+	Slice *Slice `protobuf:"bytes,70,opt,name=slice,proto3" json:"slice,omitempty"`
+	// Asks for the replica itself, opened for reading. If it is lent, its blocks' CRCs are sent in place of its bytes.
+	Loan          *Loan `protobuf:"bytes,71,opt,name=loan,proto3" json:"loan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1659,6 +1663,133 @@ func (x *FragmentRequest) GetHolders() []*Peer {
 	return nil
 }
 
+func (x *FragmentRequest) GetSlice() *Slice {
+	if x != nil {
+		return x.Slice
+	}
+	return nil
+}
+
+func (x *FragmentRequest) GetLoan() *Loan {
+	if x != nil {
+		return x.Loan
+	}
+	return nil
+}
+
+type Slice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          uint32                 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            uint32                 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Slice) Reset() {
+	*x = Slice{}
+	mi := &file_files_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Slice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Slice) ProtoMessage() {}
+
+func (x *Slice) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Slice.ProtoReflect.Descriptor instead.
+func (*Slice) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Slice) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Slice) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+// Loan says where on the node's machine a client listens for a descriptor, as which account, and what is to come with it.
+type Loan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Socket        []byte                 `protobuf:"bytes,1,opt,name=socket,proto3" json:"socket,omitempty"`
+	Uid           uint32                 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Secret        []byte                 `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loan) Reset() {
+	*x = Loan{}
+	mi := &file_files_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loan) ProtoMessage() {}
+
+func (x *Loan) ProtoReflect() protoreflect.Message {
+	mi := &file_files_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loan.ProtoReflect.Descriptor instead.
+func (*Loan) Descriptor() ([]byte, []int) {
+	return file_files_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Loan) GetSocket() []byte {
+	if x != nil {
+		return x.Socket
+	}
+	return nil
+}
+
+func (x *Loan) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Loan) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Fault *Fault                 `protobuf:"bytes,1,opt,name=fault,proto3" json:"fault,omitempty"`
@@ -1670,7 +1801,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1813,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[18]
+	mi := &file_files_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1826,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{18}
+	return file_files_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Reply) GetFault() *Fault {
@@ -1741,7 +1872,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +1884,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[19]
+	mi := &file_files_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1897,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{19}
+	return file_files_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1903,7 +2034,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2046,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[20]
+	mi := &file_files_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2059,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{20}
+	return file_files_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetBytesUsed() int64 {
@@ -2008,7 +2139,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2151,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[21]
+	mi := &file_files_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2164,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{21}
+	return file_files_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Disk) GetDir() []byte {
@@ -2074,7 +2205,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2217,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[22]
+	mi := &file_files_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2230,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{22}
+	return file_files_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Setting) GetKey() string {
@@ -2134,7 +2265,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2146,7 +2277,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[23]
+	mi := &file_files_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2159,7 +2290,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{23}
+	return file_files_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *User) GetName() string {
@@ -2221,7 +2352,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_files_proto_msgTypes[24]
+	mi := &file_files_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2364,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[24]
+	mi := &file_files_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2377,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{24}
+	return file_files_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Group) GetName() string {
@@ -2278,7 +2409,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_files_proto_msgTypes[25]
+	mi := &file_files_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2290,7 +2421,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_files_proto_msgTypes[25]
+	mi := &file_files_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2303,7 +2434,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_files_proto_rawDescGZIP(), []int{25}
+	return file_files_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Quota) GetName() string {
@@ -2505,7 +2636,7 @@ const file_files_proto_rawDesc = "" +
 	"\x03job\x18\x05 \x01(\x04R\x03job\"A\n" +
 	"\vSignedGrant\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xbc\x02\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x8f\x03\n" +
 	"\x0fFragmentRequest\x12/\n" +
 	"\x05grant\x18\x01 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x122\n" +
 	"\bfragment\x18\x02 \x01(\v2\x16.gridfield.v1.FragmentR\bfragment\x12\x14\n" +
@@ -2514,7 +2645,16 @@ const file_files_proto_rawDesc = "" +
 	"\x03end\x18\x06 \x01(\x03R\x03end\x12(\n" +
 	"\x05chain\x18\x05 \x03(\v2\x12.gridfield.v1.PeerR\x05chain\x12,\n" +
 	"\x05batch\x18\a \x03(\v2\x16.gridfield.v1.FragmentR\x05batch\x12,\n" +
-	"\aholders\x18\b \x03(\v2\x12.gridfield.v1.PeerR\aholders\"N\n" +
+	"\aholders\x18\b \x03(\v2\x12.gridfield.v1.PeerR\aholders\x12)\n" +
+	"\x05slice\x18F \x01(\v2\x13.gridfield.v1.SliceR\x05slice\x12&\n" +
+	"\x04loan\x18G \x01(\v2\x12.gridfield.v1.LoanR\x04loan\"+\n" +
+	"\x05Slice\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\rR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\rR\x02to\"H\n" +
+	"\x04Loan\x12\x16\n" +
+	"\x06socket\x18\x01 \x01(\fR\x06socket\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\fR\x06secret\"N\n" +
 	"\x05Reply\x12)\n" +
 	"\x05fault\x18\x01 \x01(\v2\x13.gridfield.v1.FaultR\x05fault\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\aR\bchecksum\"\xf7\x02\n" +
@@ -2596,7 +2736,7 @@ func file_files_proto_rawDescGZIP() []byte {
 }
 
 var file_files_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_files_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_files_proto_goTypes = []any{
 	(Fault_Kind)(0),         // 0: gridfield.v1.Fault.Kind
 	(Inode_Special)(0),      // 1: gridfield.v1.Inode.Special
@@ -2618,22 +2758,24 @@ var file_files_proto_goTypes = []any{
 	(*Grant)(nil),           // 17: gridfield.v1.Grant
 	(*SignedGrant)(nil),     // 18: gridfield.v1.SignedGrant
 	(*FragmentRequest)(nil), // 19: gridfield.v1.FragmentRequest
-	(*Reply)(nil),           // 20: gridfield.v1.Reply
-	(*Node)(nil),            // 21: gridfield.v1.Node
-	(*Usage)(nil),           // 22: gridfield.v1.Usage
-	(*Disk)(nil),            // 23: gridfield.v1.Disk
-	(*Setting)(nil),         // 24: gridfield.v1.Setting
-	(*User)(nil),            // 25: gridfield.v1.User
-	(*Group)(nil),           // 26: gridfield.v1.Group
-	(*Quota)(nil),           // 27: gridfield.v1.Quota
-	(*Making)(nil),          // 28: gridfield.v1.Making
-	(*Origin)(nil),          // 29: gridfield.v1.Origin
+	(*Slice)(nil),           // 20: gridfield.v1.Slice
+	(*Loan)(nil),            // 21: gridfield.v1.Loan
+	(*Reply)(nil),           // 22: gridfield.v1.Reply
+	(*Node)(nil),            // 23: gridfield.v1.Node
+	(*Usage)(nil),           // 24: gridfield.v1.Usage
+	(*Disk)(nil),            // 25: gridfield.v1.Disk
+	(*Setting)(nil),         // 26: gridfield.v1.Setting
+	(*User)(nil),            // 27: gridfield.v1.User
+	(*Group)(nil),           // 28: gridfield.v1.Group
+	(*Quota)(nil),           // 29: gridfield.v1.Quota
+	(*Making)(nil),          // 30: gridfield.v1.Making
+	(*Origin)(nil),          // 31: gridfield.v1.Origin
 }
 var file_files_proto_depIdxs = []int32{
 	0,  // 0: gridfield.v1.Fault.kind:type_name -> gridfield.v1.Fault.Kind
 	5,  // 1: gridfield.v1.Rule.sites:type_name -> gridfield.v1.SiteCopies
 	4,  // 2: gridfield.v1.Fragment.rule:type_name -> gridfield.v1.Rule
-	28, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
+	30, // 3: gridfield.v1.Fragment.making:type_name -> gridfield.v1.Making
 	4,  // 4: gridfield.v1.Content.rule:type_name -> gridfield.v1.Rule
 	8,  // 5: gridfield.v1.Content.uses:type_name -> gridfield.v1.RuleUse
 	4,  // 6: gridfield.v1.RuleUse.rule:type_name -> gridfield.v1.Rule
@@ -2645,7 +2787,7 @@ var file_files_proto_depIdxs = []int32{
 	12, // 12: gridfield.v1.Xattrs.xattrs:type_name -> gridfield.v1.Xattr
 	9,  // 13: gridfield.v1.Entry.inode:type_name -> gridfield.v1.Inode
 	2,  // 14: gridfield.v1.Entry.fault:type_name -> gridfield.v1.Fault
-	29, // 15: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
+	31, // 15: gridfield.v1.Entry.origin:type_name -> gridfield.v1.Origin
 	6,  // 16: gridfield.v1.Page.fragments:type_name -> gridfield.v1.Fragment
 	3,  // 17: gridfield.v1.Page.peers:type_name -> gridfield.v1.Peer
 	18, // 18: gridfield.v1.Page.grant:type_name -> gridfield.v1.SignedGrant
@@ -2658,13 +2800,15 @@ var file_files_proto_depIdxs = []int32{
 	3,  // 25: gridfield.v1.FragmentRequest.chain:type_name -> gridfield.v1.Peer
 	6,  // 26: gridfield.v1.FragmentRequest.batch:type_name -> gridfield.v1.Fragment
 	3,  // 27: gridfield.v1.FragmentRequest.holders:type_name -> gridfield.v1.Peer
-	2,  // 28: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
-	23, // 29: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	20, // 28: gridfield.v1.FragmentRequest.slice:type_name -> gridfield.v1.Slice
+	21, // 29: gridfield.v1.FragmentRequest.loan:type_name -> gridfield.v1.Loan
+	2,  // 30: gridfield.v1.Reply.fault:type_name -> gridfield.v1.Fault
+	25, // 31: gridfield.v1.Usage.disks:type_name -> gridfield.v1.Disk
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_files_proto_init() }
@@ -2675,14 +2819,14 @@ func file_files_proto_init() {
 	file_flow_proto_init()
 	file_files_proto_msgTypes[7].OneofWrappers = []any{}
 	file_files_proto_msgTypes[8].OneofWrappers = []any{}
-	file_files_proto_msgTypes[25].OneofWrappers = []any{}
+	file_files_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_files_proto_rawDesc), len(file_files_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
