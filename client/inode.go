@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gridfield/internal/names"
+	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
 )
 
@@ -96,6 +97,25 @@ func clampedNanos(t *time.Time) *int64 {
 	const second = int64(time.Second)
 	seconds := min(max(t.Unix(), math.MinInt64/second), math.MaxInt64/second-1)
 	return new(seconds*second + int64(t.Nanosecond()))
+}
+
+// Amended returns an entry as it would be after the changes.
+func (c *Client) Amended(entry Entry, changes Attributes) Entry {
+	now := wallclock.Now()
+	if changes.ModifiedNow {
+		changes.Modified = &now
+	}
+	if changes.AccessedNow {
+		changes.Accessed = &now
+	}
+	if changes.Mode != nil {
+		entry.Mode = entry.Mode.Type() | *changes.Mode&^fs.ModeType
+	}
+	if changes.Local != nil {
+		entry.Local, entry.LocalFor = *changes.Local, c.user
+	}
+	entry.Modified, entry.Accessed = *cmp.Or(changes.Modified, &entry.Modified), *cmp.Or(changes.Accessed, &entry.Accessed)
+	return entry
 }
 
 // SetAttributes makes the changes in one step, and returns the entry as it is then. A symbolic link stands for itself.

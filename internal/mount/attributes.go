@@ -66,13 +66,14 @@ func (f *filesystem) current(n *node) (client.Entry, fuse.Status) {
 	code := f.ask("stat", func(ctx context.Context) error {
 		asked := time.Now()
 		latest, err := f.cluster.Lstat(ctx, n.path())
-		if errors.Is(err, client.ErrStale) {
-			entry.Links = 0
-		} else if entry = latest; err != nil {
-			return err
+		switch {
+		case err == nil:
+			entry = latest
+			f.nodes.learn(n, entry, asked)
+		case errors.Is(err, client.ErrStale) && !f.nodes.lose(n):
+			entry.Links, err = 0, nil
 		}
-		f.nodes.learn(n, entry, asked)
-		return nil
+		return err
 	})
 	return entry, code
 }
@@ -139,8 +140,11 @@ func (f *filesystem) changesOf(n *node, in *fuse.SetAttrIn) (changes client.Attr
 func (f *filesystem) setAttributes(n *node, changes client.Attributes) fuse.Status {
 	code := f.ask("setattr", func(ctx context.Context) error {
 		entry, err := f.cluster.SetAttributes(ctx, n.path(), changes)
-		f.nodes.changedTo(n, entry)
-		return err
+		if f.nodes.changedTo(n, entry); !errors.Is(err, client.ErrStale) || f.nodes.lose(n) {
+			return err
+		}
+		f.nodes.amend(n, func(entry client.Entry) client.Entry { return f.cluster.Amended(entry, changes) })
+		return nil
 	})
 	return reword(code, syscall.EACCES, syscall.EPERM)
 }

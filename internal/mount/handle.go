@@ -117,10 +117,11 @@ func (f *filesystem) open(n *node, flags uint32) (*handle, fuse.Status) {
 	defer o.opening.Unlock()
 	code := f.ask("open", func(ctx context.Context) error {
 		if o.users > 0 {
-			if entry, _ := f.nodes.known(n, 0); entry.Links == 0 {
-				return nil
+			if err := o.draft.Load().Refresh(ctx); !errors.Is(err, client.ErrStale) {
+				return err
 			}
-			return o.draft.Load().Refresh(ctx)
+			// It has been removed since it was looked up, or is being opened again through /proc.
+			return nil
 		}
 		draft, err := f.cluster.OpenDraft(ctx, n.path(), client.DraftOptions{Name: f.nodes.name(n), WriteOnly: flags&syscall.O_ACCMODE == syscall.O_WRONLY})
 		if err == nil {
@@ -191,7 +192,8 @@ func (f *filesystem) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 }
 
 func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	h := f.files.remove(in.Fh)
+	h := f.files.get(in.Fh)
+	defer f.files.remove(in.Fh)
 	if h.writes {
 		f.publish(h)
 	}

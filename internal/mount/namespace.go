@@ -13,6 +13,12 @@ import (
 	"gridfield/internal/names"
 )
 
+const (
+	// maxChases bounds the lookups of a name that is replaced faster than it can be opened.
+	maxChases   = 100
+	reservation = time.Second
+)
+
 // askAbout is ask for a call that has a name. The kernel lets longer ones through than the cluster keeps.
 func (f *filesystem) askAbout(at slot, call string, run func(context.Context) error) fuse.Status {
 	if len(at.name) > names.MaxName {
@@ -37,13 +43,33 @@ func (f *filesystem) tell(at slot, entry client.Entry, asked time.Time, listed b
 func (f *filesystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	at := f.nodes.slot(in.NodeId, name)
 	return f.askAbout(at, "lookup", func(ctx context.Context) error {
-		asked := time.Now()
-		entry, err := f.cluster.Lstat(ctx, at.path())
-		if err == nil {
-			f.tell(at, entry, asked, false, out)
+		for try, before := 1, f.nodes.at(at); ; try++ {
+			asked := time.Now()
+			entry, err := f.cluster.Lstat(ctx, at.path())
+			if err != nil {
+				return err
+			}
+			n := f.tell(at, entry, asked, false, out)
+			if before == nil || before == n || !entry.Mode.IsRegular() || f.reserve(n) || try == maxChases {
+				return nil
+			}
+			f.nodes.forget(n.inode, 1)
 		}
-		return err
 	})
+}
+
+// reserve keeps a file open for a moment, and reports whether it still existed. It is for a name that is being replaced elsewhere:
+// an open is a lookup and then a request for the inode, and the kernel tries only twice if that has gone in between.
+func (f *filesystem) reserve(n *node) bool {
+	h, code := f.open(n, syscall.O_RDONLY)
+	if code.Ok() {
+		f.nodes.keep(n)
+		time.AfterFunc(reservation, func() {
+			f.release(h)
+			f.nodes.forget(n.inode, 1)
+		})
+	}
+	return code != fuse.Status(syscall.ESTALE)
 }
 
 // confirm is for an open. If a name that the kernel took on trust now leads elsewhere it returns ESTALE, which has the path looked up again.
@@ -52,6 +78,7 @@ func (f *filesystem) confirm(n *node) fuse.Status {
 	if trusted == nil {
 		return fuse.OK
 	}
+	n = trusted[0]
 	return f.ask("open", func(ctx context.Context) error {
 		asked := time.Now()
 		entry, err := f.cluster.Lstat(ctx, path)

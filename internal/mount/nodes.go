@@ -88,6 +88,13 @@ func (t *nodes) place(n *node, at slot) {
 	}
 }
 
+// keep counts a lookup of the mount's own.
+func (t *nodes) keep(n *node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n.lookups++
+}
+
 func (t *nodes) forget(id, lookups uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -172,21 +179,36 @@ func (t *nodes) name(n *node) string {
 	return n.slot.name
 }
 
-// route returns a path to a node through those of its last names that the kernel may have taken on trust, and their nodes.
+// route returns the last names on the way to a node that the kernel may have taken on trust: as a path, and as nodes from the last.
 func (t *nodes) route(n *node) (path string, trusted []*node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	path = n.path()
-	var chain []*node
-	for now, below := time.Now(), ""; n != nil && n.slot != (slot{}) && len(below)+len(n.slot.name) < names.MaxPath; n = t.byInode[n.slot.dir] {
+	if !n.isTrusted() {
+		n = t.byInode[n.slot.dir]
+	}
+	for below := ""; n != nil && n.isTrusted() && len(below)+len(n.slot.name) < names.MaxPath; n = t.byInode[n.slot.dir] {
 		below = "/" + n.slot.name + below
-		if chain = append(chain, n); n.trusted.After(now) {
-			path, trusted = client.At(n.slot.dir, below[1:]), chain
-		} else if len(chain) > 1 {
-			break
-		}
+		path, trusted = client.At(n.slot.dir, below[1:]), append(trusted, n)
 	}
 	return path, trusted
+}
+
+func (n *node) isTrusted() bool { return n.slot != slot{} && time.Now().Before(n.trusted) }
+
+// lose notes that a node has been removed, and reports whether the kernel may have come to it by its old name.
+func (t *nodes) lose(n *node) (misled bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	misled = n.isTrusted()
+	n.entry.Links, n.trusted = 0, time.Time{}
+	return misled
+}
+
+// amend changes a node that has been removed, and so exists only here.
+func (t *nodes) amend(n *node, change func(client.Entry) client.Entry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n.entry = change(n.entry)
 }
 
 func (t *nodes) distrust(route []*node) {

@@ -19,8 +19,9 @@ import (
 
 const (
 	// subtype tells these mounts from others, in /proc/mounts.
-	subtype = "gridfield"
-	helper  = "fusermount3"
+	subtype    = "gridfield"
+	mountTable = "/proc/self/mountinfo"
+	helper     = "fusermount3"
 	// exitPatience bounds the wait for a server to finish its last writes.
 	exitPatience = time.Minute
 )
@@ -45,7 +46,7 @@ func (p Point) errorf(format string, args ...any) error {
 
 // mounted returns the device number of the topmost mount on the point, or "" unless that is one of these.
 func (p Point) mounted() (device string) {
-	table, _ := os.ReadFile("/proc/self/mountinfo")
+	table, _ := os.ReadFile(mountTable)
 	escaped := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(string(p))
 	for line := range strings.Lines(string(table)) {
 		where, what, _ := strings.Cut(line, " - ")
@@ -56,6 +57,30 @@ func (p Point) mounted() (device string) {
 		}
 	}
 	return device
+}
+
+// watchFor returns a channel that is closed when a device is no longer mounted anywhere.
+func watchFor(device string) <-chan struct{} {
+	gone := make(chan struct{})
+	changes, err := unix.Open(mountTable, unix.O_CLOEXEC, 0)
+	if err != nil {
+		return gone
+	}
+	go func() {
+		defer unix.Close(changes)
+		for misses := 0; misses < 2; {
+			// The table is not read in one step, so a line can be missed while others change.
+			if table, err := os.ReadFile(mountTable); err == nil && !bytes.Contains(table, []byte(" "+device+" ")) {
+				misses++
+				continue
+			}
+			misses = 0
+			// Any error only has the table read again.
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(changes), Events: unix.POLLPRI}}, -1)
+		}
+		close(gone)
+	}()
+	return gone
 }
 
 // vacate clears what a killed server left, and refuses to cover one that lives.
@@ -79,7 +104,7 @@ func (p Point) detach(lazy bool) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.EBUSY):
-		return p.errorf("it is in use; close its files and leave its directories, or add --lazy")
+		return p.errorf("it is busy; close its files and leave its directories, or add --lazy")
 	case !errors.Is(err, syscall.EPERM):
 		return p.errorf("%w", err)
 	}

@@ -24,8 +24,7 @@ import (
 const (
 	fuseDevice  = "/dev/fuse"
 	maxTransfer = 1 << 20
-	// copyPatience ends a server that a bind mount, or a copy in another namespace, would keep going.
-	copyPatience = 30 * time.Second
+	idleCheck   = 20 * time.Millisecond
 )
 
 // Serve mounts the cluster, calls ready once that can be used, and returns when it has been unmounted or ctx ends.
@@ -45,31 +44,46 @@ func Serve(ctx context.Context, cluster *client.Client, point Point, options Opt
 	if err != nil {
 		return err
 	}
-	device, unmounted := point.mounted(), make(chan struct{})
+	device, ended := point.mounted(), make(chan struct{})
 	go func() {
-		defer close(unmounted)
+		defer close(ended)
 		kernel.Serve()
 	}()
-	if err = kernel.WaitMount(); err == nil {
-		ready()
-		select {
-		case <-unmounted:
-			return f.finish()
-		case <-ctx.Done():
-		}
-	}
-	// After a lazy unmount, the point may have another's mount.
-	if point.mounted() != device {
-		return err
-	} else if point.detach(false) != nil {
-		slog.Warn("the mount is in use, so what has not been closed is lost")
+	if err := kernel.WaitMount(); err != nil {
 		return errors.Join(err, point.detach(true))
 	}
-	select {
-	case <-unmounted:
-		return errors.Join(err, f.finish())
-	case <-time.After(copyPatience):
-		return err
+	ready()
+	return f.serveUntil(ctx, ended, point, device)
+}
+
+// serveUntil also returns when the mount has left this namespace and nothing is open. The kernel alone would not end it
+// while a namespace that began meanwhile, such as a node's, has a copy.
+func (f *filesystem) serveUntil(ctx context.Context, ended <-chan struct{}, point Point, device string) error {
+	gone, stop := watchFor(device), ctx.Done()
+	var check <-chan time.Time
+	for {
+		select {
+		case <-ended:
+			return f.finish()
+		case <-gone:
+			gone, check = nil, time.Tick(idleCheck)
+		case <-check:
+			if f.files.all() == nil && f.dirs.all() == nil {
+				return nil
+			}
+		case <-stop:
+			// After a lazy unmount, the point may have another's mount.
+			ours := point.mounted() == device
+			if stop = nil; ours && point.detach(false) == nil {
+				gone, check = nil, time.Tick(idleCheck)
+				continue
+			}
+			slog.Warn("the mount is in use, so what has not been closed is lost")
+			if !ours {
+				return nil
+			}
+			return point.detach(true)
+		}
 	}
 }
 

@@ -36,9 +36,8 @@ func (h *handles[T]) all() []T {
 	return slices.Collect(maps.Values(h.open))
 }
 
-func (h *handles[T]) remove(id uint64) T {
+func (h *handles[T]) remove(id uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	defer delete(h.open, id)
-	return h.open[id]
+	delete(h.open, id)
 }

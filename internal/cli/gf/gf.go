@@ -112,7 +112,7 @@ func flagsFirst(command *urfave.Command, args []string) []string {
 			return append(flags, arg)
 		case takesValue(command, strings.TrimLeft(arg, "-")):
 			flags, i = append(flags, arg, args[i+1]), i+1
-		case len(arg) > 2 && takesValue(command, arg[1:2]) && arg[2] >= '0' && arg[2] <= '9':
+		case len(arg) > 2 && takesValue(command, arg[1:2]) && (arg[2] >= '0' && arg[2] <= '9' || command.Name == "mount"):
 			flags = append(flags, arg[:2], arg[2:])
 		default:
 			flags = append(flags, arg)
