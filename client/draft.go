@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -52,26 +51,10 @@ type edits struct {
 	// replaces is set once nothing is left of the base.
 	replaces bool
 	held     *Attributes
+	// removed is set once the file is known to have no name left.
+	removed bool
 	// unanswered are contents that may have been published, though the call failed.
 	unanswered [][]byte
-}
-
-// version is an open file with its pin. An empty one, or one that may not be read, needs none.
-type version struct {
-	*File
-	pin deskPin
-}
-
-func (v version) ReadAt(p []byte, offset int64) (int, error) {
-	if v.pin.desk == nil {
-		return 0, fmt.Errorf("%s: %w", names.Quote(v.Path), fs.ErrPermission)
-	}
-	return v.File.ReadAt(p, offset)
-}
-
-func (v version) close() {
-	v.Close()
-	v.pin.giveBack()
 }
 
 // DraftOptions say how a draft is opened.
@@ -117,33 +100,6 @@ func (c *Client) newDraft(name string) *Draft {
 	return d
 }
 
-func (d *Draft) versionOf(entry Entry, inode *wire.Inode, pin deskPin) version {
-	file := &File{Entry: entry, client: d.client, ctx: d.life, inode: inode, pin: pin.number, release: func() {}}
-	if file.Path = d.name; pin.desk != nil {
-		file.lease = pin.id
-	}
-	return version{file, pin}
-}
-
-// latest pins the version that is at a path now.
-func (d *Draft) latest(ctx context.Context, p string, writeOnly bool) (v version, err error) {
-	c := d.client
-	err = c.withPin(ctx, func(pin deskPin) error {
-		opened, err := c.open(ctx, &wire.OpenRequest{Lease: pin.id, Paths: [][]byte{[]byte(p)}, Number: &pin.number})
-		if err != nil {
-			return err
-		}
-		v = version{opened[0].File, pin}
-		v.ctx, v.Path = d.life, d.name
-		return opened[0].err
-	})
-	if writeOnly && errors.Is(err, fs.ErrPermission) {
-		entry, err := c.meta.Stat(ctx, &wire.PathRequest{Path: []byte(p)})
-		return d.versionOf(entryOf(entry), entry.GetInode(), deskPin{}), c.meta.Explain(err)
-	}
-	return v, err
-}
-
 // startFrom drops all changes.
 func (d *Draft) startFrom(base version, entry Entry) {
 	d.mu.Lock()
@@ -159,75 +115,35 @@ func (d *Draft) discard() {
 	}
 }
 
-// Refresh moves on to the file's present version, unless the bytes have been changed here.
-func (d *Draft) Refresh(ctx context.Context) error {
-	if d.changed() {
-		return nil
-	}
-	d.changing.Lock()
-	defer d.changing.Unlock()
-	if !d.written.IsZero() {
-		return nil
-	}
-	now, err := d.client.meta.Stat(ctx, &wire.PathRequest{Path: []byte(d.address)})
-	if err != nil {
-		return d.client.meta.Explain(err)
-	}
-	if !bytes.Equal(now.Inode.Content, d.base.inode.Content) || d.base.pin.desk == nil && d.base.Size > 0 {
-		return d.catchUp(ctx)
-	}
-	d.update(func() { d.entry, d.base.inode = entryOf(now), now.Inode })
-	return nil
-}
-
-func (d *Draft) changed() bool {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return !d.written.IsZero()
-}
-
 func (d *Draft) update(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
 }
 
-// catchUp puts the changes on the present version, which they must suit unless they only add to the end.
-func (d *Draft) catchUp(ctx context.Context) error {
-	return d.rebase(ctx, !d.inPlace && d.unanswered == nil)
-}
-
-// rebase pins the present version. It must be the same as the base, unless the changes may move.
-func (d *Draft) rebase(ctx context.Context, mayMove bool) error {
-	now, err := d.latest(ctx, d.address, true)
-	if err != nil {
-		return err
-	}
-	if !mayMove && !bytes.Equal(now.inode.Content, d.base.inode.Content) {
-		now.close()
-		return fmt.Errorf("%s: %w", names.Quote(d.name), ErrOutdated)
-	}
-	d.update(func() {
-		d.data.Rebase(now, now.Size-d.base.Size)
-		d.base.close()
-		d.base, d.entry = now, now.Entry
-	})
-	return nil
-}
-
 // Entry describes the file as it was last seen, with the changes.
 func (d *Draft) Entry() Entry {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	entry := d.entry
+	return d.amend(d.entry)
+}
+
+// Amend adds the changes to a later description of the file. A draft that has been closed has none.
+func (d *Draft) Amend(entry Entry) Entry {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.amend(entry)
+}
+
+func (d *Draft) amend(entry Entry) Entry {
+	if d.life.Err() != nil {
+		return entry
+	}
 	if entry.Size = d.data.Size(); !d.written.IsZero() {
 		entry.Modified, entry.Changed = d.written, d.written
 	}
-	if a := d.held; a != nil {
-		entry.Mode, entry.Modified, entry.Accessed = *cmp.Or(a.Mode, &entry.Mode), *cmp.Or(a.Modified, &entry.Modified), *cmp.Or(a.Accessed, &entry.Accessed)
-		if a.Local != nil {
-			entry.Local, entry.LocalFor = *a.Local, d.client.user
-		}
+	if d.held != nil {
+		entry = d.client.Amended(entry, *d.held)
 	}
 	return entry
 }
@@ -261,7 +177,7 @@ func (d *Draft) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	if err := d.rebase(d.life, false); err != nil {
+	if err := d.rebase(d.life, d.base.same); err != nil {
 		return 0, err
 	}
 	return d.readAt(p, offset)
@@ -352,6 +268,16 @@ func (d *Draft) Renamed(name string) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	d.update(func() { d.name = path.Base(name) })
+}
+
+// Revert drops what has not been published.
+func (d *Draft) Revert() {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	d.update(func() {
+		d.data.Close()
+		d.data, d.edits = overlay.New(d.base, d.base.Size), edits{}
+	})
 }
 
 // Close discards what has not been published.

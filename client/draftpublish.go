@@ -9,7 +9,9 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,7 +31,10 @@ func (d *Draft) Publish(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	err := d.usable(0)
-	if err == nil && !d.written.IsZero() {
+	if err != nil || d.removed {
+		return err
+	}
+	if !d.written.IsZero() {
 		err = d.publishBytes(ctx)
 	}
 	if err == nil && d.held != nil {
@@ -39,6 +44,7 @@ func (d *Draft) Publish(ctx context.Context) error {
 		}
 	}
 	if wire.IsKind(err, wire.Fault_STALE) {
+		d.update(func() { d.removed = true })
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", names.Quote(d.name), err)
@@ -77,19 +83,26 @@ var rsyncName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 
 func cuttingByName(name string) cutting {
 	how := PutOptions{}.cutting(name, nil)
-	if !how.cuts() && name[0] == '.' {
+	if !how.cuts() && strings.HasPrefix(name, ".") {
 		return PutOptions{}.cutting(rsyncName().ReplaceAllString(name, "$1"), nil)
 	}
 	return how
 }
 
+func (d *Draft) recutting() *recutting {
+	return &recutting{base: d.base.File, data: d.data, byName: cuttingByName(d.name)}
+}
+
 // revise makes one try. It keeps the pin for the new version.
 func (d *Draft) revise(ctx context.Context, pin deskPin, expected []byte) error {
-	r := &recutting{base: d.base.File, data: d.data, byName: cuttingByName(d.name)}
+	r := d.recutting()
 	if d.base.pin.desk == nil && d.data.Kept() > 0 {
 		return wire.Faultf(wire.Fault_DENIED, "a file that may not be read can only be replaced")
 	} else if err := r.plan(ctx); err != nil {
 		return err
+	}
+	if !d.data.Touches(0, d.base.Size) && d.unanswered == nil {
+		r.records.GrownFrom = d.base.origin()
 	}
 	publish := &wire.Publish{
 		Path: []byte(d.address), Records: r.records, Fragments: uint32(len(r.parts)), ModifiedNanos: new(d.written.UnixNano()),
@@ -275,25 +288,27 @@ func (d *Draft) commit(ctx context.Context, pin deskPin, publish *wire.Publish, 
 	return nil
 }
 
-// Resplit cuts a file that is in one piece, as a put to that name would. It is for a file that was written under another
-// name, and does nothing if the file is small, or has a format, or was told to have none.
-func (c *Client) Resplit(ctx context.Context, file, name string) error {
-	wanted := func(e Entry) bool {
-		return e.Mode.IsRegular() && e.Size > DefaultFragmentSize && e.Fragments == 1 && e.Format == record.Format{} && e.recipe == 0
-	}
-	if record.FormatOf(name) == (record.Format{}) {
-		return nil
-	} else if entry, err := c.Lstat(ctx, file); err != nil || !wanted(entry) {
-		return err
-	}
-	d, err := c.OpenDraft(ctx, file, DraftOptions{Name: name})
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	if !wanted(d.entry) {
+// WantsResplit reports whether a put to that name might cut a file that is large and in one piece, and was not told to be.
+func (e Entry) WantsResplit(name string) bool {
+	none := record.Format{}
+	return e.Size > DefaultFragmentSize && e.Fragments == 1 && e.Format == none && e.recipe == 0 && record.FormatOf(name) != none
+}
+
+// Resplit is for a file that was written under another name. If it WantsResplit, it is published again, with the same time.
+// One that has changes is left for Publish.
+func (d *Draft) Resplit(ctx context.Context) error {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	if !d.written.IsZero() || !d.base.WantsResplit(d.name) {
 		return nil
 	}
-	d.written, d.inPlace = d.entry.Modified, true
-	return d.Publish(ctx)
+	// Data that does not fit would only be written again as it is.
+	r := d.recutting()
+	if err := r.plan(ctx); err != nil || len(r.parts) == 1 {
+		return err
+	}
+	d.update(func() { d.written, d.inPlace = d.entry.Modified, true })
+	err := d.publishBytes(ctx)
+	d.update(func() { d.written, d.inPlace = time.Time{}, false })
+	return err
 }

@@ -80,7 +80,8 @@ func (f *filesystem) current(n *node) (client.Entry, fuse.Status) {
 
 func (f *filesystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	n := f.nodes.get(in.NodeId)
-	_, code := f.current(n)
+	entry, code := f.current(n)
+	f.follow(n, entry)
 	out.SetTimeout(f.describe(n, &out.Attr))
 	return code
 }

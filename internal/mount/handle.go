@@ -3,7 +3,6 @@ package mount
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"sync"
 	"sync/atomic"
@@ -17,12 +16,16 @@ import (
 
 // openFile is what all of a file's handles share.
 type openFile struct {
-	// opening orders the opens and releases, and guards users.
-	opening sync.Mutex
-	users   int
-	draft   atomic.Pointer[client.Draft]
-	// emptied is set from an O_TRUNC until the first write, during which a flush is only a shell moving descriptors.
-	emptied atomic.Bool
+	// opening orders the opens and releases, and guards users and writers.
+	opening        sync.Mutex
+	users, writers int
+	draft          atomic.Pointer[client.Draft]
+	// cached is the version that the kernel's pages are of, if that is known.
+	cached atomic.Pointer[string]
+	// toldSize is the size that the kernel was given last.
+	toldSize atomic.Int64
+	// failure is set from a close that failed until the next write or the last writer's release, which closes it.
+	failure atomic.Pointer[chan struct{}]
 }
 
 // handle is one open of a file.
@@ -30,30 +33,37 @@ type handle struct {
 	node   *node
 	draft  *client.Draft
 	writes bool
+	// opener is the thread that opened it, and writer the one that last wrote, if any has.
+	opener uint32
+	writer atomic.Uint32
+	// emptied is set from an O_TRUNC until the first write.
+	emptied atomic.Bool
 }
 
 // overlay returns an entry with what has not been published.
 func (o *openFile) overlay(entry client.Entry) client.Entry {
-	draft := o.draft.Load()
-	if draft == nil {
-		return entry
+	o.awaitRelease()
+	if draft := o.draft.Load(); draft != nil {
+		entry = draft.Amend(entry)
 	}
-	edited := draft.Entry()
-	if entry.Size = edited.Size; draft.Dirty() {
-		entry.Mode, entry.Local, entry.LocalFor = edited.Mode, edited.Local, edited.LocalFor
-		entry.Modified, entry.Accessed, entry.Changed = edited.Modified, edited.Accessed, edited.Changed
-	}
+	o.toldSize.Store(entry.Size)
 	return entry
 }
 
-// hold keeps changes for a publication that is to come anyway, if there is one.
+// hold keeps changes for a publication that is to come anyway. It reports whether that is all they need.
 func (o *openFile) hold(changes client.Attributes) bool {
 	draft := o.draft.Load()
 	if draft == nil || !draft.Dirty() {
 		return false
 	}
+	// The mode of a file that is getting its first bytes has nothing to guard until they are published.
+	all := draft.Version() == ""
+	if !all {
+		// The times must still outlast the publication.
+		changes.Mode, changes.Local = nil, nil
+	}
 	draft.SetAttributes(changes)
-	return true
+	return all
 }
 
 func (f *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
@@ -66,16 +76,39 @@ func (f *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, o
 	}
 	n.file.opening.Lock()
 	defer n.file.opening.Unlock()
-	if n.file.users++; n.file.users == 1 {
+	if n.file.users == 0 {
 		entry, _ := f.nodes.known(n, 0)
 		n.file.draft.Store(f.cluster.NewDraft(entry, name))
 	}
-	out.Fh = f.files.add(newHandle(n, in.Flags))
+	f.grant(newHandle(n, in.Flags, in.Pid), in.Flags, &out.OpenOut)
 	return fuse.OK
 }
 
-func newHandle(n *node, flags uint32) *handle {
-	return &handle{n, n.file.draft.Load(), flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0}
+// newHandle needs the file's lock.
+func newHandle(n *node, flags, opener uint32) *handle {
+	h := &handle{node: n, draft: n.file.draft.Load(), opener: opener, writes: flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0}
+	if n.file.users++; h.writes {
+		n.file.writers++
+	}
+	return h
+}
+
+// grant tells the kernel of a handle, and what it may spare itself.
+func (f *filesystem) grant(h *handle, flags uint32, out *fuse.OpenOut) {
+	out.Fh = f.files.add(h)
+	if !h.writes {
+		out.OpenFlags |= fuse.FOPEN_NOFLUSH
+	} else if flags&syscall.O_ACCMODE == syscall.O_WRONLY {
+		// It cannot be mapped, and pages would only cost a copy and a question about capabilities for each write.
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
+	}
+	var version *string
+	if !h.draft.Dirty() {
+		version = new(h.draft.Version())
+	}
+	if cached := h.node.file.cached.Swap(version); cached != nil && version != nil && *cached == *version {
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+	}
 }
 
 func (f *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -83,36 +116,48 @@ func (f *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	if code := f.confirm(n); !code.Ok() {
 		return code
 	}
-	h, code := f.open(n, in.Flags)
+	h, code := f.open(n, in.Flags, in.Pid)
 	if !code.Ok() {
 		return code
 	}
 	if in.Flags&syscall.O_TRUNC != 0 {
-		if code := status("open", h.draft.Truncate(0)); !code.Ok() {
+		code = status("open", h.draft.Truncate(0))
+		if h.emptied.Store(true); code.Ok() && in.Uid != 0 {
+			// The kernel leaves this to whoever takes O_TRUNC with the open.
+			code = f.dropSetID(h)
+		}
+		if !code.Ok() {
 			f.release(h)
 			return code
 		}
-		n.file.emptied.Store(true)
-		// The kernel leaves this to whoever takes O_TRUNC with the open.
-		if mode := h.draft.Entry().Mode; in.Uid != 0 && withoutSetID(mode) != mode {
-			h.draft.SetAttributes(client.Attributes{Mode: new(withoutSetID(mode))})
-		}
+	} else if h.draft.Size() != n.file.toldSize.Load() {
+		f.kernel.InodeNotify(n.inode, -1, 0)
 	}
-	out.Fh = f.files.add(h)
-	// The size that the kernel has may be that of an older version.
-	f.kernel.InodeNotify(n.inode, -1, 0)
+	f.grant(h, in.Flags, out)
 	return fuse.OK
 }
 
-func withoutSetID(mode fs.FileMode) fs.FileMode {
+// dropSetID does what a write by anyone but root does to a file's mode.
+func (f *filesystem) dropSetID(h *handle) fuse.Status {
+	entry, _ := f.nodes.known(h.node, 0)
+	entry = h.draft.Amend(entry)
+	mode := entry.Mode &^ fs.ModeSetuid
 	if mode&0o010 != 0 {
 		mode &^= fs.ModeSetgid
 	}
-	return mode &^ fs.ModeSetuid
+	if mode == entry.Mode {
+		return fuse.OK
+	}
+	defer f.kernel.InodeNotify(h.node.inode, -1, 0)
+	if changes := (client.Attributes{Mode: &mode}); !h.node.file.hold(changes) {
+		return f.setAttributes(h.node, changes)
+	}
+	return fuse.OK
 }
 
-func (f *filesystem) open(n *node, flags uint32) (*handle, fuse.Status) {
+func (f *filesystem) open(n *node, flags, opener uint32) (*handle, fuse.Status) {
 	o := &n.file
+	o.awaitRelease()
 	o.opening.Lock()
 	defer o.opening.Unlock()
 	code := f.ask("open", func(ctx context.Context) error {
@@ -123,107 +168,65 @@ func (f *filesystem) open(n *node, flags uint32) (*handle, fuse.Status) {
 			// It has been removed since it was looked up, or is being opened again through /proc.
 			return nil
 		}
+		asked := time.Now()
 		draft, err := f.cluster.OpenDraft(ctx, n.path(), client.DraftOptions{Name: f.nodes.name(n), WriteOnly: flags&syscall.O_ACCMODE == syscall.O_WRONLY})
 		if err == nil {
 			o.draft.Store(draft)
-			f.nodes.learn(n, draft.Entry(), time.Now())
+			f.nodes.learn(n, draft.Entry(), asked)
 		}
 		return err
 	})
 	if !code.Ok() {
 		return nil, code
 	}
-	o.users++
-	return newHandle(n, flags), fuse.OK
+	return newHandle(n, flags, opener), fuse.OK
 }
 
-func (f *filesystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
-	n, err := f.files.get(in.Fh).draft.ReadAt(buf, int64(in.Offset))
-	if errors.Is(err, io.EOF) {
-		err = nil
+// follow lets a file that is open here grow with what is appended elsewhere, as tail -f needs.
+func (f *filesystem) follow(n *node, latest client.Entry) {
+	if draft := n.file.draft.Load(); draft != nil && latest.Links > 0 && latest.Size > draft.Size() && !f.away.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), callPatience)
+		defer cancel()
+		// Otherwise the version that is open still serves.
+		_ = draft.Follow(ctx)
 	}
-	return fuse.ReadResultData(buf[:n]), status("read", err)
-}
-
-func (f *filesystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	h := f.files.get(in.Fh)
-	h.node.file.emptied.Store(false)
-	if in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0 {
-		return uint32(len(data)), status("write", h.draft.Append(data))
-	}
-	n, err := h.draft.WriteAt(data, int64(in.Offset))
-	return uint32(n), status("write", err)
-}
-
-// truncate publishes at once, unless it is through a descriptor.
-func (f *filesystem) truncate(n *node, in *fuse.SetAttrIn, size int64) fuse.Status {
-	if id, given := in.GetFh(); given {
-		n.file.emptied.Store(false)
-		return status("truncate", f.files.get(id).draft.Truncate(size))
-	}
-	h, code := f.open(n, syscall.O_WRONLY)
-	if !code.Ok() {
-		return code
-	}
-	defer f.release(h)
-	if code := status("truncate", h.draft.Truncate(size)); !code.Ok() {
-		return code
-	}
-	return f.publish(h)
-}
-
-func (f *filesystem) publish(h *handle) fuse.Status {
-	if !h.draft.Dirty() {
-		return fuse.OK
-	}
-	defer f.nodes.expire(h.node)
-	return status("publish", h.draft.Publish(context.Background()))
-}
-
-func (f *filesystem) Flush(_ <-chan struct{}, in *fuse.FlushIn) fuse.Status {
-	if h := f.files.get(in.Fh); h.writes && !h.node.file.emptied.Load() {
-		return f.publish(h)
-	}
-	return fuse.OK
-}
-
-func (f *filesystem) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return f.publish(f.files.get(in.Fh))
-}
-
-func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	h := f.files.get(in.Fh)
-	defer f.files.remove(in.Fh)
-	if h.writes {
-		f.publish(h)
-	}
-	f.release(h)
 }
 
 func (f *filesystem) release(h *handle) {
 	o := &h.node.file
 	o.opening.Lock()
 	defer o.opening.Unlock()
+	if h.writes {
+		if o.writers--; o.writers == 0 && o.failure.Load() != nil {
+			h.draft.Revert()
+			defer f.dropPages(h.node)
+			defer o.forgetFailure()
+		}
+	}
 	if o.users--; o.users == 0 {
 		o.draft.Store(nil)
-		o.emptied.Store(false)
 		h.draft.Close()
 	}
 }
 
-// renamed follows a rename here, after which the file's extension may ask for another format.
+// dropPages does not wait, since the kernel may hold a page for a read that needs the caller's lock.
+func (f *filesystem) dropPages(n *node) {
+	n.file.cached.Store(nil)
+	go f.kernel.InodeNotify(n.inode, 0, 0)
+}
+
+// renamed follows a rename here, after which the file's extension may ask for it to be split.
 func (f *filesystem) renamed(n *node, _, newName string) {
 	if draft := n.file.draft.Load(); draft != nil {
 		draft.Renamed(newName)
 	}
-}
-
-// finish publishes the files whose release the kernel dropped at the unmount.
-func (f *filesystem) finish() (err error) {
-	for _, h := range f.files.all() {
-		if h.draft.Dirty() {
-			err = errors.Join(err, h.draft.Publish(context.Background()))
-		}
+	if entry, _ := f.nodes.known(n, 0); !entry.WantsResplit(newName) {
+		return
 	}
-	return err
+	if h, code := f.open(n, syscall.O_RDONLY, 0); code.Ok() {
+		defer f.release(h)
+		// The rename stands even if this fails, and the file is then still whole.
+		status("split", h.draft.Resplit(context.Background()))
+		f.nodes.expire(n)
+	}
 }

@@ -61,7 +61,7 @@ func (f *filesystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 // reserve keeps a file open for a moment, and reports whether it still existed. It is for a name that is being replaced elsewhere:
 // an open is a lookup and then a request for the inode, and the kernel tries only twice if that has gone in between.
 func (f *filesystem) reserve(n *node) bool {
-	h, code := f.open(n, syscall.O_RDONLY)
+	h, code := f.open(n, syscall.O_RDONLY, 0)
 	if code.Ok() {
 		f.nodes.keep(n)
 		time.AfterFunc(reservation, func() {

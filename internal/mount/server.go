@@ -52,6 +52,7 @@ func Serve(ctx context.Context, cluster *client.Client, point Point, options Opt
 	if err := kernel.WaitMount(); err != nil {
 		return errors.Join(err, point.detach(true))
 	}
+	point.widenReadAhead()
 	ready()
 	return f.serveUntil(ctx, ended, point, device)
 }

@@ -1021,7 +1021,9 @@ type Records struct {
 	// Set if an edit left the last record incomplete.
 	Unfinished bool `protobuf:"varint,71,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	// How many fragments at the end were made by appends, and may be merged by more.
-	Loose         uint32 `protobuf:"varint,72,opt,name=loose,proto3" json:"loose,omitempty"`
+	Loose uint32 `protobuf:"varint,72,opt,name=loose,proto3" json:"loose,omitempty"`
+	// The content from which this one has come by appends alone, so that a reader of any since can go on in it.
+	GrownFrom     []byte `protobuf:"bytes,73,opt,name=grown_from,json=grownFrom,proto3" json:"grown_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,6 +1098,13 @@ func (x *Records) GetLoose() uint32 {
 		return x.Loose
 	}
 	return 0
+}
+
+func (x *Records) GetGrownFrom() []byte {
+	if x != nil {
+		return x.GrownFrom
+	}
+	return nil
 }
 
 type Xattr struct {
@@ -2596,7 +2605,7 @@ const file_files_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x15\n" +
 	"\x03gid\x18\x03 \x01(\rH\x01R\x03gid\x88\x01\x01B\x06\n" +
 	"\x04_uidB\x06\n" +
-	"\x04_gid\"\xb4\x01\n" +
+	"\x04_gid\"\xd3\x01\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\fR\x06format\x12\x16\n" +
 	"\x06header\x18\x02 \x01(\rR\x06header\x12\x16\n" +
@@ -2605,7 +2614,9 @@ const file_files_proto_rawDesc = "" +
 	"\n" +
 	"unfinished\x18G \x01(\bR\n" +
 	"unfinished\x12\x14\n" +
-	"\x05loose\x18H \x01(\rR\x05loose\"1\n" +
+	"\x05loose\x18H \x01(\rR\x05loose\x12\x1d\n" +
+	"\n" +
+	"grown_from\x18I \x01(\fR\tgrownFrom\"1\n" +
 	"\x05Xattr\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"5\n" +
