@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gridfield/client"
+	"gridfield/internal/names"
 )
 
 // mount returns the directory on which the cluster is mounted until the test ends. Its log is beside it.
@@ -264,8 +265,8 @@ func TestMountListsALargeDirectoryThatChanges(t *testing.T) {
 		buf := make([]byte, size)
 		n, err := unix.Getdents(fd, buf)
 		c.check(err)
-		_, _, names := unix.ParseDirent(buf[:n], -1, nil)
-		return names
+		_, _, found := unix.ParseDirent(buf[:n], -1, nil)
+		return found
 	}
 	seek := func(offset int64, whence int) int64 {
 		offset, err := unix.Seek(fd, offset, whence)
@@ -311,10 +312,15 @@ func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
 	ann, err := client.FromProfile(c.path("ann.json"))
 	c.check(err)
 	defer ann.Close()
-	if _, err := ann.Open(t.Context(), client.At(secret.Inode, "")); !errors.Is(err, fs.ErrPermission) {
+	if _, err := ann.Open(t.Context(), secret.Handle.At("")); !errors.Is(err, fs.ErrPermission) {
 		t.Fatalf("opened by number: %v", err)
 	}
-	c.sh(`ln m/private/f m/shown`)
+	c.sh(`chmod 711 m/private`)
+	if _, err := ann.Open(t.Context(), names.Anchor{Number: secret.Inode - names.FirstInode}.Path()); !errors.Is(err, client.ErrStale) {
+		t.Fatalf("found by counting: %v", err)
+	}
+	c.same(c.run("cat", "ann/private/f"), "secret\n")
+	c.sh(`chmod 700 m/private; ln m/private/f m/shown`)
 	c.same(c.run("cat", "ann/shown"), "secret\n")
 
 	// What Ann notes for her own mounts does not pass a file off as root's in another's.

@@ -77,7 +77,7 @@ func (c *Client) OpenDraft(ctx context.Context, name string, options DraftOption
 		d.end()
 		return nil, err
 	}
-	d.address = At(base.Inode, "")
+	d.address = base.Handle.At("")
 	d.startFrom(base, base.Entry)
 	return d, nil
 }
@@ -89,7 +89,7 @@ func (c *Client) NewDraft(made Entry, name string) *Draft {
 		inode.Rule.Sites = append(inode.Rule.Sites, &wire.SiteCopies{Site: site, Copies: uint32(made.Rule.Sites[site])})
 	}
 	d := c.newDraft(name)
-	d.address = At(made.Inode, "")
+	d.address = made.Handle.At("")
 	d.startFrom(d.versionOf(made, inode, deskPin{}), made)
 	return d
 }

@@ -14,13 +14,19 @@ import (
 	"gridfield/internal/wire"
 )
 
-// At returns a path that starts at an entry's Inode, and so is not affected by renames above it. With no name it is the inode
-// itself, which is never followed if it is a link. It needs the same rights as any other path. Once the inode is gone it gives ErrStale.
-func At(inode uint64, name string) string {
+// Handle stands for an inode, wherever it is moved. It can be compared.
+type Handle struct{ anchor names.Anchor }
+
+// Inode returns the number that the inode's entries have.
+func (h Handle) Inode() uint64 { return h.anchor.Number + names.FirstInode }
+
+// At returns a path that starts at the inode, which every call takes. With no name it is the inode itself, which is never
+// followed if it is a link. It needs the same rights as any other path. Once the inode is gone it gives ErrStale.
+func (h Handle) At(name string) string {
 	if name != "" {
 		name = "/" + name
 	}
-	return names.Anchor(inode-names.FirstInode) + name
+	return h.anchor.Path() + name
 }
 
 // LocalOwner is a user ID and a group ID for mounts to show. They give no rights in the cluster. A nil one is left to the mount.

@@ -30,8 +30,9 @@ type Entry struct {
 	LocalFor  string
 	HasXattrs bool
 	// Inode is the same for all of a file's names, which Links counts as Unix does.
-	Inode uint64
-	Links int
+	Inode  uint64
+	Links  int
+	Handle Handle
 	// Target is that of a symbolic link.
 	Target string
 	// Device is the number of a device, as Linux's mknod takes it.
@@ -100,7 +101,7 @@ func entryOf(e *wire.Entry) Entry {
 		Path: string(e.Path), Mode: FileMode(inode.Mode), Owner: inode.Owner, Group: inode.Group,
 		Modified: time.Unix(0, inode.ModifiedNanos), Changed: time.Unix(0, inode.ChangedNanos),
 		Accessed: time.Unix(0, *cmp.Or(inode.AccessedNanos, &inode.ModifiedNanos)), HasXattrs: inode.HasXattrs,
-		Device: inode.Device, Parent: inode.GetParent() + names.FirstInode,
+		Device: inode.Device, Parent: inode.GetParent() + names.FirstInode, Handle: Handle{names.Anchor{Number: e.Number, Key: inode.Key}},
 		Inode: e.Number + names.FirstInode, Links: int(inode.Links), Target: string(inode.Target),
 		Size: inode.Size, Fragments: int(inode.Fragments), Header: int(inode.Records.GetHeader()), recipe: inode.Records.GetRecipe(),
 		Rule: ruleOf(inode), Origin: originOf(e.Origin),

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -39,10 +38,10 @@ func (s *Server) Change(ctx context.Context, request *wire.Changes) (*wire.Refus
 	}
 	c.roster.Free(result.Freed)
 	if made := result.Made[0]; made != 0 {
-		refusals.Made = s.describe(ctx, names.Anchor(made))
+		refusals.Made = s.describe(ctx, func(a *state.Access) (*wire.Entry, error) { return a.Made(made) })
 	}
 	if request.Describe != nil {
-		refusals.Described = s.describe(ctx, string(request.Describe))
+		refusals.Described = s.describe(ctx, func(a *state.Access) (*wire.Entry, error) { return a.Stat(string(request.Describe), false) })
 	}
 	if earlier := result.Repeats[0]; earlier != nil && len(request.Ops) == 1 {
 		// The retried removal of a tree fails its check, since the tree is gone.
@@ -61,8 +60,8 @@ func (s *Server) Change(ctx context.Context, request *wire.Changes) (*wire.Refus
 	return refusals, nil
 }
 
-func (s *Server) describe(ctx context.Context, p string) *wire.Entry {
-	entry, err := readAs(ctx, s, func(a *state.Access) (*wire.Entry, error) { return a.Stat(p, false) })
+func (s *Server) describe(ctx context.Context, read func(*state.Access) (*wire.Entry, error)) *wire.Entry {
+	entry, err := readAs(ctx, s, read)
 	if err != nil {
 		return &wire.Entry{Fault: wire.AsFault(err)}
 	}

@@ -14,6 +14,7 @@ Version: %s
 Architecture: %s
 Maintainer: %s
 Installed-Size: %d
+Recommends: fuse3
 Section: utils
 Priority: optional
 Description: grid filesystem and job launcher

@@ -54,7 +54,7 @@ func (f *filesystem) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.D
 		details := out.AddDirLookupEntry(row)
 		// Without details the kernel looks the name up itself. Old ones would undo what this mount has changed since.
 		if i := offset - l.first; details != nil && i >= 0 && i < len(l.page.Entries) && !f.nodes.changedSince(row.Ino, l.asked) {
-			f.tell(slot{l.dir.inode, row.Name}, l.page.Entries[i], l.asked, true, details)
+			f.tell(slot{l.dir.handle, row.Name}, l.page.Entries[i], l.asked, true, details)
 		}
 		return details != nil
 	})

@@ -95,7 +95,7 @@ func (f *filesystem) confirm(n *node) fuse.Status {
 
 func (f *filesystem) make(in *fuse.InHeader, name string, blank client.Blank, out *fuse.EntryOut) (made *node, _ fuse.Status) {
 	dir := f.nodes.get(in.NodeId)
-	at := slot{dir.inode, name}
+	at := slot{dir.handle, name}
 	// The kernel has just checked the directory's rights, so what is known of it will do.
 	known, _ := f.nodes.known(dir, 0)
 	blank.Local = f.owners.forNew(known, in.Owner)
@@ -126,7 +126,7 @@ func (f *filesystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name 
 
 func (f *filesystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	n, dir := f.nodes.get(in.Oldnodeid), f.nodes.get(in.NodeId)
-	at := slot{dir.inode, name}
+	at := slot{dir.handle, name}
 	return f.askAbout(at, "link", func(ctx context.Context) error {
 		err := f.cluster.Link(ctx, n.path(), at.path(), client.Refuse)
 		if f.nodes.expire(n, dir); err != nil {
@@ -151,7 +151,7 @@ func (f *filesystem) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fu
 
 func (f *filesystem) remove(in *fuse.InHeader, name string, remove func(context.Context, string) error) fuse.Status {
 	dir := f.nodes.get(in.NodeId)
-	at := slot{dir.inode, name}
+	at := slot{dir.handle, name}
 	return f.askAbout(at, "remove", func(ctx context.Context) error {
 		err := remove(ctx, at.path())
 		if f.nodes.expire(dir); err == nil {
@@ -166,7 +166,7 @@ func (f *filesystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newNa
 		return fuse.EINVAL
 	}
 	fromDir, toDir := f.nodes.get(in.NodeId), f.nodes.get(in.Newdir)
-	from, to := slot{fromDir.inode, oldName}, slot{toDir.inode, newName}
+	from, to := slot{fromDir.handle, oldName}, slot{toDir.handle, newName}
 	return f.askAbout(to, "rename", func(ctx context.Context) (err error) {
 		moved, other := f.nodes.at(from), f.nodes.at(to)
 		var otherGoes slot

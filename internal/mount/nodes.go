@@ -12,16 +12,17 @@ import (
 
 // slot is a name in a directory.
 type slot struct {
-	dir  uint64
+	dir  client.Handle
 	name string
 }
 
-func (s slot) path() string { return client.At(s.dir, s.name) }
+func (s slot) path() string { return s.dir.At(s.name) }
 
-// node is an inode that the kernel knows. The table's lock guards all but its inode and its file.
+// node is an inode that the kernel knows. The table's lock guards all but its inode, its handle and its file.
 type node struct {
-	inode uint64
-	file  openFile
+	inode  uint64
+	handle client.Handle
+	file   openFile
 
 	lookups uint64
 	entry   client.Entry
@@ -32,7 +33,7 @@ type node struct {
 	trusted time.Time
 }
 
-func (n *node) path() string { return client.At(n.inode, "") }
+func (n *node) path() string { return n.handle.At("") }
 
 // nodes is what the kernel has been told. A node's ID is its inode number, but for the root's.
 type nodes struct {
@@ -44,7 +45,7 @@ type nodes struct {
 }
 
 func newNodes(root client.Entry, asked time.Time) *nodes {
-	n := &node{inode: root.Inode, entry: root, asked: asked}
+	n := &node{inode: root.Inode, handle: root.Handle, entry: root, asked: asked}
 	return &nodes{root: n, byInode: map[uint64]*node{n.inode: n}, bySlot: map[slot]*node{}}
 }
 
@@ -57,7 +58,7 @@ func (t *nodes) get(id uint64) *node {
 	return t.byInode[id]
 }
 
-func (t *nodes) slot(dir uint64, name string) slot { return slot{t.get(dir).inode, name} }
+func (t *nodes) slot(dir uint64, name string) slot { return slot{t.get(dir).handle, name} }
 
 // found counts a lookup, which the kernel may trust for a while.
 func (t *nodes) found(at slot, entry client.Entry, asked time.Time, trust time.Duration) *node {
@@ -65,7 +66,7 @@ func (t *nodes) found(at slot, entry client.Entry, asked time.Time, trust time.D
 	defer t.mu.Unlock()
 	n := t.byInode[entry.Inode]
 	if n == nil {
-		n = &node{inode: entry.Inode}
+		n = &node{inode: entry.Inode, handle: entry.Handle}
 		t.byInode[n.inode] = n
 	}
 	n.lookups++
@@ -184,11 +185,11 @@ func (t *nodes) route(n *node) (path string, trusted []*node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !n.isTrusted() {
-		n = t.byInode[n.slot.dir]
+		n = t.byInode[n.slot.dir.Inode()]
 	}
-	for below := ""; n != nil && n.isTrusted() && len(below)+len(n.slot.name) < names.MaxPath; n = t.byInode[n.slot.dir] {
+	for below := ""; n != nil && n.isTrusted() && len(below)+len(n.slot.name) < names.MaxPath; n = t.byInode[n.slot.dir.Inode()] {
 		below = "/" + n.slot.name + below
-		path, trusted = client.At(n.slot.dir, below[1:]), append(trusted, n)
+		path, trusted = n.slot.dir.At(below[1:]), append(trusted, n)
 	}
 	return path, trusted
 }

@@ -11,19 +11,26 @@ const FirstInode = 2
 // anchorMark is in no name, so no ordinary path can be mistaken for one with an anchor.
 const anchorMark = "\x00"
 
-// Anchor returns a path that stands for an inode, wherever it is. Names may follow it, each after a slash.
-func Anchor(inode uint64) string { return anchorMark + strconv.FormatUint(inode, 10) }
+// Anchor stands for an inode, wherever it is. The zero one is the root.
+type Anchor struct{ Number, Key uint64 }
 
-// CutAnchor returns the inode at which a path starts, and the rest as an absolute path. Without an anchor, that is the root.
-func CutAnchor(p string) (inode uint64, rest string, anchored bool) {
+// Path returns a path to the inode. Names may follow it, each after a slash.
+func (a Anchor) Path() string {
+	return anchorMark + strconv.FormatUint(a.Number, 16) + "." + strconv.FormatUint(a.Key, 16)
+}
+
+// CutAnchor returns the inode at which a path starts, and the rest as an absolute path.
+func CutAnchor(p string) (_ Anchor, rest string, anchored bool) {
 	after, marked := strings.CutPrefix(p, anchorMark)
 	if !marked {
-		return 0, p, false
+		return Anchor{}, p, false
 	}
-	number, rest, _ := strings.Cut(after, "/")
-	inode, err := strconv.ParseUint(number, 10, 64)
-	if err != nil {
-		return 0, p, false
+	first, rest, _ := strings.Cut(after, "/")
+	numberText, keyText, _ := strings.Cut(first, ".")
+	number, badNumber := strconv.ParseUint(numberText, 16, 64)
+	key, badKey := strconv.ParseUint(keyText, 16, 64)
+	if badNumber != nil || badKey != nil {
+		return Anchor{}, p, false
 	}
-	return inode, "/" + rest, true
+	return Anchor{number, key}, "/" + rest, true
 }

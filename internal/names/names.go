@@ -41,8 +41,8 @@ func Split(p string) ([]string, error) {
 // Quote returns a plain name as it is, and any other in double quotes with escapes.
 func Quote[T ~string | ~[]byte](name T) string {
 	s := string(name)
-	if inode, rest, ok := CutAnchor(s); ok {
-		s = fmt.Sprintf("<inode %d>%s", inode+FirstInode, strings.TrimSuffix(rest, "/"))
+	if anchor, rest, ok := CutAnchor(s); ok {
+		s = fmt.Sprintf("<inode %d>%s", anchor.Number+FirstInode, strings.TrimSuffix(rest, "/"))
 	}
 	plain := s != "" && s[0] != '"' && utf8.ValidString(s) && s == strings.TrimSpace(s) &&
 		!strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })

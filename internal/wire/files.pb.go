@@ -765,6 +765,8 @@ type Inode struct {
 	// As it was last set, since a read changes nothing. If it never was, it is the time of modification.
 	AccessedNanos *int64      `protobuf:"varint,63,opt,name=accessed_nanos,json=accessedNanos,proto3,oneof" json:"accessed_nanos,omitempty"`
 	LocalOwner    *LocalOwner `protobuf:"bytes,64,opt,name=local_owner,json=localOwner,proto3" json:"local_owner,omitempty"`
+	// A path that starts at the inode needs this, or counting would find what is in a directory that may not be listed.
+	Key           uint64 `protobuf:"fixed64,65,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -944,6 +946,13 @@ func (x *Inode) GetLocalOwner() *LocalOwner {
 		return x.LocalOwner
 	}
 	return nil
+}
+
+func (x *Inode) GetKey() uint64 {
+	if x != nil {
+		return x.Key
+	}
+	return 0
 }
 
 // LocalOwner is what the mounts of one user show as an inode's owner and group. It gives no rights in the cluster.
@@ -2564,7 +2573,7 @@ const file_files_proto_rawDesc = "" +
 	"has_origin\x18\t \x01(\bR\thasOrigin\"G\n" +
 	"\aRuleUse\x12&\n" +
 	"\x04rule\x18\x01 \x01(\v2\x12.gridfield.v1.RuleR\x04rule\x12\x14\n" +
-	"\x05files\x18\x02 \x01(\rR\x05files\"\x9a\x06\n" +
+	"\x05files\x18\x02 \x01(\rR\x05files\"\xac\x06\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\bR\x03dir\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -2589,7 +2598,8 @@ const file_files_proto_rawDesc = "" +
 	"\x06device\x18> \x01(\rR\x06device\x12*\n" +
 	"\x0eaccessed_nanos\x18? \x01(\x03H\x01R\raccessedNanos\x88\x01\x01\x129\n" +
 	"\vlocal_owner\x18@ \x01(\v2\x18.gridfield.v1.LocalOwnerR\n" +
-	"localOwner\"Q\n" +
+	"localOwner\x12\x10\n" +
+	"\x03key\x18A \x01(\x06R\x03key\"Q\n" +
 	"\aSpecial\x12\b\n" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04FIFO\x10\x01\x12\n" +

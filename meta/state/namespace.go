@@ -43,6 +43,7 @@ func (c *change) create(at place, leaf *wire.Inode) step {
 		}
 		c.next.LastInode++
 		made := step{name, c.next.LastInode, c.newInode(dir.Inode, inode)}
+		made.Key = c.newKey(dir, name)
 		c.addEntry(dir, made)
 		c.save(made)
 		c.charge(inode, +1)

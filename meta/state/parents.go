@@ -1,6 +1,7 @@
 package state
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"slices"
 
@@ -17,6 +18,17 @@ const (
 
 func otherNameKey(dir uint64, child step) []byte {
 	return key(tableOtherNames, u64(child.number), u64(dir), []byte(child.name))
+}
+
+// newKey is as hard to guess as the path at which an inode is made.
+func (c *change) newKey(dir step, name string) uint64 {
+	sum := sha256.Sum256(slices.Concat(u64(dir.Key), u64(uint64(c.TimeNanos)), []byte(name)))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// Made returns an inode that the user has just made, which needs no key.
+func (a *Access) Made(number uint64) (*wire.Entry, error) {
+	return a.Stat(names.Anchor{Number: number, Key: find[wire.Inode](a.Tx, inodeKey(number)).GetKey()}.Path(), false)
 }
 
 // attach gives an inode a name, and the way back from it. The caller saves the inode.
@@ -47,15 +59,15 @@ func (c *change) detach(dir uint64, child step) {
 	c.delete(dropped)
 }
 
-// start returns the place from which a path is walked. Numbers can be guessed, so an anchor needs the same rights as a path to it.
+// start returns the place from which a path is walked. An anchor needs the same rights as a path to it.
 func (a *Access) start(p string) (at place, err error) {
-	number, rest, _ := names.CutAnchor(p)
+	given, rest, _ := names.CutAnchor(p)
 	at = place{path: p, trail: []step{a.step("", rootInode)}}
-	if at.missing, err = names.Split(rest); err != nil || number == rootInode {
+	if at.missing, err = names.Split(rest); err != nil || given.Number == rootInode {
 		return at, err
 	}
-	anchor := step{"", number, find[wire.Inode](a.Tx, inodeKey(number))}
-	if anchor.Inode == nil || anchor.Parent == nil {
+	anchor := step{"", given.Number, find[wire.Inode](a.Tx, inodeKey(given.Number))}
+	if anchor.Inode == nil || anchor.Key != given.Key || anchor.Parent == nil {
 		return at, at.fault(wire.Fault_STALE)
 	}
 	if err = a.climb(&at, anchor, *anchor.Parent); err == nil || !anchor.Dir && a.climbOtherwise(&at, anchor) {

@@ -14,7 +14,7 @@ import (
 )
 
 // Format is the version of the stored records and of the commands.
-const Format = 2
+const Format = 3
 
 // ErrOtherFormat is the error for records that this program cannot read.
 var ErrOtherFormat = fmt.Errorf("this program reads format %d", Format)
