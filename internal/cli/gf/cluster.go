@@ -41,6 +41,7 @@ func clusterCommands() []*urfave.Command {
 		restartCommand(),
 		{Name: "status", Category: category, Usage: "show the cluster's health", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, status)},
 		doctorCommand(),
+		consoleCommand(),
 		{Name: "nodes", Category: category, Usage: "list the nodes", Flags: []urfave.Flag{jsonFlag()}, Action: action(0, 0, nodes)},
 		{
 			Name: "config", Category: category, Usage: "show or change the cluster's settings", ArgsUsage: "[get KEY | set KEY VALUE]",

@@ -1,0 +1,80 @@
+package console
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/google/shlex"
+
+	"gridfield/client"
+	"gridfield/internal/cli"
+	"gridfield/internal/cli/jobflags"
+)
+
+// dryRunLines is how much of a dry run's table is shown.
+const dryRunLines = 200
+
+type submitForm struct {
+	Queues    []client.Queue
+	Dir, Help string
+}
+
+func (s *Server) submitForm(r *http.Request) (view, error) {
+	queues, _, err := s.cluster.Queues(r.Context())
+	dir, _ := os.Getwd()
+	return view{template: "submit", data: submitForm{queues, dir, jobflags.Help + jobflags.SubmitHelp}, Title: "Submit a job"}, err
+}
+
+// submitArgs turns the form into the arguments of gf submit. Its fields are named after flags, and go before the command's own.
+func submitArgs(form url.Values) (args []string, _ error) {
+	for _, name := range []string{"name", "queue", "array", "n", "cpus", "mem", "time", "o", "after", "hold", "dry-run"} {
+		if value := strings.TrimSpace(form.Get(name)); value != "" {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	// A browser sends CRLF, and a command that was pasted may go on after a backslash.
+	words, err := shlex.Split(strings.NewReplacer("\\\r\n", "", "\\\n", "", "\r\n", "\n").Replace(form.Get("command")))
+	if err != nil {
+		return nil, errors.New("the command ends within quotes, or after a backslash")
+	}
+	return append(args, words...), nil
+}
+
+func parseSubmission(form url.Values) (*jobflags.Options, error) {
+	args, err := submitArgs(form)
+	if err != nil {
+		return nil, err
+	}
+	options, err := jobflags.ParseSubmit(args)
+	if errors.Is(err, flag.ErrHelp) {
+		return nil, errors.New("the flags are listed below the form")
+	} else if err != nil {
+		return nil, err
+	}
+	return options, jobflags.CheckProgram(&options.Job)
+}
+
+func (s *Server) submit(r *http.Request) (outcome, error) {
+	options, err := parseSubmission(r.PostForm)
+	if err != nil {
+		return outcome{}, cli.Usagef("%w", err)
+	} else if err := options.ResolveLast(r.Context(), s.cluster); err != nil {
+		return outcome{}, err
+	}
+	if options.DryRun {
+		var placement strings.Builder
+		err := jobflags.ShowPlacement(r.Context(), &placement, s.cluster, options.Job)
+		lines := strings.Split(strings.TrimSpace(placement.String()), "\n")
+		if more := len(lines) - dryRunLines; more > 0 {
+			lines = append(lines[:dryRunLines], "and "+number(more)+" more")
+		}
+		return outcome{message: strings.Join(lines, "\n")}, err
+	}
+	j, err := s.cluster.Submit(r.Context(), options.Job)
+	return outcome{fmt.Sprint(j.ID), fmt.Sprint(s.base(), "jobs/", j.ID)}, err
+}
