@@ -36,8 +36,8 @@ type handle struct {
 	// opener is the thread that opened it, and writer the one that last wrote, if any has.
 	opener uint32
 	writer atomic.Uint32
-	// emptied is set from an O_TRUNC until the first write.
-	emptied atomic.Bool
+	// pending is set while it has changes to publish, and emptied from an O_TRUNC until the first write.
+	pending, emptied atomic.Bool
 }
 
 // overlay returns an entry with what has not been published.
@@ -122,6 +122,7 @@ func (f *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	}
 	if in.Flags&syscall.O_TRUNC != 0 {
 		code = status("open", h.draft.Truncate(0))
+		h.touch(0)
 		if h.emptied.Store(true); code.Ok() && in.Uid != 0 {
 			// The kernel leaves this to whoever takes O_TRUNC with the open.
 			code = f.dropSetID(h)

@@ -24,17 +24,18 @@ func (f *filesystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.
 	return fuse.ReadResultData(buf[:n]), status("read", err)
 }
 
-// touch notes that a thread is changing the bytes.
+// touch notes that a thread has changed the bytes.
 func (h *handle) touch(thread uint32) {
 	h.node.file.cached.Store(nil)
 	h.node.file.forgetFailure()
+	h.pending.Store(true)
 	h.emptied.Store(false)
 	h.writer.Store(thread)
 }
 
 func (f *filesystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	h := f.files.get(in.Fh)
-	h.touch(in.Pid)
+	defer h.touch(in.Pid)
 	var err error
 	if in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0 {
 		// The kernel counts from the end that it knows of.
@@ -58,7 +59,7 @@ func (f *filesystem) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Sta
 	case in.Mode != 0 || end <= h.draft.Size():
 		return fuse.OK
 	default:
-		h.touch(in.Pid)
+		defer h.touch(in.Pid)
 		return status("fallocate", h.draft.Truncate(end))
 	}
 }
@@ -67,7 +68,7 @@ func (f *filesystem) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Sta
 func (f *filesystem) truncate(n *node, in *fuse.SetAttrIn, size int64) fuse.Status {
 	if id, given := in.GetFh(); given {
 		h := f.files.get(id)
-		h.touch(in.Pid)
+		defer h.touch(in.Pid)
 		return status("truncate", h.draft.Truncate(size))
 	}
 	h, code := f.open(n, syscall.O_WRONLY, in.Pid)
@@ -84,7 +85,7 @@ func (f *filesystem) truncate(n *node, in *fuse.SetAttrIn, size int64) fuse.Stat
 
 // publish has no time limit, since a large file takes as long as it takes. Each of its steps has one.
 func (f *filesystem) publish(h *handle) fuse.Status {
-	if !h.draft.Dirty() {
+	if h.pending.Store(false); !h.draft.Dirty() {
 		return fuse.OK
 	}
 	before, code := h.draft.Size(), fuse.Status(syscall.EHOSTDOWN)
@@ -92,7 +93,10 @@ func (f *filesystem) publish(h *handle) fuse.Status {
 		code = status("publish", h.draft.Publish(context.Background()))
 	}
 	if !code.Ok() {
-		h.node.file.failure.CompareAndSwap(nil, new(make(chan struct{})))
+		if h.writes {
+			h.pending.Store(true)
+			h.node.file.failure.CompareAndSwap(nil, new(make(chan struct{})))
+		}
 		f.nodes.expire(h.node)
 		return code
 	}
@@ -129,11 +133,9 @@ func (o *openFile) awaitRelease() {
 // It publishes if the process has written, or was the last to have the file.
 func (f *filesystem) Flush(_ <-chan struct{}, in *fuse.FlushIn) fuse.Status {
 	h := f.files.get(in.Fh)
-	if !h.writes || !h.draft.Dirty() {
+	switch writer := h.writer.Load(); {
+	case !h.pending.Load():
 		return fuse.OK
-	}
-	writer := h.writer.Load()
-	switch {
 	case h.emptied.Load() && (in.Pid == 0 || heldAnywhere(h.node.inode, in.Pid, h.opener)):
 		return fuse.OK
 	case writer != 0 && !sameProcess(in.Pid, writer) && heldBy(h.node.inode, writer):
@@ -151,7 +153,7 @@ func (f *filesystem) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	h := f.files.get(in.Fh)
 	defer f.files.remove(in.Fh)
-	if h.writes && h.node.file.failure.Load() == nil {
+	if h.pending.Load() && h.node.file.failure.Load() == nil {
 		f.publish(h)
 	}
 	f.release(h)
