@@ -123,7 +123,7 @@ func TestMountCommand(t *testing.T) {
 	c.sh(`echo one | gf put - /sub/file; touch plain; gf links bin`)
 	mount := []string{"gf", "mount", "--log", dir + ".log"}
 	for want, args := range map[string][]string{
-		"absent: no such file": {"absent"}, "plain: not a directory": {"plain"},
+		"absent: no such file": {"absent"}, "plain: not a directory": {"plain"}, "bin: it is not empty": {"bin"},
 		"/sub/file: not a directory": {"/sub/file", dir}, "/absent: no such file": {"/absent", dir},
 	} {
 		c.fails(1, []string{want}, append(slices.Clone(mount), args...)...)
@@ -291,6 +291,11 @@ func TestMountListsALargeDirectoryThatChanges(t *testing.T) {
 	c.check(os.Mkdir(dir+"/0", 0o755))
 	seek(0, io.SeekStart)
 	c.same(read(1000)[0], "0")
+
+	// Entries are fetched ahead of lookups in name order, which must hide no change from an open, or from a later pass.
+	c.same(c.sh(`mkdir m/s; cd m/s; for i in {10..40}; do echo old >$i; done
+		stat {10..20} >/dev/null; echo newer | gf put - /x; gf mv /x /s/21; cat 21; chmod 600 22; stat -c %a 22
+		gf chmod 640 /s/30; stat -c %a 10 30 | tail -1`), "newer\n600\n640\n")
 }
 
 func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
@@ -299,12 +304,16 @@ func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
 	c.sh(`gf user add ann --profile ann.json; gf group add lab ann; gf quota set ann --files 8
 		mkdir m/private m/lab; echo secret >m/private/f; chmod 700 m/private; echo notes >m/lab/f; chmod 2770 m/lab; chmod 664 m/lab/f; gf chown -R :lab /lab`)
 	c.run("env", "GF_CONFIG=ann.json", "gf", "mount", "--log", "ann.log", c.mountPoint("ann"))
-	self := fmt.Sprintf("%d %d\n", os.Getuid(), os.Getgid())
+	stranger := "65534"
+	if os.Getuid() == 65534 {
+		stranger = "4294967294"
+	}
+	owners := fmt.Sprintf("%[1]s %[1]s\n%[1]s %[3]d\n%[2]d %[3]d\n", stranger, os.Getuid(), os.Getgid())
 	c.same(c.sh(`
-		cd ann; stat -c '%u %g' private lab/f home/ann
+		cd ann; df . >/dev/null; stat -c '%u %g' private lab/f home/ann
 		echo more >>lab/f; touch lab/f; cat lab/f; echo own >lab/g; gf stat /lab/g | grep -c 'ann\|lab$'
 		{ cat private/f; chmod 600 lab/f; mkdir x; touch home/ann/{1..9}; } 2>&1 | grep -o '[^:]*$' | uniq || true
-	`), fmt.Sprintf("65534 65534\n65534 %d\n%snotes\nmore\n2\n Permission denied\n Operation not permitted\n Permission denied\n Disk quota exceeded\n", os.Getgid(), self))
+	`), owners+"notes\nmore\n2\n Permission denied\n Operation not permitted\n Permission denied\n Disk quota exceeded\n")
 
 	// An inode's number is no way round the directories above it.
 	secret, err := c.library().Stat(t.Context(), "/private/f")
@@ -326,7 +335,7 @@ func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
 	// What Ann notes for her own mounts does not pass a file off as root's in another's.
 	_, err = ann.SetAttributes(t.Context(), "/lab/g", client.Attributes{Local: &client.LocalOwner{UID: new(uint32(0))}})
 	c.check(err)
-	c.same(c.run("stat", "-c", "%u", "m/lab/g"), "65534\n")
+	c.same(c.run("stat", "-c", "%u", "m/lab/g"), stranger+"\n")
 }
 
 func TestSpecialFilesAndSetuidAreInertOutsideAMount(t *testing.T) {

@@ -122,10 +122,9 @@ func (c *Client) User() string { return c.user }
 // A relative path starts at the user's home. Every method takes paths in any of these forms.
 func (c *Client) Abs(name string) (string, error) {
 	rest, _ := names.CutScheme(name)
-	switch _, beneath, anchored := names.CutAnchor(name); {
+	switch _, _, anchored := names.CutAnchor(name); {
 	case anchored:
-		_, err := names.Split(beneath)
-		return name, err
+		return name, names.Check(name)
 	case rest == "":
 		return "", wire.Faultf(wire.Fault_INVALID, "%s: the cluster path is empty", names.Quote(name))
 	case rest != name && strings.HasPrefix(rest, "//") && !strings.HasPrefix(rest, "///"):

@@ -20,7 +20,7 @@ type Handle struct{ anchor names.Anchor }
 // Inode returns the number that the inode's entries have.
 func (h Handle) Inode() uint64 { return h.anchor.Number + names.FirstInode }
 
-// At returns a path that starts at the inode, which every call takes. With no name it is the inode itself, which is never
+// At returns a path that starts at the inode, for any call that takes no pattern. With no name it is the inode itself, which is never
 // followed if it is a link. It needs the same rights as any other path. Once the inode is gone it gives ErrStale.
 func (h Handle) At(name string) string {
 	if name != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"syscall"
 	"time"
 
@@ -70,12 +71,18 @@ func (f *filesystem) current(n *node) (client.Entry, fuse.Status) {
 		case err == nil:
 			entry = latest
 			f.nodes.learn(n, entry, asked)
-		case errors.Is(err, client.ErrStale) && !f.nodes.lose(n):
+		case errors.Is(err, client.ErrStale):
 			entry.Links, err = 0, nil
+			f.nodes.amend(n, removed)
 		}
 		return err
 	})
 	return entry, code
+}
+
+func removed(entry client.Entry) client.Entry {
+	entry.Links = 0
+	return entry
 }
 
 func (f *filesystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
@@ -141,10 +148,14 @@ func (f *filesystem) changesOf(n *node, in *fuse.SetAttrIn) (changes client.Attr
 func (f *filesystem) setAttributes(n *node, changes client.Attributes) fuse.Status {
 	code := f.ask("setattr", func(ctx context.Context) error {
 		entry, err := f.cluster.SetAttributes(ctx, n.path(), changes)
-		if f.nodes.changedTo(n, entry); !errors.Is(err, client.ErrStale) || f.nodes.lose(n) {
+		if f.nodes.changedTo(n, entry); !errors.Is(err, client.ErrStale) {
+			return err
+		} else if _, trusted := f.nodes.route(n); slices.Contains(trusted, n) {
+			// The name by which the kernel came may be another file's by now.
+			f.nodes.distrust(trusted)
 			return err
 		}
-		f.nodes.amend(n, func(entry client.Entry) client.Entry { return f.cluster.Amended(entry, changes) })
+		f.nodes.amend(n, func(entry client.Entry) client.Entry { return f.cluster.Amended(removed(entry), changes) })
 		return nil
 	})
 	return reword(code, syscall.EACCES, syscall.EPERM)

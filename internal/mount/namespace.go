@@ -41,15 +41,15 @@ func (f *filesystem) tell(at slot, entry client.Entry, asked time.Time, listed b
 }
 
 func (f *filesystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	at := f.nodes.slot(in.NodeId, name)
+	dir := f.nodes.get(in.NodeId)
+	at := slot{dir.handle, name}
 	return f.askAbout(at, "lookup", func(ctx context.Context) error {
 		for try, before := 1, f.nodes.at(at); ; try++ {
-			asked := time.Now()
-			entry, err := f.cluster.Lstat(ctx, at.path())
+			entry, asked, ahead, err := f.fetch(ctx, dir, name)
 			if err != nil {
 				return err
 			}
-			n := f.tell(at, entry, asked, false, out)
+			n := f.tell(at, entry, asked, ahead, out)
 			if before == nil || before == n || !entry.Mode.IsRegular() || f.reserve(n) || try == maxChases {
 				return nil
 			}

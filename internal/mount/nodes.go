@@ -18,11 +18,12 @@ type slot struct {
 
 func (s slot) path() string { return s.dir.At(s.name) }
 
-// node is an inode that the kernel knows. The table's lock guards all but its inode, its handle and its file.
+// node is an inode that the kernel knows. The table's lock guards all but the first four fields.
 type node struct {
 	inode  uint64
 	handle client.Handle
 	file   openFile
+	sweep  sweep
 
 	lookups uint64
 	entry   client.Entry
@@ -57,8 +58,6 @@ func (t *nodes) get(id uint64) *node {
 	defer t.mu.Unlock()
 	return t.byInode[id]
 }
-
-func (t *nodes) slot(dir uint64, name string) slot { return slot{t.get(dir).handle, name} }
 
 // found counts a lookup, which the kernel may trust for a while.
 func (t *nodes) found(at slot, entry client.Entry, asked time.Time, trust time.Duration) *node {
@@ -195,15 +194,6 @@ func (t *nodes) route(n *node) (path string, trusted []*node) {
 }
 
 func (n *node) isTrusted() bool { return n.slot != slot{} && time.Now().Before(n.trusted) }
-
-// lose notes that a node has been removed, and reports whether the kernel may have come to it by its old name.
-func (t *nodes) lose(n *node) (misled bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	misled = n.isTrusted()
-	n.entry.Links, n.trusted = 0, time.Time{}
-	return misled
-}
 
 // amend changes a node that has been removed, and so exists only here.
 func (t *nodes) amend(n *node, change func(client.Entry) client.Entry) {

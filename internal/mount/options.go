@@ -19,6 +19,8 @@ type Options struct {
 	// Source is what df calls the filesystem, if not by its root.
 	Source                       string
 	ReadOnly, AllowOther, NoExec bool
+	// Cover lets the mount hide what is in its directory.
+	Cover bool
 	// UID and GID are shown for the user's files.
 	UID, GID uint32
 	// How long the kernel may go by what it has been told of attributes, and of names.
@@ -34,7 +36,7 @@ func DefaultOptions() Options {
 
 // alwaysSo are the options of other FUSE filesystems that ask for what this one does anyway, or that only fstab reads.
 var alwaysSo = []string{
-	"", "defaults", "default_permissions", "nosuid", "nodev", "noatime", "relatime", "nonempty", "use_ino", "hard_remove", "big_writes",
+	"", "defaults", "default_permissions", "nosuid", "nodev", "noatime", "relatime", "use_ino", "hard_remove", "big_writes",
 	"atomic_o_trunc", "auto_cache", "modules=subdir", "_netdev", "nofail", "noauto",
 }
 
@@ -57,6 +59,8 @@ func (o *Options) set(option string) (err error) {
 		o.NoExec = option == "noexec"
 	case option == "allow_other":
 		o.AllowOther = true
+	case option == "nonempty":
+		o.Cover = true
 	case option == "debug":
 		o.Debug = true
 	case option == "suid" || option == "dev":

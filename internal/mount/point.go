@@ -95,6 +95,17 @@ func (p Point) vacate() error {
 	return p.detach(true)
 }
 
+// isEmpty leaves a directory that cannot be read for the mount to refuse.
+func (p Point) isEmpty() bool {
+	dir, err := os.Open(string(p))
+	if err != nil {
+		return true
+	}
+	defer dir.Close()
+	first, _ := dir.Readdirnames(1)
+	return len(first) == 0
+}
+
 func (p Point) detach(lazy bool) error {
 	flags, args := unix.UMOUNT_NOFOLLOW, "-u"
 	if lazy {

@@ -39,6 +39,10 @@ func Serve(ctx context.Context, cluster *client.Client, point Point, options Opt
 	} else if err := point.vacate(); err != nil {
 		return err
 	}
+	if !options.Cover && !point.isEmpty() {
+		// What it would hide may be the cluster's own files, which the mount needs in order to answer.
+		return point.errorf("it is not empty; to hide what it holds, add -o nonempty")
+	}
 	defer point.occupy()()
 	kernel, err := f.attach(point)
 	if err != nil {

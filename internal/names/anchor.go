@@ -19,6 +19,13 @@ func (a Anchor) Path() string {
 	return anchorMark + strconv.FormatUint(a.Number, 16) + "." + strconv.FormatUint(a.Key, 16)
 }
 
+// Check returns why a path, with or without an anchor, is not one that Split takes.
+func Check(p string) error {
+	_, rest, _ := CutAnchor(p)
+	_, err := Split(rest)
+	return err
+}
+
 // CutAnchor returns the inode at which a path starts, and the rest as an absolute path.
 func CutAnchor(p string) (_ Anchor, rest string, anchored bool) {
 	after, marked := strings.CutPrefix(p, anchorMark)

@@ -97,7 +97,7 @@ func (a *Access) canEmpty(dir *wire.Entry) error {
 	if dir.Inode.Children == 0 {
 		return nil
 	}
-	if _, err := names.Split(string(dir.Path)); err != nil {
+	if err := names.Check(string(dir.Path)); err != nil {
 		return err
 	}
 	if !a.may(dir.Inode, mayRead|mayWrite|maySearch) {

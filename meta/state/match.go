@@ -93,7 +93,7 @@ func (a *Access) Tree(entry *wire.Entry, visit Visitor) error {
 		return err
 	}
 	dir := string(entry.Path)
-	_, refusal := names.Split(dir)
+	refusal := names.Check(dir)
 	if refusal == nil && !a.may(entry.Inode, mayRead|maySearch) {
 		refusal = pathFault(wire.Fault_DENIED, dir)
 	}

@@ -10,7 +10,7 @@ func mountCommands() []*urfave.Command {
 		{
 			Name: "mount", Usage: "show the cluster's files in a local directory", ArgsUsage: "[PATH] DIR",
 			Description: "It mounts PATH, or else /, on DIR, and returns once that can be used. A file's writes are published when it is closed.\n" +
-				"The options are ro, allow_other, noexec, subdir=PATH, fsname=NAME, uid=N, gid=N, debug,\n" +
+				"The options are ro, allow_other, noexec, nonempty, subdir=PATH, fsname=NAME, uid=N, gid=N, debug,\n" +
 				"attr_timeout=SECONDS and entry_timeout=SECONDS (default: 1).",
 			Flags: flags(
 				switchFlag("read-only", "refuse every change", "r"),
