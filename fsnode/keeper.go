@@ -18,6 +18,8 @@ const (
 	stocktaking  = time.Hour
 	patrolPeriod = 5 * time.Second
 	maxInventory = 4096
+	// usagePause keeps a run of small writes from each sending the leader a report.
+	usagePause = 20 * time.Millisecond
 )
 
 // Keeper asks the leader about replicas, and does as it says, in the order that it says it. It deletes nothing on its own.
@@ -26,6 +28,8 @@ type Keeper struct {
 	news    mailbox.Bell
 	errands *errands
 	aside   atomic.Int64
+	// untold is set while the news of a stored replica waits.
+	untold atomic.Bool
 	// loss rings when a disk has gone out of service.
 	loss mailbox.Bell
 	// inbox has the leader's orders, and a nil for the start of each session.
@@ -58,7 +62,12 @@ func NewKeeper(s *store.Store, peers *transfer.Client, news mailbox.Bell) *Keepe
 	s.Lost = k.loss.Ring
 	s.Stored = func(id []byte) {
 		k.askLater(id)
-		news.Ring()
+		if k.untold.CompareAndSwap(false, true) {
+			time.AfterFunc(usagePause, func() {
+				k.untold.Store(false)
+				news.Ring()
+			})
+		}
 	}
 	s.Damaged = func(f *wire.Fragment) {
 		k.askNow(func() { k.damaged[string(f.Id)] = &wire.Fragment{Id: f.Id, Size: f.Size, Checksum: f.Checksum} })

@@ -21,8 +21,11 @@ type Batch struct {
 	// left are the fragments that are not whole yet. The first is open as fd, if it has been begun.
 	left    []*wire.Fragment
 	fd      int
+	path    string
 	written int64
 	sums    blocks.Sums
+	// lone is set for a batch of one, which stays open to be synced by itself.
+	lone bool
 }
 
 // CreateBatch starts replicas of the sizes given. The caller must Close it.
@@ -33,7 +36,7 @@ func (s *Store) CreateBatch(fragments []*wire.Fragment) (*Batch, error) {
 			return nil, wire.Faultf(wire.Fault_INVALID, "a fragment in a batch can have at most %d bytes", wire.MaxSmall)
 		}
 	}
-	b := &Batch{store: s, fd: -1}
+	b := &Batch{store: s, fd: -1, lone: len(fragments) == 1}
 	err := s.onSomeDisk(total, func(d *disk) (err error) {
 		b.disk = d
 		b.dir, err = os.Open(d.fragments)
@@ -59,13 +62,17 @@ func (b *Batch) begin(id []byte) (err error) {
 	if b.store.holder(id, b.disk) != nil {
 		return syscall.EEXIST
 	}
-	if b.fd, err = syscall.Open(b.disk.path(id), syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err == nil {
+	b.path = b.disk.path(id)
+	if b.fd, err = syscall.Open(b.path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o400); err == nil {
 		b.store.Stored(id)
 	}
 	return b.store.judge(b.disk, err)
 }
 
 func (b *Batch) end() error {
+	if b.lone {
+		return nil
+	}
 	fd := b.fd
 	b.fd, b.written = -1, 0
 	return syscall.Close(fd)
@@ -100,7 +107,16 @@ func (b *Batch) Commit() error {
 	if len(b.left) > 0 {
 		return wire.Faultf(wire.Fault_INVALID, "the batch was cut short")
 	}
-	return b.store.settle(b.disk, b.store.sync.filesystem(b.dir))
+	if !b.lone {
+		return b.store.settle(b.disk, b.store.sync.filesystem(b.dir))
+	}
+	// Syncing the filesystem would wait for all other programs' writes.
+	file := os.NewFile(uintptr(b.fd), b.path)
+	b.fd = -1
+	if err := errors.Join(b.store.sync.file(file), file.Close()); err != nil {
+		return b.store.judge(b.disk, err)
+	}
+	return b.store.settle(b.disk, b.store.sync.dir(b.disk.fragments))
 }
 
 // Close frees the batch's descriptors.

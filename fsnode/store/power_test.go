@@ -229,13 +229,19 @@ func (m *machine) operate(s step) error {
 
 func (m *machine) batch(s step) error {
 	first, second, next := contents[s.Content], contents[(s.Content+1)%len(contents)], (s.Slot+1)%slots
-	b, err := m.store.CreateBatch([]*wire.Fragment{first.in(s.Slot), second.in(next)})
+	lone, fragments := s.Seed%2 == 1, []*wire.Fragment{first.in(s.Slot), second.in(next)}
+	if lone {
+		fragments = fragments[:1]
+	}
+	b, err := m.store.CreateBatch(fragments)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
 	if err := first.send(b.Add); err != nil || s.Unfinished {
 		return err
+	} else if lone {
+		return m.ack(s.Slot, first, b.Commit())
 	}
 	if err := second.send(b.Add); err != nil {
 		return err

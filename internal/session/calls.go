@@ -72,12 +72,17 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 func (bearer) RequireTransportSecurity() bool { return true }
 
+// callWorkers are kept for calls. Long streams tie some up, and a call that finds none free gets its own.
+const callWorkers = 32
+
 // CallServerOptions makes a gRPC server serve the connections of an Inbox.
 func CallServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(alreadySecure{}),
 		grpc.MaxRecvMsgSize(wire.MaxCallSize),
 		grpc.MaxConcurrentStreams(maxCallsPerConn),
+		// A new goroutine for each call spends much of a small one on growing its stack.
+		grpc.NumStreamWorkers(callWorkers),
 		grpc.StaticStreamWindowSize(callWindow),
 		grpc.StaticConnWindowSize(callWindow),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: Patience / 2, PermitWithoutStream: true}),

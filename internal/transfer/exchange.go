@@ -45,6 +45,10 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 	var reply *wire.Reply
 	var sourceErr error
 	err := pool.Use(ctx, node, func(conn *session.Conn) error {
+		flush := func() {}
+		if batch, ok := request.(*wire.FragmentRequest); ok && batch.Batch != nil {
+			flush = conn.Gather()
+		}
 		if err := conn.SendMessage(request); err != nil {
 			return session.Unreachable(err)
 		}
@@ -68,14 +72,9 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 			sendErr = SendBlock(conn, block, crc)
 			return sendErr
 		}
-		flush := func() {}
-		if batch, ok := request.(*wire.FragmentRequest); ok && batch.Batch != nil {
-			flush = conn.Gather()
-		}
 		if err := source(send); sendErr == nil {
 			sourceErr = err
 		}
-		flush()
 		if sourceErr != nil {
 			conn.Close()
 		} else if sendErr == nil {
@@ -85,6 +84,7 @@ func Upload(ctx context.Context, pool *session.Pool, node *wire.Peer, request pr
 			stalled.Reset(patience)
 			defer stalled.Stop()
 		}
+		flush()
 		return errors.Join(<-replied, sourceErr)
 	})
 	return reply, verdict(ctx, node, sourceErr, err)

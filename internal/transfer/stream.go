@@ -88,10 +88,12 @@ func Serve[R any, P interface {
 
 // Finish ends a node's side of an exchange, and returns failure or the error of saying so.
 func Finish(conn *session.Conn, checksum uint32, failure error) error {
+	flush := conn.Gather()
 	err := SendBlock(conn, nil, 0)
 	if err == nil {
 		err = conn.SendMessage(&wire.Reply{Fault: wire.AsFault(failure), Checksum: checksum})
 	}
+	flush()
 	if failure == nil {
 		return err
 	}
