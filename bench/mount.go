@@ -7,7 +7,7 @@ import (
 )
 
 // mountPoint is a contender's mount. flush ends a write, if a close does not already wait for two copies on disk.
-type mountPoint struct{ name, dir, flush string }
+type mountPoint struct{ name, dir, flush, tarFlags string }
 
 func (b *bench) mount(dir string, up ...string) error {
 	if err := os.MkdirAll(filepath.Join(b.dir, dir), 0o755); err != nil {
@@ -30,7 +30,8 @@ func (b *bench) startMounts() ([]mountPoint, error) {
 	// gf can be linked under the name gfarm2fs, too.
 	if theirs := "/usr/bin/gfarm2fs"; installed(true, "gfmd", "gfsd", theirs) {
 		err = cmp.Or(err, b.startPeer("gfarm", 4), b.shell("gfmkdir /b && gfncopy -s 2 /b"), b.mount("gfarmmount", theirs, "gfarmmount"))
-		mounts = append(mounts, mountPoint{"gfarm2fs + sync", "gfarmmount/b", " && sync"})
+		// As it is set up here, it refuses a chown.
+		mounts = append(mounts, mountPoint{"gfarm2fs + sync", "gfarmmount/b", " && sync", "--no-same-owner"})
 	}
 	return mounts, err
 }
@@ -77,7 +78,7 @@ func untarMounted(b *bench) (string, error) {
 		return "", err
 	}
 	return b.compareMounts(race{target: fasterThanPeer(2)}, nil, func(m mountPoint) job {
-		return job{"rm -rf " + m.dir + "/small" + settle + "; cat small.tar >/dev/null", "tar -xf small.tar -C " + m.dir + m.flush, "diff -r small " + m.dir + "/small"}
+		return job{"rm -rf " + m.dir + "/small" + settle + "; cat small.tar >/dev/null", "tar " + m.tarFlags + " -xf small.tar -C " + m.dir + m.flush, "diff -r small " + m.dir + "/small"}
 	}, nil)
 }
 
