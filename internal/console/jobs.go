@@ -57,8 +57,9 @@ func (s *Server) jobs(r *http.Request) (_ view, err error) {
 			over = append(over, j)
 		}
 	}
-	// Those that run come first, however many wait.
-	slices.SortStableFunc(active, func(a, b client.JobInfo) int { return min(1, b.TasksRunning) - min(1, a.TasksRunning) })
+	// Those that have started come first, however many wait.
+	waits := map[client.JobState]int{client.JobQueued: 1, client.JobHeld: 1}
+	slices.SortStableFunc(active, func(a, b client.JobInfo) int { return waits[a.State] - waits[b.State] })
 	slices.Reverse(over)
 	list.Active, list.Over = jobTableOf(at, "active", active), jobTableOf(at, "page", over)
 	list.Queues, list.Pools, err = s.cluster.Queues(r.Context())
