@@ -1,6 +1,7 @@
 package gridfield_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -65,6 +66,10 @@ func TestMountReportsWhatItCannotWrite(t *testing.T) {
 	c.failsWith(syscall.ESTALE, edit.Sync())
 	c.failsWith(syscall.ESTALE, edit.Close())
 	c.same(c.run("cat", "m/f"), "theirs\n")
+	replace := c.openFile("m/new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	c.sh(`echo theirs | gf put - /new`)
+	c.check(errors.Join(errOf(replace.WriteString("mine")), replace.Close()))
+	c.same(c.sh(`gf cat /new; rm m/new`), "mine")
 
 	c.sh(`gf quota set "$(gf stat /f | awk '/^owner/ { print $2 }')" --bytes 10`)
 	c.fails(1, []string{"Disk quota exceeded"}, "cp", "m.log", "m/f")
@@ -121,4 +126,18 @@ func TestMountReadsALocalReplicaItselfAndChecksIt(t *testing.T) {
 		healed, _ := os.ReadFile(replica)
 		return string(healed) == log[fragments[1].Offset:]
 	})
+}
+
+func TestAnEditOutlastsARestartOfTheMetadataServer(t *testing.T) {
+	c := newCluster(t, 2)
+	log := c.putLog(1<<20, 4)
+	c.mount("m")
+	file := c.openFile("m/a.log", os.O_RDWR)
+	c.check(errOf(file.WriteAt([]byte("X"), 0)))
+	c.kill("m1")
+	c.restart()
+	c.check(file.Sync())
+	if c.run("gf", "cat", "/a.log") != "X"+log[1:] {
+		t.Error("it has other bytes")
+	}
 }

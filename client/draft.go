@@ -243,10 +243,13 @@ func (d *Draft) edit(offset int64, inPlace bool, change func() error) error {
 	return nil
 }
 
-// SetAttributes holds changes for Publish, which commits them with the bytes.
-func (d *Draft) SetAttributes(changes Attributes) {
+// HoldAttributes keeps changes for Publish, which commits them with the bytes. It reports false if there are no bytes to publish.
+func (d *Draft) HoldAttributes(changes Attributes) bool {
 	d.changing.Lock()
 	defer d.changing.Unlock()
+	if d.written.IsZero() {
+		return false
+	}
 	now := wallclock.Now()
 	if changes.ModifiedNow {
 		changes.Modified = &now
@@ -261,6 +264,7 @@ func (d *Draft) SetAttributes(changes Attributes) {
 			Modified: cmp.Or(changes.Modified, a.Modified), Accessed: cmp.Or(changes.Accessed, a.Accessed),
 		}
 	})
+	return true
 }
 
 // Renamed gives the name whose extension tells the file's format from now on.

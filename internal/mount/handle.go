@@ -38,6 +38,8 @@ type handle struct {
 	writer atomic.Uint32
 	// pending is set while it has changes to publish, and emptied from an O_TRUNC until the first write.
 	pending, emptied atomic.Bool
+	// replaces is set until the first write, if it made the file with O_TRUNC. That has nothing to publish before.
+	replaces atomic.Bool
 }
 
 // overlay returns an entry with what has not been published.
@@ -62,8 +64,7 @@ func (o *openFile) hold(changes client.Attributes) bool {
 		// The times must still outlast the publication.
 		changes.Mode, changes.Local = nil, nil
 	}
-	draft.SetAttributes(changes)
-	return all
+	return draft.HoldAttributes(changes) && all
 }
 
 func (f *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
@@ -80,7 +81,9 @@ func (f *filesystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, o
 		entry, _ := f.nodes.known(n, 0)
 		n.file.draft.Store(f.cluster.NewDraft(entry, name))
 	}
-	f.grant(newHandle(n, in.Flags, in.Pid), in.Flags, &out.OpenOut)
+	h := newHandle(n, in.Flags, in.Pid)
+	h.replaces.Store(in.Flags&syscall.O_TRUNC != 0)
+	f.grant(h, in.Flags, &out.OpenOut)
 	return fuse.OK
 }
 

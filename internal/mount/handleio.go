@@ -36,6 +36,10 @@ func (h *handle) touch(thread uint32) {
 func (f *filesystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	h := f.files.get(in.Fh)
 	defer h.touch(in.Pid)
+	if h.replaces.Swap(false) && h.draft.Size() == 0 {
+		// Only a draft that is closed refuses this.
+		_ = h.draft.Truncate(0)
+	}
 	var err error
 	if in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0 {
 		// The kernel counts from the end that it knows of.
