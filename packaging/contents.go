@@ -35,6 +35,7 @@ func (r *release) contents(programs string, commands []string) (files []file, er
 	take(filepath.Join(programs, "*"), "bin", 0o755)
 	take("README.md", "share/doc/gridfield", 0o644)
 	take("docs/*.md", "share/doc/gridfield/docs", 0o644)
+	take("docs/*.png", "share/doc/gridfield/docs", 0o644)
 	if slices.Contains(commands, "gfd") {
 		take("packaging/systemd/*.service", "lib/systemd/system", 0o644)
 	}
