@@ -303,7 +303,7 @@ func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
 	c.mount("m")
 	c.sh(`gf user add ann --profile ann.json; gf group add lab ann; gf quota set ann --files 8
 		mkdir m/private m/lab; echo secret >m/private/f; chmod 700 m/private; echo notes >m/lab/f; chmod 2770 m/lab; chmod 664 m/lab/f; gf chown -R :lab /lab`)
-	c.run("env", "GF_CONFIG=ann.json", "gf", "mount", "--log", "ann.log", c.mountPoint("ann"))
+	c.run("env", "GF_CONFIG=ann.json", "gf", "mount", "--log", "ann.log", "-o", "attr_timeout=0", c.mountPoint("ann"))
 	stranger := "65534"
 	if os.Getuid() == 65534 {
 		stranger = "4294967294"
