@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -57,6 +58,8 @@ func Serve(ctx context.Context, cluster *client.Client, point Point, options Opt
 		return errors.Join(err, point.detach(true))
 	}
 	point.widenReadAhead()
+	// Each thread that waits for the kernel holds one of the runtime's processors, and taking those back costs more than the calls do.
+	runtime.GOMAXPROCS(2*runtime.GOMAXPROCS(0) + 2)
 	ready()
 	return f.serveUntil(ctx, ended, point, device)
 }
