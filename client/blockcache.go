@@ -8,7 +8,7 @@ import (
 )
 
 // cachedBlocks is how many blocks a client keeps for all its files.
-const cachedBlocks = 48 << 20 / blocks.Size
+const cachedBlocks = 32 << 20 / blocks.Size
 
 // blockID names a block of one of a file's fragments.
 type blockID struct {

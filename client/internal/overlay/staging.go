@@ -14,7 +14,7 @@ import (
 // What one overlay, and all of a process's together, keep in memory.
 const (
 	memoryEach  = 4 << 20
-	memoryInAll = 32 << 20
+	memoryInAll = 16 << 20
 )
 
 var memoryUsed atomic.Int64
