@@ -96,6 +96,8 @@ func (d *Draft) recutting() *recutting {
 // revise makes one try. It keeps the pin for the new version.
 func (d *Draft) revise(ctx context.Context, pin deskPin, expected []byte) error {
 	r := d.recutting()
+	r.base.reading.sparing.Store(true)
+	defer r.base.reading.sparing.Store(false)
 	if d.base.pin.desk == nil && d.data.Kept() > 0 {
 		return wire.Faultf(wire.Fault_DENIED, "a file that may not be read can only be replaced")
 	} else if err := r.plan(ctx); err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gridfield/internal/blocks"
 	"gridfield/internal/names"
@@ -35,6 +36,8 @@ type reading struct {
 	mu sync.Mutex
 	// trails has the latest last.
 	trails []trail
+	// sparing keeps read-ahead within each fragment, for an edit that needs no others.
+	sparing atomic.Bool
 
 	lending sync.Mutex
 	// loans has nil for a fragment that is not to be had locally.
@@ -103,6 +106,9 @@ func (f *File) readFragment(p []byte, offset int64) (n int, err error) {
 		return out.Len(), err
 	}
 	needed := f.fetch(s, s.offset+int64(len(p)))
+	if f.reading.sparing.Load() {
+		to = min(to, offset+s.fragment.Size-s.offset)
+	}
 	f.readAhead(from, to)
 	for _, b := range needed {
 		if <-b.ready; err == nil && b.err == nil {
