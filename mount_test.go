@@ -227,6 +227,23 @@ func TestMountsSeeEachOthersNames(t *testing.T) {
 	c.check(<-replaced)
 }
 
+func TestMountPublishesAnOpenFileBeforeItGetsAName(t *testing.T) {
+	c := newCluster(t, 1)
+	dir := c.mount("m")
+	file := c.openFile("m/next", os.O_WRONLY|os.O_CREATE)
+	c.check(errors.Join(errOf(file.WriteString("one")), os.Link(dir+"/next", dir+"/linked")))
+	c.same(c.run("gf", "cat", "/linked"), "one")
+	c.check(errors.Join(errOf(file.WriteString("two")), os.Rename(dir+"/next", dir+"/state")))
+	c.same(c.run("gf", "cat", "/state"), "onetwo")
+
+	c.sh(`gf quota set "$(gf stat /state | awk '/^owner/ { print $2 }')" --bytes 10`)
+	file = c.openFile("m/next", os.O_WRONLY|os.O_CREATE)
+	c.check(errOf(file.WriteString("more than there is room for")))
+	c.failsWith(syscall.EDQUOT, os.Rename(dir+"/next", dir+"/state"))
+	c.failsWith(syscall.EDQUOT, file.Close())
+	c.same(c.run("cat", "m/state"), "onetwo")
+}
+
 func TestMountFailsWhileTheClusterIsAwayAndThenGoesOn(t *testing.T) {
 	c := newCluster(t, 1, "--metas", "3")
 	dir := c.mount("m")

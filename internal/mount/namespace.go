@@ -124,9 +124,30 @@ func (f *filesystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name 
 	return code
 }
 
+// publishFor publishes a file's writes before it gets a name. A program that puts a file in place and only then closes it
+// would otherwise show others an empty one, and lose both versions to a kill or a failed close.
+func (f *filesystem) publishFor(n *node, name string) fuse.Status {
+	if n == nil {
+		return fuse.OK
+	} else if draft := n.file.draft.Load(); draft == nil || !draft.Dirty() {
+		return fuse.OK
+	}
+	h, code := f.open(n, syscall.O_RDONLY, 0)
+	if !code.Ok() {
+		return code
+	}
+	defer f.release(h)
+	h.draft.Renamed(name)
+	defer h.draft.Renamed(f.nodes.name(n))
+	return f.publish(h)
+}
+
 func (f *filesystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	n, dir := f.nodes.get(in.Oldnodeid), f.nodes.get(in.NodeId)
 	at := slot{dir.handle, name}
+	if code := f.publishFor(n, f.nodes.name(n)); !code.Ok() {
+		return code
+	}
 	return f.askAbout(at, "link", func(ctx context.Context) error {
 		err := f.cluster.Link(ctx, n.path(), at.path(), client.Refuse)
 		if f.nodes.expire(n, dir); err != nil {
@@ -167,8 +188,11 @@ func (f *filesystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newNa
 	}
 	fromDir, toDir := f.nodes.get(in.NodeId), f.nodes.get(in.Newdir)
 	from, to := slot{fromDir.handle, oldName}, slot{toDir.handle, newName}
+	moved, other := f.nodes.at(from), f.nodes.at(to)
+	if code := f.publishFor(moved, newName); !code.Ok() {
+		return code
+	}
 	return f.askAbout(to, "rename", func(ctx context.Context) (err error) {
-		moved, other := f.nodes.at(from), f.nodes.at(to)
 		var otherGoes slot
 		if in.Flags&unix.RENAME_EXCHANGE != 0 {
 			otherGoes, err = from, f.cluster.Exchange(ctx, from.path(), to.path())
