@@ -149,23 +149,58 @@ func TestConsolePagesADirectory(t *testing.T) {
 	}
 }
 
-func TestConsoleBoundsLogs(t *testing.T) {
-	c := newCluster(t, 1)
-	base, _ := c.console()
-	c.submit("seq", "1000000")
-	c.run("gf", "wait", "1")
-	whole, last := c.run("seq", "1000000"), ""
-	c.same(c.page(http.StatusOK, base+"jobs/1/stdout"), whole)
-	for line := range strings.Lines(c.page(http.StatusOK, base+"jobs/1/follow", `"skipped":true`, `"over":true`)) {
-		var event struct{ Pieces []struct{ Text string } }
-		c.check(json.Unmarshal([]byte(line), &event))
+// followed is what a job's Logs tab has been sent.
+type followed struct {
+	*cluster
+	events  *json.Decoder
+	text    string
+	skipped bool
+}
+
+func (c *cluster) follow(address string) *followed {
+	response, err := (&http.Client{Timeout: patience}).Get(address)
+	c.check(err)
+	c.Cleanup(func() { response.Body.Close() })
+	return &followed{cluster: c, events: json.NewDecoder(response.Body)}
+}
+
+func (f *followed) until(ending string) {
+	f.Helper()
+	for !strings.HasSuffix(f.text, ending) {
+		var event struct {
+			Skipped bool
+			Pieces  []struct{ Text string }
+		}
+		f.check(f.events.Decode(&event))
+		f.skipped = f.skipped || event.Skipped
 		for _, piece := range event.Pieces {
-			if last = piece.Text; len(last) > 128<<10 {
-				t.Fatalf("a piece has %d bytes", len(last))
-			}
+			f.text += piece.Text
 		}
 	}
-	if last == "" || !strings.HasSuffix(whole, last) {
-		t.Fatalf("it ends with %.100q", last)
+}
+
+func TestConsoleShowsTheEndOfALog(t *testing.T) {
+	c := newCluster(t, 3)
+	base, _ := c.console()
+	c.submit("sh", "-c", `echo $GF_NODE >node; seq 1000000; `+atGate+`echo late`)
+	whole := c.run("seq", "1000000")
+	c.awaitLogs("1", whole)
+	running := c.follow(base + "jobs/1/follow")
+	running.until("\n1000000\n")
+	// What the second attempt writes again is not shown again.
+	c.kill(strings.TrimSpace(c.run("cat", "node")))
+	c.awaitPIDs(2)
+	c.openGate()
+	running.until("late\n")
+
+	c.run("gf", "wait", "1")
+	whole += "late\n"
+	c.same(c.page(http.StatusOK, base+"jobs/1/stdout"), whole)
+	ended := c.follow(base + "jobs/1/follow")
+	ended.until("late\n")
+	for _, log := range []*followed{running, ended} {
+		if !log.skipped || len(log.text) < 127<<10 || len(log.text) > 129<<10 || !strings.HasSuffix(whole, "\n"+log.text) {
+			t.Errorf("skipped is %v, and %d bytes start with %.100q", log.skipped, len(log.text), log.text)
+		}
 	}
 }

@@ -36,9 +36,9 @@ type cursor struct {
 	cancel  func()
 	attempt uint32
 	offset  int64
-	// An earlier attempt wrote up to written, with that CRC. A later one must start with the same bytes.
-	written     int64
-	crc, replay uint32
+	// An earlier attempt wrote from start up to written, with that CRC. A later one must have the same bytes there.
+	start, written int64
+	crc, replay    uint32
 	// flowing is set if the last pull brought bytes, so that more may be waiting.
 	flowing bool
 	failed  error

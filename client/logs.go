@@ -24,6 +24,10 @@ type LogOptions struct {
 	Stdout, Stderr io.Writer
 	// Follow goes on until the job is over.
 	Follow bool
+	// Tail, if positive, leaves unread all but about that many bytes of what has been written so far. If that leaves any out,
+	// Skipped is called before the rest is written. Finished is not called for a task that is left out.
+	Tail    int64
+	Skipped func()
 	// Finished is called for each task that has ended, once its output has been written, and Progress after each look at the job.
 	Finished func(Task)
 	Progress func(JobInfo)
@@ -38,6 +42,9 @@ func (c *Client) Logs(ctx context.Context, id JobID, options LogOptions) (JobInf
 	defer stop()
 	var over chan struct{}
 	var err error
+	if r.Tail > 0 {
+		err = r.seekTail(ctx)
+	}
 	for pause := shortestLogPause; err == nil; pause = min(2*pause, longestLogPause) {
 		var last bool
 		if last, err = r.sweep(ctx); err != nil || last {
@@ -81,6 +88,8 @@ type logReader struct {
 	// Every task before due is printed.
 	due  uint32
 	open map[uint32]*openLog
+	// passed has what Tail leaves out of the tasks that are not printed.
+	passed map[uint32]logExtent
 	// bookmark spares a workflow's follower from going over the same tasks again, since they run in any order.
 	bookmark *wire.Bookmark
 	// silent has the nodes that have been given up on, and unread the first failure to read a finished task's log.

@@ -39,6 +39,11 @@ func (r *logReader) newOpenLog(task *wire.Task) *openLog {
 	log := &openLog{task: task, label: Label(r.job.Style.GetLabel()).prefix(task.Rank, task.Source)}
 	for output := range log.cursors {
 		log.cursors[output] = &cursor{output: output, out: r.console.Stream(output, log.label), mayRerun: true}
+		if passed := r.passed[task.Index]; passed.attempt == task.Attempts && passed.bytes[output] > 0 {
+			c, start := log.cursors[output], passed.bytes[output]
+			c.attempt, c.start, c.offset, c.written = task.Attempts, start, start, start
+			c.out.StartMidway()
+		}
 	}
 	return log
 }
@@ -119,7 +124,11 @@ func (r *logReader) remark(format string, args ...any) error {
 func (r *logReader) copyBoth(ctx context.Context, log *openLog, source logSource) error {
 	for _, c := range log.cursors {
 		if c.attempt != source.Task.Attempts {
-			c.attempt, c.offset, c.replay = source.Task.Attempts, 0, 0
+			// With nothing printed, there is nothing that the new attempt must match.
+			if c.written == c.start {
+				c.start, c.written = 0, 0
+			}
+			c.attempt, c.offset, c.replay = source.Task.Attempts, c.start, 0
 		}
 		err := r.copyStream(ctx, c, source)
 		if errors.Is(err, errDiffers) || err == nil && source.Task.Outcome != nil && c.offset < c.written {
@@ -147,12 +156,14 @@ func (r *logReader) copyStream(ctx context.Context, c *cursor, source logSource)
 	} else if !task.Running || source.Address == "" {
 		return nil
 	}
-	request := &wire.StdioRequest{
-		Grant: source.page.Grant, Id: &wire.AttemptID{Job: r.job.Id, Index: task.Index, Attempt: task.Attempts},
-		Fd: uint32(c.output + 1), Offset: c.offset,
-	}
-	node := &wire.Peer{Name: task.NodeName, Address: source.Address}
+	node, request := source.stream(c.output, c.offset)
 	return transfer.Download(ctx, r.client.stdio, node, request, func(block []byte, _ uint32) error { return c.write(block) })
+}
+
+// stream returns whom to ask for a running task's output, and how.
+func (s logSource) stream(output int, offset int64) (*wire.Peer, *wire.StdioRequest) {
+	id := &wire.AttemptID{Job: s.page.Job.Id, Index: s.Task.Index, Attempt: s.Task.Attempts}
+	return &wire.Peer{Name: s.Task.NodeName, Address: s.Address}, &wire.StdioRequest{Grant: s.page.Grant, Id: id, Fd: uint32(output + 1), Offset: offset}
 }
 
 type cursorWriter struct{ *cursor }

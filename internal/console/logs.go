@@ -68,12 +68,18 @@ func (w tailWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (t *logTail) noteSkip() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.skipped = true
+}
+
 // take empties the tail. Unless the log is over, it leaves what the next write may complete.
 func (t *logTail) take(over bool) logEvent {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	event, chunks := logEvent{Skipped: t.skipped, Over: over}, t.chunks
-	t.chunks, t.size, t.skipped = nil, 0, false
+	t.chunks, t.size = nil, 0
 	for i, chunk := range chunks {
 		if _, rest, _ := bytes.Cut(chunk.data, []byte("\n")); i == 0 && event.Skipped && len(rest) > 0 {
 			chunk.data = rest
@@ -86,6 +92,8 @@ func (t *logTail) take(over bool) logEvent {
 			event.Pieces = append(event.Pieces, logPiece{chunk.stderr, visible(string(chunk.data))})
 		}
 	}
+	// An event with no pieces is not sent, so the next must tell of the skip.
+	t.skipped = t.skipped && event.Pieces == nil
 	return event
 }
 
@@ -95,7 +103,9 @@ func (s *Server) followLogs(w http.ResponseWriter, r *http.Request) {
 	go func() {
 		id, err := jobID(r)
 		if err == nil {
-			_, err = s.cluster.Logs(r.Context(), id, client.LogOptions{Stdout: tailWriter{tail, false}, Stderr: tailWriter{tail, true}, Follow: true})
+			_, err = s.cluster.Logs(r.Context(), id, client.LogOptions{
+				Stdout: tailWriter{tail, false}, Stderr: tailWriter{tail, true}, Follow: true, Tail: maxLogBurst, Skipped: tail.noteSkip,
+			})
 		}
 		ended <- err
 	}()

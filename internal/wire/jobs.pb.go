@@ -2677,11 +2677,13 @@ func (x *Stream) GetHead() []byte {
 
 // StdioRequest opens an exchange of blocks with a task: fd 0 is written, 1 and 2 are read.
 type StdioRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Grant         *SignedGrant           `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
-	Id            *AttemptID             `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Fd            uint32                 `protobuf:"varint,3,opt,name=fd,proto3" json:"fd,omitempty"`
-	Offset        int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Grant  *SignedGrant           `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	Id     *AttemptID             `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Fd     uint32                 `protobuf:"varint,3,opt,name=fd,proto3" json:"fd,omitempty"`
+	Offset int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The answer is one block, with the size of the log so far as a signed varint.
+	OnlySize      bool `protobuf:"varint,5,opt,name=only_size,json=onlySize,proto3" json:"only_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2742,6 +2744,13 @@ func (x *StdioRequest) GetOffset() int64 {
 		return x.Offset
 	}
 	return 0
+}
+
+func (x *StdioRequest) GetOnlySize() bool {
+	if x != nil {
+		return x.OnlySize
+	}
+	return false
 }
 
 var File_jobs_proto protoreflect.FileDescriptor
@@ -3035,12 +3044,13 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
 	"headOffset\x12\x12\n" +
-	"\x04head\x18\x03 \x01(\fR\x04head\"\x90\x01\n" +
+	"\x04head\x18\x03 \x01(\fR\x04head\"\xad\x01\n" +
 	"\fStdioRequest\x12/\n" +
 	"\x05grant\x18\x01 \x01(\v2\x19.gridfield.v1.SignedGrantR\x05grant\x12'\n" +
 	"\x02id\x18\x02 \x01(\v2\x17.gridfield.v1.AttemptIDR\x02id\x12\x0e\n" +
 	"\x02fd\x18\x03 \x01(\rR\x02fd\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offsetB\x19Z\x17gridfield/internal/wireb\x06proto3"
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x1b\n" +
+	"\tonly_size\x18\x05 \x01(\bR\bonlySizeB\x19Z\x17gridfield/internal/wireb\x06proto3"
 
 var (
 	file_jobs_proto_rawDescOnce sync.Once

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"gridfield/internal/session"
@@ -39,7 +40,21 @@ func (a *Agent) exchange(conn *session.Conn, request *wire.StdioRequest) error {
 	if err != nil {
 		return err
 	}
+	if request.OnlySize {
+		return transfer.SendBlock(conn, binary.AppendVarint(nil, t.logSize(request.Fd)), transfer.Unsummed)
+	}
 	return t.show(request.Fd, request.Offset, func(block []byte) error { return transfer.SendBlock(conn, block, transfer.Unsummed) })
+}
+
+// logSize is how much show would pass on of a log, from its start.
+func (t *task) logSize(fd uint32) int64 {
+	if t.logs == nil || !t.showable.Load() {
+		return 0
+	}
+	log := t.logs[fd-1]
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	return log.size()
 }
 
 // show passes on a task's output from offset on. For a log it never waits.

@@ -109,6 +109,7 @@ type Stream struct {
 	unfinished spill.Buffer
 	// header is nil once it has gone by.
 	header *record.HeaderLines
+	midway bool
 }
 
 // Stream returns a new stream, each of whose lines starts with label.
@@ -126,6 +127,12 @@ var ErrHeadersDiffer = errors.New("its header differs from an earlier task's; ch
 
 func (s *Stream) Write(p []byte) (n int, err error) {
 	rest := p
+	if s.midway {
+		if _, lines, _ := bytes.Cut(p, []byte{'\n'}); len(lines) > 0 {
+			rest = lines
+		}
+		s.midway = false
+	}
 	if s.header != nil {
 		if rest, err = s.header.Take(p); err == nil && s.header.Lines == 0 {
 			err = s.endHeader()
@@ -150,6 +157,9 @@ func (s *Stream) endHeader() error {
 	}
 	return nil
 }
+
+// StartMidway says that the stream's start will not be written. It then has no header, and starts with a whole line if one comes at once.
+func (s *Stream) StartMidway() { s.header, s.midway = nil, true }
 
 // Excuse drops an unfinished header, which is no fault in a task that failed.
 func (s *Stream) Excuse() { s.header = nil }
