@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/google/shlex"
@@ -37,12 +38,35 @@ func submitArgs(form url.Values) (args []string, _ error) {
 			args = append(args, "--"+name+"="+value)
 		}
 	}
-	// A browser sends CRLF, and a command that was pasted may go on after a backslash.
-	words, err := shlex.Split(strings.NewReplacer("\\\r\n", "", "\\\n", "", "\r\n", "\n").Replace(form.Get("command")))
+	words, err := shellWords(form.Get("command"))
 	if err != nil {
 		return nil, errors.New("the command ends within quotes, or after a backslash")
 	}
 	return append(args, words...), nil
+}
+
+var (
+	quoting = regexp.MustCompile(`(?s)\\.|'[^']*'|"(?:[^"\\]|\\.)*"`)
+	escape  = regexp.MustCompile(`(?s)\\.`)
+)
+
+// shellWords splits as sh does. On its own, shlex drops every backslash within double quotes, and joins no lines.
+func shellWords(command string) ([]string, error) {
+	// A browser sends CRLF.
+	return shlex.Split(quoting.ReplaceAllStringFunc(strings.ReplaceAll(command, "\r\n", "\n"), func(quoted string) string {
+		if quoted[0] == '\'' {
+			return quoted
+		}
+		return escape.ReplaceAllStringFunc(quoted, func(pair string) string {
+			switch {
+			case pair[1] == '\n':
+				return ""
+			case quoted[0] == '"' && !strings.Contains("$`\"\\", pair[1:]):
+				return `\` + pair
+			}
+			return pair
+		})
+	}))
 }
 
 func parseSubmission(form url.Values) (*jobflags.Options, error) {
