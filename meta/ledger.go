@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
@@ -197,15 +198,15 @@ func (s *Server) Why(ctx context.Context, request *wire.JobID) (*wire.Explanatio
 func explainState(job *wire.Job) string {
 	state := map[wire.Job_State]string{
 		wire.Job_QUEUED: "has not started", wire.Job_DONE: "is done", wire.Job_FAILED: "has failed", wire.Job_CANCELLED: "was cancelled",
-		wire.Job_RUNNING: fmt.Sprintf("has started; of its %d task(s), %d running and %d finished", job.Tasks, job.TasksRunning, job.TasksFinished),
+		wire.Job_RUNNING: fmt.Sprintf("has started; of its %s, %d running and %d finished", names.Count(job.Tasks, "task"), job.TasksRunning, job.TasksFinished),
 	}[job.State]
 	if job.TasksFresh > 0 {
-		state += fmt.Sprintf(" (%d task(s) were up to date)", job.TasksFresh)
+		state += fmt.Sprintf(" (%s up to date)", names.Count(job.TasksFresh, "task"))
 	}
 	if outcome := job.Failure.GetOutcome(); job.Fault != nil {
 		state += ": " + job.Fault.Message
 	} else if outcome != nil {
-		state += fmt.Sprintf(": %d task(s) failed, the first with exit code %d", job.TasksFailed, outcome.ExitCode)
+		state += fmt.Sprintf(": %s failed, the first with exit code %d", names.Count(job.TasksFailed, "task"), outcome.ExitCode)
 		if outcome.Reason != "" {
 			state += " (" + outcome.Reason + ")"
 		}
@@ -239,7 +240,7 @@ func explainPlacements(tx *state.Tx, job *wire.Job) (lines []string) {
 		reasons[wire.Task_FAR] = "Away from the data, since no node in site " + site + " both held it and had a slot within locality.wait"
 	}
 	for _, placed := range slices.Sorted(maps.Keys(counts)) {
-		lines = append(lines, fmt.Sprintf("%s: %d task(s) (%s).", reasons[placed], counts[placed], strings.Join(examples[placed], ", ")))
+		lines = append(lines, fmt.Sprintf("%s: %s (%s).", reasons[placed], names.Count(counts[placed], "task"), strings.Join(examples[placed], ", ")))
 	}
 	return lines
 }

@@ -154,7 +154,7 @@ func (s *Server) RemoveNode(ctx context.Context, request *wire.NodeRemoval) (*wi
 	case n.Usage.GetBytesSetAside() > 0:
 		return nil, wire.Faultf(wire.Fault_INVALID, "node %s has replicas in its set-aside directory, which may be the only ones; keep them elsewhere if they are wanted, and give --force", request.Node)
 	case only > 0:
-		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %d fragment(s); see: gf check, and give --force to give them up", request.Node, only)
+		return nil, wire.Faultf(wire.Fault_INVALID, "node %s may have the last good copy of %s; see: gf check, and give --force to give them up", request.Node, names.Count(only, "fragment"))
 	}
 	if err := s.noteRemoval(c); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"gridfield/client"
+	"gridfield/internal/names"
 )
 
 // maxNamed is how many failed tasks get a line each.
@@ -60,7 +61,7 @@ func (f failure) String() string {
 	t := f.first
 	who := t.Name() + " on " + t.Node
 	if f.others > 0 {
-		who += " and " + Count(f.others, "other")
+		who += " and " + names.Count(f.others, "other")
 	}
 	if t.Killed != "" {
 		return who + " was killed: " + cmp.Or(t.Reason, "it passed its "+string(t.Killed)+" limit")

@@ -82,11 +82,3 @@ func ParseJobIDs(text string) (ids []client.JobID, err error) {
 	}
 	return ids, nil
 }
-
-// Count returns "1 task" or "2 tasks".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}

@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"gridfield/internal/cli"
+	"gridfield/internal/names"
 )
 
 // visible keeps the lines of a text, and shows what would be unseen or would reorder its neighbours.
@@ -59,7 +59,7 @@ func number(n int) string {
 }
 
 func count(n int, noun string) string {
-	return number(n) + strings.TrimPrefix(cli.Count(n, noun), strconv.Itoa(n))
+	return number(n) + strings.TrimPrefix(names.Count(n, noun), strconv.Itoa(n))
 }
 
 // heading turns a command's title of a column or a field into a page's.

@@ -66,7 +66,7 @@ func Task(rank int, source string, fragment int) string {
 }
 
 // Step names a task of a workflow by its rule's place, and by its first output and its fragment if it has those.
-func Step[N int | uint32](place, output string, fragment *N) string {
+func Step[N int | int64 | uint32](place, output string, fragment *N) string {
 	switch {
 	case output == "" && fragment == nil:
 		return Quote(place) + ": the task"
@@ -96,4 +96,12 @@ func Copies(count int) string {
 		return "1 copy"
 	}
 	return strconv.Itoa(count) + " copies"
+}
+
+// Count puts a number before a noun whose plural ends in s.
+func Count[N int | int64 | uint32](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

@@ -127,7 +127,7 @@ func (l *Layout) placeBeside(sources map[string]source) error {
 	case l.Spec.Array == nil:
 		l.Beside = []byte(l.stage("beside", wire.Arg_FILE, s)[0])
 	case l.Rank(0) < 1 || l.Rank(l.Tasks()-1) > fragments:
-		return invalid("%s has %d fragment(s), so the tasks beside it can be numbered from 1 to %[2]d", names.Quote(s.Path), fragments)
+		return invalid("%s has %s, so the tasks beside it can be numbered from 1 to %d", names.Quote(s.Path), names.Count(fragments, "fragment"), fragments)
 	default:
 		l.Inputs = [][]*wire.Entry{s.files()}
 	}

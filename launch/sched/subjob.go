@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"gridfield/internal/names"
 )
 
 // firstHold is how long a site's idle slots are at first kept for a job that waits for another site.
@@ -76,8 +78,8 @@ func (s *Scheduler) fitsSubjobs(j *Job, size func(*node) room, which string) err
 		alone.gang.PerNode = 0
 		err := s.fitsNodes(alone, size, which+alone.where())
 		if err == nil && d.dealSubjob(sub, s.indexOf(sub.Site).nodes) == nil {
-			err = overLimit("it needs %d node(s)%s with room for %d rank(s) each; see: gf nodes",
-				(sub.Size-1)/max(1, sub.PerNode)+1, alone.where(), sub.PerNode)
+			err = overLimit("it needs %s%s with room for %s each; see: gf nodes",
+				names.Count((sub.Size-1)/max(1, sub.PerNode)+1, "node"), alone.where(), names.Count(sub.PerNode, "rank"))
 		}
 		if err != nil {
 			return fmt.Errorf("subjob %d: %w", i, err)

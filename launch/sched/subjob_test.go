@@ -38,7 +38,7 @@ func TestSubjobHasAsManyNodesAsItAsksFor(t *testing.T) {
 	// Dealt in rank order, the first would leave no node whole for the second.
 	addSubjobs(s, 1, Subjob{Site: "a", Size: 2}, Subjob{Site: "a", Size: 2, PerNode: 2})
 	expect(t, s, start, "1.0@2 1.1@2 1.2@1 1.3@1")
-	if err := s.Fits(addSubjobs(s, 2, Subjob{Site: "a", Size: 3, PerNode: 1})); err == nil || !strings.Contains(err.Error(), "subjob 0: it needs 3 node(s) in site a") {
+	if err := s.Fits(addSubjobs(s, 2, Subjob{Site: "a", Size: 3, PerNode: 1})); err == nil || !strings.Contains(err.Error(), "subjob 0: it needs 3 nodes in site a") {
 		t.Errorf("3 hosts of 2: %v", err)
 	}
 }

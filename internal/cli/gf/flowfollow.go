@@ -12,6 +12,7 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/show"
+	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
 )
@@ -92,7 +93,7 @@ func (r *flowReport) progress() string {
 		return name + ": submitting"
 	}
 	return fmt.Sprintf("%s: job %d: %d of %s finished (%d up to date, %d failed), %d running, %v", name, j.ID,
-		j.TasksFinished, cli.Count(j.TaskCount, "task"), j.TasksUpToDate, j.TasksFailed, j.TasksRunning, time.Since(r.began).Round(time.Second))
+		j.TasksFinished, names.Count(j.TaskCount, "task"), j.TasksUpToDate, j.TasksFailed, j.TasksRunning, time.Since(r.began).Round(time.Second))
 }
 
 // follow returns when it is interrupted, even if a write to stdout is stuck.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"gridfield/client"
-	"gridfield/internal/cli"
 	"gridfield/internal/names"
 	"gridfield/launch/workflow/dag"
 )
@@ -47,7 +46,7 @@ func (c *call) previewFlow(graph *dag.Graph, options client.FlowOptions) error {
 	if pending > 0 {
 		maybe = fmt.Sprintf(", %d more if their inputs come out different", pending)
 	}
-	say("%s would run%s, %d up to date", cli.Count(total-fresh-pending, "task"), maybe, fresh)
+	say("%s would run%s, %d up to date", names.Count(total-fresh-pending, "task"), maybe, fresh)
 	return nil
 }
 

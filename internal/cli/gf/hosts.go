@@ -19,6 +19,7 @@ import (
 	"gridfield/internal/cluster"
 	"gridfield/internal/daemondir"
 	"gridfield/internal/hostlist"
+	"gridfield/internal/names"
 	"gridfield/internal/slurm"
 )
 
@@ -52,7 +53,7 @@ func hostOptions(c *urfave.Context, options *cluster.Options) error {
 		count = len(options.Allocation.Grants)
 	}
 	if count > 0 && options.Sites != nil && len(options.Sites) != count {
-		return cli.Usagef("--sites has %s, for %s", cli.Count(len(options.Sites), "node"), cli.Count(count, "host"))
+		return cli.Usagef("--sites has %s, for %s", names.Count(len(options.Sites), "node"), names.Count(count, "host"))
 	}
 	return nil
 }

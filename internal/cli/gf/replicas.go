@@ -143,7 +143,7 @@ func copying(work func(progress func(client.Copied)) (client.Copied, error)) (cl
 }
 
 func describeCopied(copied client.Copied) string {
-	return fmt.Sprintf("%s copied, %s", cli.Count(int(copied.Replicas), "replica"), cli.FormatSize(copied.Bytes))
+	return fmt.Sprintf("%s copied, %s", names.Count(int(copied.Replicas), "replica"), cli.FormatSize(copied.Bytes))
 }
 
 type findingRow struct {
@@ -157,7 +157,7 @@ func check(c *call) error {
 		return err
 	}
 	var before, checked atomic.Int64
-	status := cli.NewStatusLine(func() string { return cli.Count(int(checked.Load()), "fragment") + " checked" })
+	status := cli.NewStatusLine(func() string { return names.Count(int(checked.Load()), "fragment") + " checked" })
 	list := newListing(c, []string{"PROBLEM", "COPIES", "DAMAGED ON", "FRAGMENT", "PATH"}, func(f findingRow) []string {
 		return []string{
 			string(f.Problem), fmt.Sprintf("%d of %d", f.Copies, f.Wanted), orDash(strings.Join(f.Damaged, ",")), strconv.Itoa(f.Index), names.Quote(f.Finding.Path),
@@ -181,10 +181,10 @@ func check(c *call) error {
 	if err := list.close(err); err != nil {
 		return err
 	} else if list.rows > 0 {
-		return fmt.Errorf("%d of %s are not as they should be; repair has started on those that have a good copy", list.rows, cli.Count(int(checked.Load()), "fragment"))
+		return fmt.Errorf("%d of %s are not as they should be; repair has started on those that have a good copy", list.rows, names.Count(int(checked.Load()), "fragment"))
 	}
 	if cli.IsTerminal(os.Stderr) && !c.failed {
-		fmt.Fprintln(os.Stderr, cli.Count(int(checked.Load()), "fragment"), "checked, and nothing found")
+		fmt.Fprintln(os.Stderr, names.Count(int(checked.Load()), "fragment"), "checked, and nothing found")
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func upOptions(c *urfave.Context) (cluster.Options, error) {
 	}
 	if options.Hosts == nil && options.Allocation == nil {
 		if options.Nodes = cmp.Or(nodes, len(sites)); sites != nil && options.Nodes != len(sites) {
-			return options, cli.Usagef("--sites has %s, and --nodes asks for %d", cli.Count(len(sites), "node"), nodes)
+			return options, cli.Usagef("--sites has %s, and --nodes asks for %d", names.Count(len(sites), "node"), nodes)
 		}
 	}
 	for _, pair := range c.StringSlice("set") {
@@ -130,7 +130,7 @@ func startCluster(dir cluster.Dir, options cluster.Options, signals <-chan os.Si
 
 func announce(running *cluster.Cluster, isDefault bool) error {
 	fmt.Fprintf(os.Stderr, "%s up in %s (%s started)\n",
-		cli.Count(running.Nodes, "node"), names.Quote(running.Dir), cli.Count(running.Started(), "daemon"))
+		names.Count(running.Nodes, "node"), names.Quote(running.Dir), names.Count(running.Started(), "daemon"))
 	profile := os.Getenv(session.ProfileVariable)
 	if isDefault {
 		movedTo, err := running.Dir.MakeDefault()
@@ -198,7 +198,7 @@ func down(c *urfave.Context) error {
 	}
 	stopped, err := cluster.Down(c.Context, dir)
 	if err == nil {
-		fmt.Fprintf(os.Stderr, "%s stopped; the data stays in %s\n", cli.Count(stopped, "daemon"), names.Quote(dir))
+		fmt.Fprintf(os.Stderr, "%s stopped; the data stays in %s\n", names.Count(stopped, "daemon"), names.Quote(dir))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/names"
 )
 
 // report is all that gfrun itself says of a job.
@@ -30,7 +31,7 @@ func newReport(job *client.Job) *report {
 			return name + ": starting"
 		}
 		return fmt.Sprintf("%s: %d of %s finished, %v",
-			name, r.finished.Load(), cli.Count(int(r.total.Load()), "task"), time.Since(r.began).Round(time.Second))
+			name, r.finished.Load(), names.Count(int(r.total.Load()), "task"), time.Since(r.began).Round(time.Second))
 	})
 	job.Stdout, job.Stderr, job.Finished = r.status.Share(os.Stdout), r.status.Share(os.Stderr), r.note
 	job.Progress = func(finished, total int) {
@@ -66,6 +67,6 @@ func (r *report) close(info client.JobInfo, err error) {
 			local = fmt.Sprintf(", %d%% of %s read locally", 100*info.LocalBytes/read, cli.FormatSize(read))
 		}
 		r.say("job %d %s: %s on %s%s, %v", info.ID, info.State,
-			cli.Count(info.TaskCount, "task"), cli.Count(len(r.nodes), "node"), local, time.Since(r.began).Round(time.Millisecond))
+			names.Count(info.TaskCount, "task"), names.Count(len(r.nodes), "node"), local, time.Since(r.began).Round(time.Millisecond))
 	}
 }

@@ -37,7 +37,7 @@ func JobFields(j client.JobInfo) []string {
 }
 
 func formatNeeds(j client.JobInfo) string {
-	needs := []string{cli.Count(max(1, j.CPUs), "slot")}
+	needs := []string{names.Count(max(1, j.CPUs), "slot")}
 	if j.Memory > 0 && j.SubjobCount == 0 {
 		needs = append(needs, cli.FormatSize(j.Memory))
 	}
@@ -53,7 +53,7 @@ func formatNeeds(j client.JobInfo) string {
 // FlowTasks sums up a workflow's tasks.
 // FlowTasks sums up a workflow's tasks.
 func FlowTasks(j client.JobInfo) string {
-	text := cli.Count(j.TasksFinished-j.TasksUpToDate-j.TasksStopped, "task") + " ran"
+	text := names.Count(j.TasksFinished-j.TasksUpToDate-j.TasksStopped, "task") + " ran"
 	if j.TasksFailed > 0 {
 		text += fmt.Sprintf(" (%d failed)", j.TasksFailed)
 	}
