@@ -61,7 +61,7 @@ func shellWords(command string) ([]string, error) {
 			switch {
 			case pair[1] == '\n':
 				return ""
-			case quoted[0] == '"' && !strings.Contains("$`\"\\", pair[1:]):
+			case quoted[0] == '"' && !strings.ContainsAny(pair[1:], "$`\"\\"):
 				return `\` + pair
 			}
 			return pair
