@@ -24,7 +24,7 @@ linters:
             - {pkg: sync, desc: a planner has no goroutine}
             - {pkg: math/rand, desc: a planner is deterministic}
         clients:
-          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/internal/cli/jobflags/**", "**/internal/cli/show/**", "**/internal/cli/acct/**", "**/internal/console/**", "**/cmd/gfrun/**", "!$test"]
+          files: ["**/client/**", "**/internal/cli/*.go", "**/internal/cli/gf/**", "**/internal/cli/gfarm/**", "**/internal/cli/sge/**", "**/internal/gridengine/**", "**/internal/cli/gfrun/**", "**/internal/cluster/**", "**/cmd/gf/**", "**/internal/cli/jobflags/**", "**/internal/cli/show/**", "**/internal/cli/acct/**", "**/internal/console/**", "**/internal/mount/**", "**/cmd/gfrun/**", "!$test"]
           list-mode: lax
           allow: [gridfield/launch/rsl, gridfield/launch/workflow/]
           deny:
