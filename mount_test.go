@@ -332,6 +332,13 @@ func TestMountShowsTheRightsThatTheClusterGives(t *testing.T) {
 		{ cat private/f; chmod 600 lab/f; mkdir x; touch home/ann/{1..9}; } 2>&1 | grep -o '[^:]*$' | uniq || true
 	`), owners+"notes\nmore\n2\n Permission denied\n Operation not permitted\n Permission denied\n Disk quota exceeded\n")
 
+	// A shell ignores the errors of a close, so these must come sooner, even for root.
+	c.sh(`echo theirs | tee m/theirs >m/blind; chmod 644 m/theirs; chmod 622 m/blind`)
+	for _, script := range []string{"echo x >ann/theirs", "echo x >>ann/theirs", "echo x >>ann/blind"} {
+		c.fails(1, []string{"Permission denied"}, "bash", "-c", script)
+	}
+	c.same(c.sh(`echo new >ann/blind; cat m/theirs m/blind; rm m/theirs m/blind`), "theirs\nnew\n")
+
 	// An inode's number is no way round the directories above it.
 	secret, err := c.library().Stat(t.Context(), "/private/f")
 	c.check(err)

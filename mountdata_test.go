@@ -53,6 +53,9 @@ func TestMountPublishesAtTheCloseThatCounts(t *testing.T) {
 		until read -r line <&3; do sleep 0.05; done; echo $line
 		for mount in m other; do (for i in {1..10}; do echo $mount >>$mount/both; done) & done; wait; sort m/both | uniq -c | tr -d ' '
 	`), "old old new\nmore\n0\none\ntwo\nsix\nsix\na\nb\n10m\n10other\n")
+	synced := c.openFile("m/synced", os.O_WRONLY|os.O_CREATE|os.O_SYNC)
+	c.check(errOf(synced.WriteString("durable")))
+	c.same(c.run("gf", "cat", "/synced"), "durable")
 }
 
 func TestMountReportsWhatItCannotWrite(t *testing.T) {
@@ -92,6 +95,10 @@ func TestMountWritesWhatJobsCanSplit(t *testing.T) {
 		seq 6 | gf put -n 3 - /in.txt; gfrun -o /out.csv --out-header 1 sh -c 'echo n; cat "$0"' gf:/in.txt
 		printf 9 | dd of=m/out.csv bs=1 seek=6 conv=notrunc status=none; echo 7 >>m/out.csv; gfrun paste -s gf:/out.csv; paste -s m/out.csv
 	`), "1000\n4194304\n55696\n3\nn\t1\t2\nn\t9\t4\nn\t5\t6\t7\nn\t1\t2\t9\t4\t5\t6\t7\n")
+	c.same(c.sh(`
+		printf 'id,text\n1,"two\nlines"\n' >m/t.csv; sed -i s/two/three/ m/t.csv
+		gf stat /t.csv | awk '/^(split|header)/ { print $2 }'; gf where /t.csv | awk 'END { print $4 }'
+	`), "csv:,\n1\n1\n")
 }
 
 func TestMountReadsOnWhenANodeDies(t *testing.T) {

@@ -203,9 +203,23 @@ func (d *Draft) usable(offset int64) error {
 	}
 }
 
+func (d *Draft) editable() error {
+	if d.base.pin.desk == nil && d.data.Kept() > 0 {
+		return wire.Faultf(wire.Fault_DENIED, "a file that may not be read can only be replaced")
+	}
+	return nil
+}
+
+func (d *Draft) write(p []byte, offset int64) error {
+	if err := d.editable(); err != nil {
+		return err
+	}
+	return d.data.Write(p, offset)
+}
+
 // WriteAt implements io.WriterAt. It writes all of p, or none.
 func (d *Draft) WriteAt(p []byte, offset int64) (int, error) {
-	if err := d.edit(offset, true, func() error { return d.data.Write(p, offset) }); err != nil {
+	if err := d.edit(offset, true, func() error { return d.write(p, offset) }); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -213,7 +227,7 @@ func (d *Draft) WriteAt(p []byte, offset int64) (int, error) {
 
 // Append writes at the end. If that is all that a draft has, and the file is changed elsewhere meanwhile, Publish adds it to the new end.
 func (d *Draft) Append(p []byte) error {
-	return d.edit(0, false, func() error { return d.data.Write(p, d.data.Size()) })
+	return d.edit(0, false, func() error { return d.write(p, d.data.Size()) })
 }
 
 // Truncate sets the size. After a truncation to 0, Publish replaces whatever version the file has by then.

@@ -98,8 +98,8 @@ func (d *Draft) revise(ctx context.Context, pin deskPin, expected []byte) error 
 	r := d.recutting()
 	r.base.reading.sparing.Store(true)
 	defer r.base.reading.sparing.Store(false)
-	if d.base.pin.desk == nil && d.data.Kept() > 0 {
-		return wire.Faultf(wire.Fault_DENIED, "a file that may not be read can only be replaced")
+	if err := d.editable(); err != nil {
+		return err
 	} else if err := r.plan(ctx); err != nil {
 		return err
 	}
@@ -290,10 +290,11 @@ func (d *Draft) commit(ctx context.Context, pin deskPin, publish *wire.Publish, 
 	return nil
 }
 
-// WantsResplit reports whether a put to that name might cut a file that is large and in one piece, and was not told to be.
+// WantsResplit reports whether a put to that name might cut a file that has no format, or count its records otherwise than as lines.
 func (e Entry) WantsResplit(name string) bool {
-	none := record.Format{}
-	return e.Size > DefaultFragmentSize && e.Fragments == 1 && e.Format == none && e.recipe == 0 && record.FormatOf(name) != none
+	none, format := record.Format{}, record.FormatOf(name)
+	matters := e.Size > DefaultFragmentSize || e.Size > 0 && format != record.Lines
+	return matters && e.Fragments == 1 && e.Format == none && e.recipe == 0 && format != none
 }
 
 // Resplit is for a file that was written under another name. If it WantsResplit, it is published again, with the same time.
@@ -306,7 +307,7 @@ func (d *Draft) Resplit(ctx context.Context) error {
 	}
 	// Data that does not fit would only be written again as it is.
 	r := d.recutting()
-	if err := r.plan(ctx); err != nil || len(r.parts) == 1 {
+	if err := r.plan(ctx); err != nil || len(r.records.Format) == 0 {
 		return err
 	}
 	d.update(func() { d.written, d.inPlace = d.entry.Modified, true })

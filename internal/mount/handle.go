@@ -101,8 +101,9 @@ func (f *filesystem) grant(h *handle, flags uint32, out *fuse.OpenOut) {
 	out.Fh = f.files.add(h)
 	if !h.writes {
 		out.OpenFlags |= fuse.FOPEN_NOFLUSH
-	} else if flags&syscall.O_ACCMODE == syscall.O_WRONLY {
+	} else if flags&syscall.O_ACCMODE == syscall.O_WRONLY && flags&syscall.O_DSYNC == 0 {
 		// It cannot be mapped, and pages would only cost a copy and a question about capabilities for each write.
+		// But the kernel syncs only a write that goes through them.
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	}
 	var version *string
@@ -122,6 +123,11 @@ func (f *filesystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	h, code := f.open(n, in.Flags, in.Pid)
 	if !code.Ok() {
 		return code
+	}
+	if h.writes && !f.owners.mayWrite(h.draft.Entry()) {
+		// The close would be too late to tell a shell.
+		f.release(h)
+		return fuse.EACCES
 	}
 	if in.Flags&syscall.O_TRUNC != 0 {
 		code = status("open", h.draft.Truncate(0))
@@ -220,11 +226,12 @@ func (f *filesystem) dropPages(n *node) {
 }
 
 // renamed follows a rename here, after which the file's extension may ask for it to be split.
-func (f *filesystem) renamed(n *node, _, newName string) {
+func (f *filesystem) renamed(n *node, oldName, newName string) {
 	if draft := n.file.draft.Load(); draft != nil {
 		draft.Renamed(newName)
 	}
-	if entry, _ := f.nodes.known(n, 0); !entry.WantsResplit(newName) {
+	// One that was whole under such a name already is meant to be, or does not fit.
+	if entry, _ := f.nodes.known(n, 0); !entry.WantsResplit(newName) || entry.WantsResplit(oldName) {
 		return
 	}
 	if h, code := f.open(n, syscall.O_RDONLY, 0); code.Ok() {

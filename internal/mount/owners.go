@@ -30,8 +30,8 @@ type owners struct {
 	// onlySelf is set if no other account can use the mount or be given a file, so a noted owner would only lock the user out.
 	onlySelf bool
 
-	groups atomic.Pointer[[]string]
-	asked  atomic.Pointer[time.Time]
+	account atomic.Pointer[client.User]
+	asked   atomic.Pointer[time.Time]
 }
 
 func newOwners(ctx context.Context, cluster *client.Client, options Options) (*owners, error) {
@@ -40,21 +40,21 @@ func newOwners(ctx context.Context, cluster *client.Client, options Options) (*o
 		o.stranger = noAccount
 	}
 	o.asked.Store(new(time.Now()))
-	return o, o.fetchGroups(ctx)
+	return o, o.fetchAccount(ctx)
 }
 
-func (o *owners) fetchGroups(ctx context.Context) error {
+func (o *owners) fetchAccount(ctx context.Context) error {
 	accounts, err := o.cluster.Accounts(ctx)
 	if err != nil {
 		return err
 	}
-	var groups []string
+	var account client.User
 	for _, user := range accounts.Users {
 		if user.Name == o.cluster.User() {
-			groups = user.Groups
+			account = user
 		}
 	}
-	o.groups.Store(&groups)
+	o.account.Store(&account)
 	return nil
 }
 
@@ -64,10 +64,22 @@ func (o *owners) isMember(group string) bool {
 			ctx, cancel := context.WithTimeout(context.Background(), callPatience)
 			defer cancel()
 			// The old ones serve until the next try.
-			_ = o.fetchGroups(ctx)
+			_ = o.fetchAccount(ctx)
 		}()
 	}
-	return slices.Contains(*o.groups.Load(), group)
+	return slices.Contains(o.account.Load().Groups, group)
+}
+
+// mayWrite foretells whether the cluster will take new bytes for a file. The kernel cannot, since it lets root write to any.
+func (o *owners) mayWrite(entry client.Entry) bool {
+	switch {
+	case entry.Owner == o.cluster.User():
+		return true
+	case o.isMember(entry.Group):
+		return entry.Mode&0o020 != 0 || o.account.Load().Admin
+	default:
+		return entry.Mode&0o002 != 0 || o.account.Load().Admin
+	}
 }
 
 // usual returns the owner that is shown where none is noted.
