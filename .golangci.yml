@@ -11,13 +11,13 @@ linters:
         foundation:
           files: ["**/internal/wire/**", "**/internal/session/**", "**/internal/names/**", "**/internal/mailbox/**", "**/internal/blocks/**", "**/internal/transfer/**", "**/internal/address/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/internal/address, gridfield/internal/version, gridfield/internal/wallclock, gridfield/internal/wire, gridfield/internal/session, gridfield/internal/blocks]
+          allow: [gridfield/internal/address, gridfield/internal/lazy, gridfield/internal/version, gridfield/internal/wallclock, gridfield/internal/wire, gridfield/internal/session, gridfield/internal/blocks]
           deny:
             - {pkg: gridfield/, desc: the foundation imports nothing above it}
         planners:
           files: ["**/replica/**", "**/launch/sched/**", "**/launch/layout/**", "**/launch/pmi/**", "**/launch/rsl/**", "**/launch/workflow/**", "**/meta/state/**", "**/client/record/**", "!$test"]
           list-mode: lax
-          allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/client/record, gridfield/launch/workflow/]
+          allow: [gridfield/internal/wire, gridfield/internal/names, gridfield/internal/lazy, gridfield/client/record, gridfield/launch/workflow/]
           deny:
             - {pkg: gridfield/, desc: a planner takes a view and returns a plan}
             - {pkg: net, desc: a planner has no socket}

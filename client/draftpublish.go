@@ -7,16 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client/record"
 	"gridfield/internal/blocks"
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -79,7 +78,7 @@ func (d *Draft) publishBytes(ctx context.Context) (err error) {
 }
 
 // rsyncName matches the name under which rsync receives a file.
-var rsyncName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.(.+)\.[[:alnum:]]{6}$`) })
+var rsyncName = lazy.Regexp(`^\.(.+)\.[[:alnum:]]{6}$`)
 
 func cuttingByName(name string) cutting {
 	how := PutOptions{}.cutting(name, nil)

@@ -2,20 +2,20 @@ package cluster
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gridfield/internal/daemondir"
+	"gridfield/internal/lazy"
 )
 
-var siteAndCount = regexp.MustCompile(`^(` + daemondir.SitePattern + `)=([0-9]+)$`)
+var siteAndCount = lazy.Regexp(`^(` + daemondir.SitePattern + `)=([0-9]+)$`)
 
 // ParseSites reads a list such as a=2,b=2, and returns the site of each node, n1 first.
 func ParseSites(text string) (sites []string, err error) {
 	for item := range strings.SplitSeq(text, ",") {
-		match := siteAndCount.FindStringSubmatch(item)
+		match := siteAndCount().FindStringSubmatch(item)
 		if match == nil {
 			return nil, fmt.Errorf("want sites and their node counts, such as a=2,b=2")
 		}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/google/shlex"
@@ -15,6 +14,7 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/jobflags"
+	"gridfield/internal/lazy"
 )
 
 // dryRunLines is how much of a dry run's table is shown.
@@ -46,18 +46,18 @@ func submitArgs(form url.Values) (args []string, _ error) {
 }
 
 var (
-	quoting = regexp.MustCompile(`(?s)\\.|'[^']*'|"(?:[^"\\]|\\.)*"`)
-	escape  = regexp.MustCompile(`(?s)\\.`)
+	quoting = lazy.Regexp(`(?s)\\.|'[^']*'|"(?:[^"\\]|\\.)*"`)
+	escape  = lazy.Regexp(`(?s)\\.`)
 )
 
 // shellWords splits as sh does. On its own, shlex drops every backslash within double quotes, and joins no lines.
 func shellWords(command string) ([]string, error) {
 	// A browser sends CRLF.
-	return shlex.Split(quoting.ReplaceAllStringFunc(strings.ReplaceAll(command, "\r\n", "\n"), func(quoted string) string {
+	return shlex.Split(quoting().ReplaceAllStringFunc(strings.ReplaceAll(command, "\r\n", "\n"), func(quoted string) string {
 		if quoted[0] == '\'' {
 			return quoted
 		}
-		return escape.ReplaceAllStringFunc(quoted, func(pair string) string {
+		return escape().ReplaceAllStringFunc(quoted, func(pair string) string {
 			switch {
 			case pair[1] == '\n':
 				return ""

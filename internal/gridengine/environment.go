@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/lazy"
 )
 
 // Undefined is the task number of a job that is no array.
@@ -63,7 +63,7 @@ func forAnyHost(list string) string {
 	return first
 }
 
-var pathName = regexp.MustCompile(`^~/|^~$|\$\{\w+\}|\$(HOME|USER|JOB_ID|JOB_NAME|HOSTNAME|TASK_ID|SGE_TASK_ID)|\$`)
+var pathName = lazy.Regexp(`^~/|^~$|\$\{\w+\}|\$(HOME|USER|JOB_ID|JOB_NAME|HOSTNAME|TASK_ID|SGE_TASK_ID)|\$`)
 
 // pathTemplate is absolute, so that a node which lacks the directory fails the job rather than lose its output.
 func (t *translation) pathTemplate(list string) string {
@@ -72,7 +72,7 @@ func (t *translation) pathTemplate(list string) string {
 		"~": home, "~/": home + "/", "HOME": home, "USER": literal(t.cluster.User()), "JOB_NAME": literal(t.job.Name),
 		"JOB_ID": "${GF_JOB}", "HOSTNAME": "${GF_NODE}", "TASK_ID": t.taskTemplate(), "SGE_TASK_ID": t.taskTemplate(),
 	}
-	template := pathName.ReplaceAllStringFunc(forAnyHost(list), func(match string) string {
+	template := pathName().ReplaceAllStringFunc(forAnyHost(list), func(match string) string {
 		return cmp.Or(values[strings.Trim(match, "${}")], literal(match))
 	})
 	if !filepath.IsAbs(template) {

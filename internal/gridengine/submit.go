@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"gridfield/client"
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 )
 
@@ -196,7 +196,7 @@ func (t *translation) setAfter() error {
 const defaultShell = "/bin/sh"
 
 // plainCommand is one that a shell would only pass on.
-var plainCommand = regexp.MustCompile(`^/[\w/.,:=+@% -]*$`)
+var plainCommand = lazy.Regexp(`^/[\w/.,:=+@% -]*$`)
 
 func (t *translation) setCommand() error {
 	shell, words := forAnyHost(t.Shell), append([]string{t.Command}, t.Args...)
@@ -210,7 +210,7 @@ func (t *translation) setCommand() error {
 		}
 	case t.NoShell:
 		t.job.Args = words
-	case shell == "" && plainCommand.MatchString(line):
+	case shell == "" && plainCommand().MatchString(line):
 		t.job.Args = strings.Fields(line)
 	default:
 		t.job.Args = []string{cmp.Or(shell, defaultShell), "-c", line}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"math"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"gridfield/client"
+	"gridfield/internal/lazy"
 )
 
 // List splits at commas and blanks.
@@ -71,14 +71,14 @@ func parseSlots(text string) (list []client.Range, _ error) {
 
 func unlimited(text string) bool { return strings.EqualFold(text, "infinity") }
 
-var clockForm = regexp.MustCompile(`^(?:(\d*):(\d*):)?(\d*(?:\.\d+)?)$`)
+var clockForm = lazy.Regexp(`^(?:(\d*):(\d*):)?(\d*(?:\.\d+)?)$`)
 
 // ParseDuration reads seconds or HOURS:MINUTES:SECONDS, in which an empty part is 0. INFINITY is 0.
 func ParseDuration(text string) (time.Duration, error) {
 	if unlimited(text) {
 		return 0, nil
 	}
-	if parts := clockForm.FindStringSubmatch(text); parts != nil {
+	if parts := clockForm().FindStringSubmatch(text); parts != nil {
 		if d, err := time.ParseDuration("0" + parts[1] + "h0" + parts[2] + "m0" + parts[3] + "s"); err == nil && d > 0 && d < math.MaxInt64/2 {
 			return d, nil
 		}
@@ -86,14 +86,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	return 0, errors.New("want a time above zero, as seconds or HH:MM:SS")
 }
 
-var sizeForm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)(?:([kmgtKMGT])[bB]?)?$`)
+var sizeForm = lazy.Regexp(`^(\d+\.?\d*|\.\d+)(?:([kmgtKMGT])[bB]?)?$`)
 
 // parseSize reads bytes, where k, m, g and t are powers of 1000 and their capitals are powers of 1024. INFINITY is 0.
 func parseSize(text string) (int64, error) {
 	if unlimited(text) {
 		return 0, nil
 	}
-	if parts := sizeForm.FindStringSubmatch(text); parts != nil {
+	if parts := sizeForm().FindStringSubmatch(text); parts != nil {
 		units := map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 		if n, err := strconv.ParseFloat(parts[1], 64); err == nil && n*units[parts[2]] < 1<<60 {
 			return int64(n * units[parts[2]]), nil

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 	"gridfield/internal/textfile"
 )
@@ -33,8 +33,8 @@ type Host struct {
 const maxUserName, maxHostName = 128, 253
 
 var (
-	userName = regexp.MustCompile(`^\w[\w.@-]*$`)
-	hostName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+	userName = lazy.Regexp(`^\w[\w.@-]*$`)
+	hostName = lazy.Regexp(`^[A-Za-z0-9][\w.-]*$`)
 )
 
 // Node returns the name of the host's node.
@@ -53,9 +53,9 @@ func checkLogin(login string) error {
 	host := login[at+1:]
 	address, notAddress := netip.ParseAddr(host)
 	switch {
-	case at >= 0 && (at > maxUserName || !userName.MatchString(login[:at])):
+	case at >= 0 && (at > maxUserName || !userName().MatchString(login[:at])):
 		return fmt.Errorf("%s is not a user's name", names.Quote(login[:at]))
-	case len(host) <= maxHostName && hostName.MatchString(host) || notAddress == nil && address.Zone() == "":
+	case len(host) <= maxHostName && hostName().MatchString(host) || notAddress == nil && address.Zone() == "":
 		return nil
 	case strings.Count(host, ":") == 1:
 		return fmt.Errorf("%s is not a host's name; a port belongs in ~/.ssh/config, and a count of slots in a host file, as slots=N", names.Quote(host))

@@ -10,12 +10,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net"
-	"regexp"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"gridfield/internal/lazy"
 	"gridfield/internal/wire"
 )
 
@@ -25,7 +25,7 @@ const MaxTokenSize = 16 << 10
 const tokenVersion = "1"
 
 var (
-	tokenShape      = regexp.MustCompile(`^gfjoin([0-9]{1,4})_(.*)$`)
+	tokenShape      = lazy.Regexp(`^gfjoin([0-9]{1,4})_(.*)$`)
 	errNoToken      = errors.New("that is not a join token; an admin makes one with: gf token")
 	errDamagedToken = errors.New("the token is cut short or mistyped; copy all of it")
 )
@@ -65,7 +65,7 @@ func ParseToken(text string) (Token, error) {
 	if len(text) > MaxTokenSize {
 		return Token{}, errNoToken
 	}
-	parts := tokenShape.FindStringSubmatch(strings.Join(strings.Fields(strings.TrimPrefix(text, "\uFEFF")), ""))
+	parts := tokenShape().FindStringSubmatch(strings.Join(strings.Fields(strings.TrimPrefix(text, "\uFEFF")), ""))
 	if parts == nil {
 		return Token{}, errNoToken
 	} else if parts[1] != tokenVersion {

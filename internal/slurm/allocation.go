@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gridfield/internal/hostlist"
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 )
 
@@ -32,7 +32,7 @@ type Grant struct {
 // ErrOutside means that this process is in no allocation.
 var ErrOutside = errors.New("this is not a Slurm allocation; run it under sbatch or salloc, or add nodes to a running cluster with: gf grow --slurm")
 
-var cpuCount = regexp.MustCompile(`^([1-9][0-9]{0,4})(?:\(x([0-9]{1,4})\))?$`)
+var cpuCount = lazy.Regexp(`^([1-9][0-9]{0,4})(?:\(x([0-9]{1,4})\))?$`)
 
 // Current reads the variables that sbatch and salloc set.
 func Current(getenv func(string) string) (*Allocation, error) {
@@ -51,7 +51,7 @@ func Current(getenv func(string) string) (*Allocation, error) {
 	}
 	var cpus []int
 	for item := range strings.SplitSeq(getenv("SLURM_JOB_CPUS_PER_NODE"), ",") {
-		match := cpuCount.FindStringSubmatch(item)
+		match := cpuCount().FindStringSubmatch(item)
 		if match == nil || len(cpus) > len(nodes) {
 			return nil, bad("SLURM_JOB_CPUS_PER_NODE", errors.New("want a count for each node, such as 4(x2),2"))
 		}

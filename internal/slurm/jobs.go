@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 )
 
@@ -28,12 +28,12 @@ func call(ctx context.Context, stdin, program string, args ...string) (string, e
 	return strings.TrimSpace(string(out)), nil
 }
 
-var submitted = regexp.MustCompile(`(?m)^([0-9]+)(;.*)?$`)
+var submitted = lazy.Regexp(`(?m)^([0-9]+)(;.*)?$`)
 
 // Submit queues a script, and returns its job's ID. Slurm shows a script only to its owner and to admins.
 func Submit(ctx context.Context, script string, options ...string) (job string, err error) {
 	out, err := call(ctx, script, "sbatch", append([]string{"--parsable"}, options...)...)
-	if match := submitted.FindStringSubmatch(out); match != nil {
+	if match := submitted().FindStringSubmatch(out); match != nil {
 		return match[1], err
 	}
 	return "", cmp.Or(err, errors.New("sbatch queued no job"))
@@ -49,7 +49,7 @@ func Alive(ctx context.Context, job string) (bool, error) {
 // Forever is the time that is left to a job with no limit.
 const Forever = 100 * 365 * 24 * time.Hour
 
-var timeLeft = regexp.MustCompile(`^(?:(?:([0-9]{1,4})-)?([0-9]{1,2}):)?([0-9]{1,2}):([0-9]{2})$`)
+var timeLeft = lazy.Regexp(`^(?:(?:([0-9]{1,4})-)?([0-9]{1,2}):)?([0-9]{1,2}):([0-9]{2})$`)
 
 // TimeLeft asks how long the job may still run.
 func (a *Allocation) TimeLeft(ctx context.Context) (time.Duration, error) {
@@ -61,7 +61,7 @@ func (a *Allocation) TimeLeft(ctx context.Context) (time.Duration, error) {
 }
 
 func parseTimeLeft(text string) (left time.Duration, err error) {
-	match := timeLeft.FindStringSubmatch(text)
+	match := timeLeft().FindStringSubmatch(text)
 	if text == "UNLIMITED" {
 		return Forever, nil
 	} else if match == nil {

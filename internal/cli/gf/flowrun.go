@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 	"gridfield/launch/workflow/rules"
 )
@@ -58,13 +58,13 @@ func flowRun(c *call) error {
 	return err
 }
 
-var assignment = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
+var assignment = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*=`)
 
 // flowOperands tells the file of rules from targets and variables.
 func flowOperands(operands []string) (file string, options client.RulesOptions, err error) {
 	for _, operand := range operands {
 		switch {
-		case assignment.MatchString(operand):
+		case assignment().MatchString(operand):
 			options.Variables = append(options.Variables, operand)
 		case file == "" && options.Targets == nil && isLocalFile(operand):
 			file = operand

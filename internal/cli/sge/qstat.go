@@ -1,7 +1,6 @@
 package sge
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -9,12 +8,13 @@ import (
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/gridengine"
+	"gridfield/internal/lazy"
 )
 
 // recentJobs is how many jobs -s z looks back over.
 const recentJobs = 100
 
-var stateLetters = regexp.MustCompile(`h[uosdja]?|[prsza]`)
+var stateLetters = lazy.Regexp(`h[uosdja]?|[prsza]`)
 
 // listing is one run of qstat without -j.
 type listing struct {
@@ -25,7 +25,7 @@ type listing struct {
 
 func qstat(c *call) (err error) {
 	switch {
-	case stateLetters.ReplaceAllString(c.value("-s"), "") != "":
+	case stateLetters().ReplaceAllString(c.value("-s"), "") != "":
 		return cli.Usagef("-s takes p, r, s, z, h, hu, hj, ha or a")
 	case strings.Trim(c.value("-g"), "cdt") != "":
 		return cli.Usagef("-g takes c, d or t")
@@ -67,7 +67,7 @@ func (l *listing) findRows() error {
 	}
 	jobs = slices.DeleteFunc(jobs, func(job client.JobInfo) bool { return !l.ownerPicked(job) || !l.queuePicked(job.Queue, "") })
 	l.rows, err = l.call.rows(jobs, strings.Contains(l.value("-g"), "d"))
-	states := stateLetters.FindAllString(l.value("-s"), -1)
+	states := stateLetters().FindAllString(l.value("-s"), -1)
 	l.rows = slices.DeleteFunc(l.rows, func(r row) bool {
 		return !l.queuePicked(r.job.Queue, r.node) || states != nil && !slices.ContainsFunc(states, r.isIn)
 	})

@@ -118,8 +118,8 @@ func (s *script) expandLines() (lines []recipeLine) {
 		}
 	}
 	if slices.ContainsFunc(lines, func(l recipeLine) bool { return mayHaveEscapes(l.text) }) {
-		s.runsShell = slices.ContainsFunc(lines, func(l recipeLine) bool { return mentionsShell.MatchString(l.text) })
-		s.interprets = slices.ContainsFunc(lines, func(l recipeLine) bool { return interpreter.MatchString(l.text) })
+		s.runsShell = slices.ContainsFunc(lines, func(l recipeLine) bool { return mentionsShell().MatchString(l.text) })
+		s.interprets = slices.ContainsFunc(lines, func(l recipeLine) bool { return interpreter().MatchString(l.text) })
 	}
 	return lines
 }

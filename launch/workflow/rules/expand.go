@@ -2,9 +2,10 @@ package rules
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"gridfield/internal/lazy"
 )
 
 // expander replaces references as one rule sees them.
@@ -126,7 +127,7 @@ func (e *expander) unbracketed(name string) (value string, length int) {
 // runTimePrefix starts the names of the variables that a node gives a task.
 const runTimePrefix = "GF_"
 
-var shellAssignment = regexp.MustCompile(`(?:^|[\s;&|({@])(?:(\w+)=|for\s+(\w+)|read\s+([-\w \t]+))`)
+var shellAssignment = lazy.Regexp(`(?:^|[\s;&|({@])(?:(\w+)=|for\s+(\w+)|read\s+([-\w \t]+))`)
 
 // isForShell reports whether a variable has its value only when the task runs.
 func (e *expander) isForShell(name string) bool {
@@ -140,7 +141,7 @@ func (e *expander) isForShell(name string) bool {
 		return false
 	}
 	e.spend(len(e.command) * workPerItem)
-	for _, groups := range shellAssignment.FindAllStringSubmatch(e.command, -1) {
+	for _, groups := range shellAssignment().FindAllStringSubmatch(e.command, -1) {
 		for _, set := range fields(strings.Join(groups[1:], " ")) {
 			if set == name {
 				return true

@@ -1,9 +1,10 @@
 package rules
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"gridfield/internal/lazy"
 )
 
 // rule is a line of outputs and inputs, with its commands as they were written.
@@ -45,9 +46,9 @@ var (
 	refusedTargets = []string{
 		".DEFAULT", ".SECONDEXPANSION", ".IGNORE", ".LOW_RESOLUTION_TIME", ".EXPORT_ALL_VARIABLES", ".NOTPARALLEL", ".ONESHELL", ".POSIX", ".WAIT",
 	}
-	suffixRule = regexp.MustCompile(`^\.\w{1,4}\.\w{1,4}$`)
+	suffixRule = lazy.Regexp(`^\.\w{1,4}\.\w{1,4}$`)
 	// As one of make's silent commands, such a line would do nothing.
-	indentedLocal = regexp.MustCompile(`^@\w+(\+?=("[^"]*"|[^\s;]*)\s*$|\s+\+?=\s)`)
+	indentedLocal = lazy.Regexp(`^@\w+(\+?=("[^"]*"|[^\s;]*)\s*$|\s+\+?=\s)`)
 )
 
 func (l *loader) parse(lines []line) {
@@ -122,7 +123,7 @@ func (l *loader) parseBody(r *rule, lines []line) []line {
 	for ; next < len(lines) && r.commands == nil; next++ {
 		text := lines[next].text
 		if lines[next].indented && !strings.HasPrefix(text, ".MAKEFLOW") &&
-			(text[0] != '@' || !indentedLocal.MatchString(text) || next+1 == len(lines) || !lines[next+1].indented) {
+			(text[0] != '@' || !indentedLocal().MatchString(text) || next+1 == len(lines) || !lines[next+1].indented) {
 			break
 		}
 		l.line = lines[next].number
@@ -231,7 +232,7 @@ func (l *loader) special(name string, inputs []input) bool {
 		}
 	case slices.Contains(refusedTargets, name):
 		l.unsupported(name)
-	case len(inputs) == 0 && suffixRule.MatchString(name):
+	case len(inputs) == 0 && suffixRule().MatchString(name):
 		l.unsupported("a suffix rule", "write a pattern rule, such as %.o: %.c")
 	default:
 		return slices.Contains(idleTargets, name)

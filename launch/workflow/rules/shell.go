@@ -2,10 +2,10 @@ package rules
 
 import (
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 )
 
@@ -15,15 +15,15 @@ const (
 )
 
 var (
-	mentionsShell = regexp.MustCompile(`\b(?:` + shells + `|eval|source)\b|(?:^|[;&|]\s*)\.\s`)
+	mentionsShell = lazy.Regexp(`\b(?:` + shells + `|eval|source)\b|(?:^|[;&|]\s*)\.\s`)
 	// reparses finds what reads its arguments or its input as shell code.
-	reparses = regexp.MustCompile(`(?:^|[\s;&|(/'"` + "`" + `])(?:(?:eval|ssh|su|trap|watch|parallel|xargs)\s|` +
+	reparses = lazy.Regexp(`(?:^|[\s;&|(/'"` + "`" + `])(?:(?:eval|ssh|su|trap|watch|parallel|xargs)\s|` +
 		shells + `\s+(?:-\S+\s+(?:\w+\s+)?)*-\w*c\b)|\|\s*(?:\S*/)?` + shells + `\b`)
 	// misreads finds programs that take an operand such as a=b or "cmd|" for something other than a file.
-	misreads = regexp.MustCompile(`\b(?:[gmn]?awk|perl)\b`)
+	misreads = lazy.Regexp(`\b(?:[gmn]?awk|perl)\b`)
 	// takesCode finds what comes just before a program's text.
-	takesCode   = regexp.MustCompile(`\b(?:[gmn]?awk|sed|perl|python[\d.]*|ruby|node|Rscript)\s+(?:-[a-eg-zA-Z]+\s+)*$|\bsed\s.*\s-e\s+$`)
-	interpreter = regexp.MustCompile(`(?:^|[\s;&|(/])(?:` + shells +
+	takesCode   = lazy.Regexp(`\b(?:[gmn]?awk|sed|perl|python[\d.]*|ruby|node|Rscript)\s+(?:-[a-eg-zA-Z]+\s+)*$|\bsed\s.*\s-e\s+$`)
+	interpreter = lazy.Regexp(`(?:^|[\s;&|(/])(?:` + shells +
 		`|eval|source|\.|[gmn]?awk|sed|perl|python[\d.]*|ruby|node|R|Rscript|julia|php|lua|tclsh|gnuplot|octave|matlab|root|jq|sqlite3|duckdb|psql|mysql)(?:\s|$)`)
 )
 
@@ -53,7 +53,7 @@ func (s *script) render(text string) string {
 	if !escapes && !strings.Contains(text, "/") {
 		return text
 	}
-	r := &renderer{script: s, text: text, reparsed: escapes && reparses.MatchString(text), misread: escapes && misreads.MatchString(text)}
+	r := &renderer{script: s, text: text, reparsed: escapes && reparses().MatchString(text), misread: escapes && misreads().MatchString(text)}
 	for i := 0; i < len(text) && s.err == nil; {
 		if length := nameLength(text[i:]); length > 0 {
 			r.writeName(i, i+length)
@@ -174,7 +174,7 @@ func (r *renderer) mayBeCode(start, end int) bool {
 	switch {
 	case r.echoes() && !r.runsShell:
 		return false
-	case r.echoes(), takesCode.MatchString(r.text[max(r.start, r.word-40):r.word]):
+	case r.echoes(), takesCode().MatchString(r.text[max(r.start, r.word-40):r.word]):
 		return true
 	case r.quote == 0:
 		// Such as 'BEGIN { print "'$<'" }'.

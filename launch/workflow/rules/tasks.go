@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gridfield/internal/lazy"
 	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
 )
@@ -76,7 +77,7 @@ func (f *file) task() *task {
 }
 
 var (
-	tidying = regexp.MustCompile(`^(\w*clean|clean[-_]\w+|clobber|uninstall)$`)
+	tidying = lazy.Regexp(`^(\w*clean|clean[-_]\w+|clobber|uninstall)$`)
 	chores  = []string{"all", "clean", "distclean", "realclean", "clobber", "install", "uninstall", "help", "test", "check"}
 )
 
@@ -114,7 +115,7 @@ func (l *loader) goals(targets []string) (goals []*task) {
 }
 
 func (l *loader) defaultGoals() (goals []*task) {
-	first := slices.IndexFunc(l.named, func(f *file) bool { return !tidying.MatchString(f.name) })
+	first := slices.IndexFunc(l.named, func(f *file) bool { return !tidying().MatchString(f.name) })
 	for i, f := range l.named {
 		// A rule that gives a pattern's output more inputs names a file to make, like any other.
 		if i >= first && first >= 0 && f.line == l.named[first].line || !f.phony && l.search(f) {

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gridfield/internal/lazy"
 	"gridfield/launch/workflow/dag"
 	"gridfield/launch/workflow/plan"
 )
@@ -83,7 +83,7 @@ func Read(data []byte) (*dag.Graph, error) {
 }
 
 // readable matches 1.5 and the later versions of the same layout.
-var readable = regexp.MustCompile(`^1\.([5-9]|[1-9]\d)(\.\d+)?$`)
+var readable = lazy.Regexp(`^1\.([5-9]|[1-9]\d)(\.\d+)?$`)
 
 func decode(data []byte) (*document, error) {
 	if len(data) > maxBytes {
@@ -94,7 +94,7 @@ func decode(data []byte) (*document, error) {
 	err := json.Unmarshal(data, doc)
 	// Another version explains a field of the wrong type, so it is named first.
 	switch version := strings.Trim(string(doc.SchemaVersion), `"`); {
-	case version != "" && !readable.MatchString(version):
+	case version != "" && !readable().MatchString(version):
 		return nil, fmt.Errorf("it is WfFormat %.20q, and 1.5 is needed", version)
 	case err != nil:
 		return nil, plan.ExplainJSON(data, err)
@@ -133,7 +133,7 @@ func (r *reader) addFiles(files []file) error {
 }
 
 // instance matches the number that ends names such as mProject_ID0000001 and align_12, but not that of bowtie2.
-var instance = regexp.MustCompile(`[_ .-](?i:id)?\d+$`)
+var instance = lazy.Regexp(`[_ .-](?i:id)?\d+$`)
 
 func (r *reader) addSteps(tasks []task) error {
 	r.graph.Steps = make([]dag.Step, len(tasks))
@@ -155,7 +155,7 @@ func (r *reader) addSteps(tasks []task) error {
 			r.writers[output] = i
 		}
 		name := cmp.Or(t.Name, t.ID)
-		r.steps[t.ID], r.graph.Steps[i] = i, dag.Step{Place: t.ID, Kind: cmp.Or(instance.ReplaceAllString(name, ""), name), Outputs: outputs}
+		r.steps[t.ID], r.graph.Steps[i] = i, dag.Step{Place: t.ID, Kind: cmp.Or(instance().ReplaceAllString(name, ""), name), Outputs: outputs}
 	}
 	return nil
 }
