@@ -70,7 +70,7 @@ func (x Remove_Scope) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Remove_Scope.Descriptor instead.
 func (Remove_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{4, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{5, 0}
 }
 
 type Link_Kind int32
@@ -120,7 +120,7 @@ func (x Link_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Link_Kind.Descriptor instead.
 func (Link_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{6, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type EditGroup_Action int32
@@ -170,7 +170,7 @@ func (x EditGroup_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EditGroup_Action.Descriptor instead.
 func (EditGroup_Action) EnumDescriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{9, 0}
+	return file_ledger_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Command is applied whole or not at all, unless its ops are independent.
@@ -183,6 +183,7 @@ type Command struct {
 	Independent bool                   `protobuf:"varint,5,opt,name=independent,proto3" json:"independent,omitempty"`
 	// The requests that the ops are for: one for all, or one each. An empty one leaves no receipt.
 	Requests      [][]byte `protobuf:"bytes,6,rep,name=requests,proto3" json:"requests,omitempty"`
+	Uptime        *Uptime  `protobuf:"bytes,7,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +260,66 @@ func (x *Command) GetRequests() [][]byte {
 	return nil
 }
 
+func (x *Command) GetUptime() *Uptime {
+	if x != nil {
+		return x.Uptime
+	}
+	return nil
+}
+
+// Uptime is a reading of one process's monotonic clock, which setting the time of day does not move.
+type Uptime struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Process       uint64                 `protobuf:"fixed64,1,opt,name=process,proto3" json:"process,omitempty"`
+	Nanos         int64                  `protobuf:"varint,2,opt,name=nanos,proto3" json:"nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Uptime) Reset() {
+	*x = Uptime{}
+	mi := &file_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Uptime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Uptime) ProtoMessage() {}
+
+func (x *Uptime) ProtoReflect() protoreflect.Message {
+	mi := &file_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Uptime.ProtoReflect.Descriptor instead.
+func (*Uptime) Descriptor() ([]byte, []int) {
+	return file_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Uptime) GetProcess() uint64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
+func (x *Uptime) GetNanos() int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return 0
+}
+
 type Op struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Op:
@@ -308,7 +369,7 @@ type Op struct {
 
 func (x *Op) Reset() {
 	*x = Op{}
-	mi := &file_ledger_proto_msgTypes[1]
+	mi := &file_ledger_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -320,7 +381,7 @@ func (x *Op) String() string {
 func (*Op) ProtoMessage() {}
 
 func (x *Op) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[1]
+	mi := &file_ledger_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -333,7 +394,7 @@ func (x *Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Op.ProtoReflect.Descriptor instead.
 func (*Op) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{1}
+	return file_ledger_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Op) GetOp() isOp_Op {
@@ -933,7 +994,7 @@ type Mkdir struct {
 
 func (x *Mkdir) Reset() {
 	*x = Mkdir{}
-	mi := &file_ledger_proto_msgTypes[2]
+	mi := &file_ledger_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1006,7 @@ func (x *Mkdir) String() string {
 func (*Mkdir) ProtoMessage() {}
 
 func (x *Mkdir) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[2]
+	mi := &file_ledger_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1019,7 @@ func (x *Mkdir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mkdir.ProtoReflect.Descriptor instead.
 func (*Mkdir) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{2}
+	return file_ledger_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Mkdir) GetPath() []byte {
@@ -1001,7 +1062,7 @@ type Make struct {
 
 func (x *Make) Reset() {
 	*x = Make{}
-	mi := &file_ledger_proto_msgTypes[3]
+	mi := &file_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1074,7 @@ func (x *Make) String() string {
 func (*Make) ProtoMessage() {}
 
 func (x *Make) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[3]
+	mi := &file_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1087,7 @@ func (x *Make) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Make.ProtoReflect.Descriptor instead.
 func (*Make) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{3}
+	return file_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Make) GetPath() []byte {
@@ -1053,7 +1114,7 @@ type Remove struct {
 
 func (x *Remove) Reset() {
 	*x = Remove{}
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1126,7 @@ func (x *Remove) String() string {
 func (*Remove) ProtoMessage() {}
 
 func (x *Remove) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[4]
+	mi := &file_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1139,7 @@ func (x *Remove) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remove.ProtoReflect.Descriptor instead.
 func (*Remove) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{4}
+	return file_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Remove) GetPath() []byte {
@@ -1108,7 +1169,7 @@ type Rename struct {
 
 func (x *Rename) Reset() {
 	*x = Rename{}
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1181,7 @@ func (x *Rename) String() string {
 func (*Rename) ProtoMessage() {}
 
 func (x *Rename) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[5]
+	mi := &file_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1194,7 @@ func (x *Rename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rename.ProtoReflect.Descriptor instead.
 func (*Rename) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{5}
+	return file_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Rename) GetFrom() []byte {
@@ -1181,7 +1242,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1254,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[6]
+	mi := &file_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1267,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{6}
+	return file_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Link) GetKind() Link_Kind {
@@ -1270,7 +1331,7 @@ type SetAttributes struct {
 
 func (x *SetAttributes) Reset() {
 	*x = SetAttributes{}
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1343,7 @@ func (x *SetAttributes) String() string {
 func (*SetAttributes) ProtoMessage() {}
 
 func (x *SetAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[7]
+	mi := &file_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1356,7 @@ func (x *SetAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttributes.ProtoReflect.Descriptor instead.
 func (*SetAttributes) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{7}
+	return file_ledger_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetAttributes) GetPath() []byte {
@@ -1381,7 +1442,7 @@ type SetXattr struct {
 
 func (x *SetXattr) Reset() {
 	*x = SetXattr{}
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1454,7 @@ func (x *SetXattr) String() string {
 func (*SetXattr) ProtoMessage() {}
 
 func (x *SetXattr) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[8]
+	mi := &file_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1467,7 @@ func (x *SetXattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattr.ProtoReflect.Descriptor instead.
 func (*SetXattr) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{8}
+	return file_ledger_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetXattr) GetPath() []byte {
@@ -1447,7 +1508,7 @@ type EditGroup struct {
 
 func (x *EditGroup) Reset() {
 	*x = EditGroup{}
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1520,7 @@ func (x *EditGroup) String() string {
 func (*EditGroup) ProtoMessage() {}
 
 func (x *EditGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[9]
+	mi := &file_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1533,7 @@ func (x *EditGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditGroup.ProtoReflect.Descriptor instead.
 func (*EditGroup) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{9}
+	return file_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EditGroup) GetAction() EditGroup_Action {
@@ -1507,7 +1568,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1580,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[10]
+	mi := &file_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1593,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{10}
+	return file_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Pin) GetLease() []byte {
@@ -1588,7 +1649,7 @@ type Unpin struct {
 
 func (x *Unpin) Reset() {
 	*x = Unpin{}
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1661,7 @@ func (x *Unpin) String() string {
 func (*Unpin) ProtoMessage() {}
 
 func (x *Unpin) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[11]
+	mi := &file_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1674,7 @@ func (x *Unpin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unpin.ProtoReflect.Descriptor instead.
 func (*Unpin) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{11}
+	return file_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Unpin) GetLease() []byte {
@@ -1645,7 +1706,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1718,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[12]
+	mi := &file_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1731,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{12}
+	return file_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Share) GetContent() []byte {
@@ -1730,7 +1791,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1803,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[13]
+	mi := &file_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1816,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{13}
+	return file_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Revision) GetBase() []byte {
@@ -1798,7 +1859,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +1871,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[14]
+	mi := &file_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +1884,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{14}
+	return file_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stage) GetContent() []byte {
@@ -1868,7 +1929,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1941,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[15]
+	mi := &file_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +1954,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{15}
+	return file_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Publish) GetContent() []byte {
@@ -1985,7 +2046,7 @@ type Reuse struct {
 
 func (x *Reuse) Reset() {
 	*x = Reuse{}
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2058,7 @@ func (x *Reuse) String() string {
 func (*Reuse) ProtoMessage() {}
 
 func (x *Reuse) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[16]
+	mi := &file_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2071,7 @@ func (x *Reuse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reuse.ProtoReflect.Descriptor instead.
 func (*Reuse) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{16}
+	return file_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reuse) GetContent() []byte {
@@ -2047,7 +2108,7 @@ type FinishStep struct {
 
 func (x *FinishStep) Reset() {
 	*x = FinishStep{}
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2120,7 @@ func (x *FinishStep) String() string {
 func (*FinishStep) ProtoMessage() {}
 
 func (x *FinishStep) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[17]
+	mi := &file_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2133,7 @@ func (x *FinishStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStep.ProtoReflect.Descriptor instead.
 func (*FinishStep) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{17}
+	return file_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FinishStep) GetOutputs() []*Publish {
@@ -2107,7 +2168,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +2180,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[18]
+	mi := &file_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +2193,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{18}
+	return file_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Submit) GetJob() *Job {
@@ -2169,7 +2230,7 @@ type Bind struct {
 
 func (x *Bind) Reset() {
 	*x = Bind{}
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2181,7 +2242,7 @@ func (x *Bind) String() string {
 func (*Bind) ProtoMessage() {}
 
 func (x *Bind) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[19]
+	mi := &file_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2194,7 +2255,7 @@ func (x *Bind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bind.ProtoReflect.Descriptor instead.
 func (*Bind) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{19}
+	return file_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Bind) GetJob() uint64 {
@@ -2243,7 +2304,7 @@ type SaveTasks struct {
 
 func (x *SaveTasks) Reset() {
 	*x = SaveTasks{}
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2316,7 @@ func (x *SaveTasks) String() string {
 func (*SaveTasks) ProtoMessage() {}
 
 func (x *SaveTasks) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[20]
+	mi := &file_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2329,7 @@ func (x *SaveTasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveTasks.ProtoReflect.Descriptor instead.
 func (*SaveTasks) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{20}
+	return file_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SaveTasks) GetJob() uint64 {
@@ -2331,7 +2392,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2343,7 +2404,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[21]
+	mi := &file_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2356,7 +2417,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{21}
+	return file_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Expire) GetRetriesBeforeNanos() int64 {
@@ -2389,7 +2450,7 @@ type EndJob struct {
 
 func (x *EndJob) Reset() {
 	*x = EndJob{}
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2401,7 +2462,7 @@ func (x *EndJob) String() string {
 func (*EndJob) ProtoMessage() {}
 
 func (x *EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[22]
+	mi := &file_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2414,7 +2475,7 @@ func (x *EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndJob.ProtoReflect.Descriptor instead.
 func (*EndJob) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{22}
+	return file_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EndJob) GetJob() uint64 {
@@ -2460,25 +2521,28 @@ func (x *EndJob) GetUnfinished() [][]byte {
 }
 
 type Counters struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Applied       uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
-	BundleHead    uint64                 `protobuf:"varint,12,opt,name=bundle_head,json=bundleHead,proto3" json:"bundle_head,omitempty"`
-	BundleTail    uint64                 `protobuf:"varint,13,opt,name=bundle_tail,json=bundleTail,proto3" json:"bundle_tail,omitempty"`
-	Receipts      uint64                 `protobuf:"varint,14,opt,name=receipts,proto3" json:"receipts,omitempty"`
-	LastInode     uint64                 `protobuf:"varint,3,opt,name=last_inode,json=lastInode,proto3" json:"last_inode,omitempty"`
-	LastJob       uint64                 `protobuf:"varint,4,opt,name=last_job,json=lastJob,proto3" json:"last_job,omitempty"`
-	LastNode      uint32                 `protobuf:"varint,5,opt,name=last_node,json=lastNode,proto3" json:"last_node,omitempty"`
-	GarbageHead   uint64                 `protobuf:"varint,6,opt,name=garbage_head,json=garbageHead,proto3" json:"garbage_head,omitempty"`
-	GarbageTail   uint64                 `protobuf:"varint,7,opt,name=garbage_tail,json=garbageTail,proto3" json:"garbage_tail,omitempty"`
-	Reign         []byte                 `protobuf:"bytes,8,opt,name=reign,proto3" json:"reign,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Format      uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Applied     uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	BundleHead  uint64                 `protobuf:"varint,12,opt,name=bundle_head,json=bundleHead,proto3" json:"bundle_head,omitempty"`
+	BundleTail  uint64                 `protobuf:"varint,13,opt,name=bundle_tail,json=bundleTail,proto3" json:"bundle_tail,omitempty"`
+	Receipts    uint64                 `protobuf:"varint,14,opt,name=receipts,proto3" json:"receipts,omitempty"`
+	LastInode   uint64                 `protobuf:"varint,3,opt,name=last_inode,json=lastInode,proto3" json:"last_inode,omitempty"`
+	LastJob     uint64                 `protobuf:"varint,4,opt,name=last_job,json=lastJob,proto3" json:"last_job,omitempty"`
+	LastNode    uint32                 `protobuf:"varint,5,opt,name=last_node,json=lastNode,proto3" json:"last_node,omitempty"`
+	GarbageHead uint64                 `protobuf:"varint,6,opt,name=garbage_head,json=garbageHead,proto3" json:"garbage_head,omitempty"`
+	GarbageTail uint64                 `protobuf:"varint,7,opt,name=garbage_tail,json=garbageTail,proto3" json:"garbage_tail,omitempty"`
+	Reign       []byte                 `protobuf:"bytes,8,opt,name=reign,proto3" json:"reign,omitempty"`
+	// How much time the leaders have seen go by, and the reading up to which that is counted.
+	AgeNanos      int64   `protobuf:"varint,15,opt,name=age_nanos,json=ageNanos,proto3" json:"age_nanos,omitempty"`
+	Uptime        *Uptime `protobuf:"bytes,16,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2490,7 +2554,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[23]
+	mi := &file_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2503,7 +2567,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{23}
+	return file_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Counters) GetFormat() uint32 {
@@ -2583,6 +2647,20 @@ func (x *Counters) GetReign() []byte {
 	return nil
 }
 
+func (x *Counters) GetAgeNanos() int64 {
+	if x != nil {
+		return x.AgeNanos
+	}
+	return 0
+}
+
+func (x *Counters) GetUptime() *Uptime {
+	if x != nil {
+		return x.Uptime
+	}
+	return nil
+}
+
 // Receipt is what came of a request, kept for its retries.
 type Receipt struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2597,7 +2675,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2609,7 +2687,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[24]
+	mi := &file_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2622,7 +2700,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{24}
+	return file_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Receipt) GetRefusals() map[uint32]*Fault {
@@ -2655,16 +2733,17 @@ func (x *Receipt) GetMade() uint64 {
 
 // ReceiptBundle lists the receipts of one command, which expire together.
 type ReceiptBundle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TimeNanos     int64                  `protobuf:"varint,1,opt,name=time_nanos,json=timeNanos,proto3" json:"time_nanos,omitempty"`
-	Requests      [][]byte               `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Requests [][]byte               `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	// That of the Counters, when it was made.
+	AgeNanos      int64 `protobuf:"varint,3,opt,name=age_nanos,json=ageNanos,proto3" json:"age_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReceiptBundle) Reset() {
 	*x = ReceiptBundle{}
-	mi := &file_ledger_proto_msgTypes[25]
+	mi := &file_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2676,7 +2755,7 @@ func (x *ReceiptBundle) String() string {
 func (*ReceiptBundle) ProtoMessage() {}
 
 func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[25]
+	mi := &file_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2689,14 +2768,7 @@ func (x *ReceiptBundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptBundle.ProtoReflect.Descriptor instead.
 func (*ReceiptBundle) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{25}
-}
-
-func (x *ReceiptBundle) GetTimeNanos() int64 {
-	if x != nil {
-		return x.TimeNanos
-	}
-	return 0
+	return file_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReceiptBundle) GetRequests() [][]byte {
@@ -2704,6 +2776,13 @@ func (x *ReceiptBundle) GetRequests() [][]byte {
 		return x.Requests
 	}
 	return nil
+}
+
+func (x *ReceiptBundle) GetAgeNanos() int64 {
+	if x != nil {
+		return x.AgeNanos
+	}
+	return 0
 }
 
 type Lease struct {
@@ -2721,7 +2800,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_ledger_proto_msgTypes[26]
+	mi := &file_ledger_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2733,7 +2812,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[26]
+	mi := &file_ledger_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +2825,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{26}
+	return file_ledger_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Lease) GetId() []byte {
@@ -2811,7 +2890,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_ledger_proto_msgTypes[27]
+	mi := &file_ledger_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2823,7 +2902,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[27]
+	mi := &file_ledger_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2836,7 +2915,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{27}
+	return file_ledger_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Garbage) GetWhat() isGarbage_What {
@@ -2966,7 +3045,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ledger_proto_msgTypes[28]
+	mi := &file_ledger_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2978,7 +3057,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ledger_proto_msgTypes[28]
+	mi := &file_ledger_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2991,7 +3070,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ledger_proto_rawDescGZIP(), []int{28}
+	return file_ledger_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Record) GetKey() []byte {
@@ -3014,7 +3093,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"\fledger.proto\x12\fgridfield.v1\x1a\vfiles.proto\x1a\n" +
 	"flow.proto\x1a\n" +
-	"jobs.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\"\xb8\x01\n" +
+	"jobs.proto\x1a\vqueue.proto\x1a\x0ereplicas.proto\"\xe6\x01\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1d\n" +
 	"\n" +
@@ -3022,7 +3101,11 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\"\n" +
 	"\x03ops\x18\x04 \x03(\v2\x10.gridfield.v1.OpR\x03ops\x12 \n" +
 	"\vindependent\x18\x05 \x01(\bR\vindependent\x12\x1a\n" +
-	"\brequests\x18\x06 \x03(\fR\brequests\"\xec\r\n" +
+	"\brequests\x18\x06 \x03(\fR\brequests\x12,\n" +
+	"\x06uptime\x18\a \x01(\v2\x14.gridfield.v1.UptimeR\x06uptime\"8\n" +
+	"\x06Uptime\x12\x18\n" +
+	"\aprocess\x18\x01 \x01(\x06R\aprocess\x12\x14\n" +
+	"\x05nanos\x18\x02 \x01(\x03R\x05nanos\"\xec\r\n" +
 	"\x02Op\x12+\n" +
 	"\x05mkdir\x18\x01 \x01(\v2\x13.gridfield.v1.MkdirH\x00R\x05mkdir\x12.\n" +
 	"\x06remove\x18\x02 \x01(\v2\x14.gridfield.v1.RemoveH\x00R\x06remove\x12\x1f\n" +
@@ -3213,7 +3296,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\aoutputs\x18\x05 \x03(\v2\x15.gridfield.v1.PublishR\aoutputs\x12\x1e\n" +
 	"\n" +
 	"unfinished\x18\x06 \x03(\fR\n" +
-	"unfinished\"\xcd\x02\n" +
+	"unfinished\"\x98\x03\n" +
 	"\bCounters\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x1f\n" +
@@ -3228,7 +3311,9 @@ const file_ledger_proto_rawDesc = "" +
 	"\tlast_node\x18\x05 \x01(\rR\blastNode\x12!\n" +
 	"\fgarbage_head\x18\x06 \x01(\x04R\vgarbageHead\x12!\n" +
 	"\fgarbage_tail\x18\a \x01(\x04R\vgarbageTail\x12\x14\n" +
-	"\x05reign\x18\b \x01(\fR\x05reign\"\xea\x01\n" +
+	"\x05reign\x18\b \x01(\fR\x05reign\x12\x1b\n" +
+	"\tage_nanos\x18\x0f \x01(\x03R\bageNanos\x12,\n" +
+	"\x06uptime\x18\x10 \x01(\v2\x14.gridfield.v1.UptimeR\x06uptime\"\xea\x01\n" +
 	"\aReceipt\x12?\n" +
 	"\brefusals\x18\x01 \x03(\v2#.gridfield.v1.Receipt.RefusalsEntryR\brefusals\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\x04R\x03job\x12&\n" +
@@ -3236,11 +3321,10 @@ const file_ledger_proto_rawDesc = "" +
 	"\x04made\x18< \x01(\x04R\x04made\x1aP\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"J\n" +
-	"\rReceiptBundle\x12\x1d\n" +
-	"\n" +
-	"time_nanos\x18\x01 \x01(\x03R\ttimeNanos\x12\x1a\n" +
-	"\brequests\x18\x02 \x03(\fR\brequests\"\x8c\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.gridfield.v1.FaultR\x05value:\x028\x01\"N\n" +
+	"\rReceiptBundle\x12\x1a\n" +
+	"\brequests\x18\x02 \x03(\fR\brequests\x12\x1b\n" +
+	"\tage_nanos\x18\x03 \x01(\x03R\bageNanosJ\x04\b\x01\x10\x02\"\x8c\x01\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -3276,133 +3360,136 @@ func file_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_ledger_proto_goTypes = []any{
 	(Remove_Scope)(0),     // 0: gridfield.v1.Remove.Scope
 	(Link_Kind)(0),        // 1: gridfield.v1.Link.Kind
 	(EditGroup_Action)(0), // 2: gridfield.v1.EditGroup.Action
 	(*Command)(nil),       // 3: gridfield.v1.Command
-	(*Op)(nil),            // 4: gridfield.v1.Op
-	(*Mkdir)(nil),         // 5: gridfield.v1.Mkdir
-	(*Make)(nil),          // 6: gridfield.v1.Make
-	(*Remove)(nil),        // 7: gridfield.v1.Remove
-	(*Rename)(nil),        // 8: gridfield.v1.Rename
-	(*Link)(nil),          // 9: gridfield.v1.Link
-	(*SetAttributes)(nil), // 10: gridfield.v1.SetAttributes
-	(*SetXattr)(nil),      // 11: gridfield.v1.SetXattr
-	(*EditGroup)(nil),     // 12: gridfield.v1.EditGroup
-	(*Pin)(nil),           // 13: gridfield.v1.Pin
-	(*Unpin)(nil),         // 14: gridfield.v1.Unpin
-	(*Share)(nil),         // 15: gridfield.v1.Share
-	(*Revision)(nil),      // 16: gridfield.v1.Revision
-	(*Stage)(nil),         // 17: gridfield.v1.Stage
-	(*Publish)(nil),       // 18: gridfield.v1.Publish
-	(*Reuse)(nil),         // 19: gridfield.v1.Reuse
-	(*FinishStep)(nil),    // 20: gridfield.v1.FinishStep
-	(*Submit)(nil),        // 21: gridfield.v1.Submit
-	(*Bind)(nil),          // 22: gridfield.v1.Bind
-	(*SaveTasks)(nil),     // 23: gridfield.v1.SaveTasks
-	(*Expire)(nil),        // 24: gridfield.v1.Expire
-	(*EndJob)(nil),        // 25: gridfield.v1.EndJob
-	(*Counters)(nil),      // 26: gridfield.v1.Counters
-	(*Receipt)(nil),       // 27: gridfield.v1.Receipt
-	(*ReceiptBundle)(nil), // 28: gridfield.v1.ReceiptBundle
-	(*Lease)(nil),         // 29: gridfield.v1.Lease
-	(*Garbage)(nil),       // 30: gridfield.v1.Garbage
-	(*Record)(nil),        // 31: gridfield.v1.Record
-	nil,                   // 32: gridfield.v1.Receipt.RefusalsEntry
-	(*Setting)(nil),       // 33: gridfield.v1.Setting
-	(*Node)(nil),          // 34: gridfield.v1.Node
-	(*Upkeep)(nil),        // 35: gridfield.v1.Upkeep
-	(*User)(nil),          // 36: gridfield.v1.User
-	(*Quota)(nil),         // 37: gridfield.v1.Quota
-	(*SetRule)(nil),       // 38: gridfield.v1.SetRule
-	(*Control)(nil),       // 39: gridfield.v1.Control
-	(*Policy)(nil),        // 40: gridfield.v1.Policy
-	(*FlowPage)(nil),      // 41: gridfield.v1.FlowPage
-	(*Inode)(nil),         // 42: gridfield.v1.Inode
-	(*LocalOwner)(nil),    // 43: gridfield.v1.LocalOwner
-	(*Xattr)(nil),         // 44: gridfield.v1.Xattr
-	(*Group)(nil),         // 45: gridfield.v1.Group
-	(*Fragment)(nil),      // 46: gridfield.v1.Fragment
-	(*Records)(nil),       // 47: gridfield.v1.Records
-	(*Origin)(nil),        // 48: gridfield.v1.Origin
-	(*Estimate)(nil),      // 49: gridfield.v1.Estimate
-	(*Job)(nil),           // 50: gridfield.v1.Job
-	(*JobPlan)(nil),       // 51: gridfield.v1.JobPlan
-	(*Outline)(nil),       // 52: gridfield.v1.Outline
-	(*Needs)(nil),         // 53: gridfield.v1.Needs
-	(*Task)(nil),          // 54: gridfield.v1.Task
-	(*Use)(nil),           // 55: gridfield.v1.Use
-	(*Range)(nil),         // 56: gridfield.v1.Range
-	(Job_State)(0),        // 57: gridfield.v1.Job.State
-	(*Fault)(nil),         // 58: gridfield.v1.Fault
+	(*Uptime)(nil),        // 4: gridfield.v1.Uptime
+	(*Op)(nil),            // 5: gridfield.v1.Op
+	(*Mkdir)(nil),         // 6: gridfield.v1.Mkdir
+	(*Make)(nil),          // 7: gridfield.v1.Make
+	(*Remove)(nil),        // 8: gridfield.v1.Remove
+	(*Rename)(nil),        // 9: gridfield.v1.Rename
+	(*Link)(nil),          // 10: gridfield.v1.Link
+	(*SetAttributes)(nil), // 11: gridfield.v1.SetAttributes
+	(*SetXattr)(nil),      // 12: gridfield.v1.SetXattr
+	(*EditGroup)(nil),     // 13: gridfield.v1.EditGroup
+	(*Pin)(nil),           // 14: gridfield.v1.Pin
+	(*Unpin)(nil),         // 15: gridfield.v1.Unpin
+	(*Share)(nil),         // 16: gridfield.v1.Share
+	(*Revision)(nil),      // 17: gridfield.v1.Revision
+	(*Stage)(nil),         // 18: gridfield.v1.Stage
+	(*Publish)(nil),       // 19: gridfield.v1.Publish
+	(*Reuse)(nil),         // 20: gridfield.v1.Reuse
+	(*FinishStep)(nil),    // 21: gridfield.v1.FinishStep
+	(*Submit)(nil),        // 22: gridfield.v1.Submit
+	(*Bind)(nil),          // 23: gridfield.v1.Bind
+	(*SaveTasks)(nil),     // 24: gridfield.v1.SaveTasks
+	(*Expire)(nil),        // 25: gridfield.v1.Expire
+	(*EndJob)(nil),        // 26: gridfield.v1.EndJob
+	(*Counters)(nil),      // 27: gridfield.v1.Counters
+	(*Receipt)(nil),       // 28: gridfield.v1.Receipt
+	(*ReceiptBundle)(nil), // 29: gridfield.v1.ReceiptBundle
+	(*Lease)(nil),         // 30: gridfield.v1.Lease
+	(*Garbage)(nil),       // 31: gridfield.v1.Garbage
+	(*Record)(nil),        // 32: gridfield.v1.Record
+	nil,                   // 33: gridfield.v1.Receipt.RefusalsEntry
+	(*Setting)(nil),       // 34: gridfield.v1.Setting
+	(*Node)(nil),          // 35: gridfield.v1.Node
+	(*Upkeep)(nil),        // 36: gridfield.v1.Upkeep
+	(*User)(nil),          // 37: gridfield.v1.User
+	(*Quota)(nil),         // 38: gridfield.v1.Quota
+	(*SetRule)(nil),       // 39: gridfield.v1.SetRule
+	(*Control)(nil),       // 40: gridfield.v1.Control
+	(*Policy)(nil),        // 41: gridfield.v1.Policy
+	(*FlowPage)(nil),      // 42: gridfield.v1.FlowPage
+	(*Inode)(nil),         // 43: gridfield.v1.Inode
+	(*LocalOwner)(nil),    // 44: gridfield.v1.LocalOwner
+	(*Xattr)(nil),         // 45: gridfield.v1.Xattr
+	(*Group)(nil),         // 46: gridfield.v1.Group
+	(*Fragment)(nil),      // 47: gridfield.v1.Fragment
+	(*Records)(nil),       // 48: gridfield.v1.Records
+	(*Origin)(nil),        // 49: gridfield.v1.Origin
+	(*Estimate)(nil),      // 50: gridfield.v1.Estimate
+	(*Job)(nil),           // 51: gridfield.v1.Job
+	(*JobPlan)(nil),       // 52: gridfield.v1.JobPlan
+	(*Outline)(nil),       // 53: gridfield.v1.Outline
+	(*Needs)(nil),         // 54: gridfield.v1.Needs
+	(*Task)(nil),          // 55: gridfield.v1.Task
+	(*Use)(nil),           // 56: gridfield.v1.Use
+	(*Range)(nil),         // 57: gridfield.v1.Range
+	(Job_State)(0),        // 58: gridfield.v1.Job.State
+	(*Fault)(nil),         // 59: gridfield.v1.Fault
 }
 var file_ledger_proto_depIdxs = []int32{
-	4,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
-	5,  // 1: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
-	7,  // 2: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
-	13, // 3: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
-	17, // 4: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
-	18, // 5: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
-	33, // 6: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
-	34, // 7: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
-	34, // 8: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
-	35, // 9: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
-	21, // 10: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
-	23, // 11: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
-	25, // 12: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
-	8,  // 13: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
-	9,  // 14: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
-	10, // 15: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
-	11, // 16: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
-	36, // 17: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
-	12, // 18: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
-	37, // 19: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
-	38, // 20: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
-	22, // 21: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
-	39, // 22: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
-	24, // 23: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
-	40, // 24: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
-	41, // 25: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
-	19, // 26: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
-	20, // 27: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
-	6,  // 28: gridfield.v1.Op.make:type_name -> gridfield.v1.Make
-	15, // 29: gridfield.v1.Op.share:type_name -> gridfield.v1.Share
-	14, // 30: gridfield.v1.Op.unpin:type_name -> gridfield.v1.Unpin
-	42, // 31: gridfield.v1.Make.inode:type_name -> gridfield.v1.Inode
-	0,  // 32: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
-	1,  // 33: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
-	43, // 34: gridfield.v1.SetAttributes.local_owner:type_name -> gridfield.v1.LocalOwner
-	44, // 35: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
-	2,  // 36: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
-	45, // 37: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
-	46, // 38: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
-	46, // 39: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
-	47, // 40: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
-	16, // 41: gridfield.v1.Publish.revision:type_name -> gridfield.v1.Revision
-	18, // 42: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
-	48, // 43: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
-	49, // 44: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
-	50, // 45: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
-	51, // 46: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
-	52, // 47: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
-	51, // 48: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
-	53, // 49: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
-	54, // 50: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
-	55, // 51: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
-	56, // 52: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
-	57, // 53: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
-	58, // 54: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
-	18, // 55: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
-	32, // 56: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
-	36, // 57: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
-	58, // 58: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	5,  // 0: gridfield.v1.Command.ops:type_name -> gridfield.v1.Op
+	4,  // 1: gridfield.v1.Command.uptime:type_name -> gridfield.v1.Uptime
+	6,  // 2: gridfield.v1.Op.mkdir:type_name -> gridfield.v1.Mkdir
+	8,  // 3: gridfield.v1.Op.remove:type_name -> gridfield.v1.Remove
+	14, // 4: gridfield.v1.Op.pin:type_name -> gridfield.v1.Pin
+	18, // 5: gridfield.v1.Op.stage:type_name -> gridfield.v1.Stage
+	19, // 6: gridfield.v1.Op.publish:type_name -> gridfield.v1.Publish
+	34, // 7: gridfield.v1.Op.set:type_name -> gridfield.v1.Setting
+	35, // 8: gridfield.v1.Op.join_node:type_name -> gridfield.v1.Node
+	35, // 9: gridfield.v1.Op.enrol_node:type_name -> gridfield.v1.Node
+	36, // 10: gridfield.v1.Op.upkeep:type_name -> gridfield.v1.Upkeep
+	22, // 11: gridfield.v1.Op.submit:type_name -> gridfield.v1.Submit
+	24, // 12: gridfield.v1.Op.save_tasks:type_name -> gridfield.v1.SaveTasks
+	26, // 13: gridfield.v1.Op.end_job:type_name -> gridfield.v1.EndJob
+	9,  // 14: gridfield.v1.Op.rename:type_name -> gridfield.v1.Rename
+	10, // 15: gridfield.v1.Op.link:type_name -> gridfield.v1.Link
+	11, // 16: gridfield.v1.Op.set_attributes:type_name -> gridfield.v1.SetAttributes
+	12, // 17: gridfield.v1.Op.set_xattr:type_name -> gridfield.v1.SetXattr
+	37, // 18: gridfield.v1.Op.add_user:type_name -> gridfield.v1.User
+	13, // 19: gridfield.v1.Op.edit_group:type_name -> gridfield.v1.EditGroup
+	38, // 20: gridfield.v1.Op.set_quota:type_name -> gridfield.v1.Quota
+	39, // 21: gridfield.v1.Op.set_rule:type_name -> gridfield.v1.SetRule
+	23, // 22: gridfield.v1.Op.bind:type_name -> gridfield.v1.Bind
+	40, // 23: gridfield.v1.Op.control:type_name -> gridfield.v1.Control
+	25, // 24: gridfield.v1.Op.expire:type_name -> gridfield.v1.Expire
+	41, // 25: gridfield.v1.Op.policy:type_name -> gridfield.v1.Policy
+	42, // 26: gridfield.v1.Op.add_flow_page:type_name -> gridfield.v1.FlowPage
+	20, // 27: gridfield.v1.Op.reuse:type_name -> gridfield.v1.Reuse
+	21, // 28: gridfield.v1.Op.finish_step:type_name -> gridfield.v1.FinishStep
+	7,  // 29: gridfield.v1.Op.make:type_name -> gridfield.v1.Make
+	16, // 30: gridfield.v1.Op.share:type_name -> gridfield.v1.Share
+	15, // 31: gridfield.v1.Op.unpin:type_name -> gridfield.v1.Unpin
+	43, // 32: gridfield.v1.Make.inode:type_name -> gridfield.v1.Inode
+	0,  // 33: gridfield.v1.Remove.scope:type_name -> gridfield.v1.Remove.Scope
+	1,  // 34: gridfield.v1.Link.kind:type_name -> gridfield.v1.Link.Kind
+	44, // 35: gridfield.v1.SetAttributes.local_owner:type_name -> gridfield.v1.LocalOwner
+	45, // 36: gridfield.v1.SetXattr.xattr:type_name -> gridfield.v1.Xattr
+	2,  // 37: gridfield.v1.EditGroup.action:type_name -> gridfield.v1.EditGroup.Action
+	46, // 38: gridfield.v1.EditGroup.group:type_name -> gridfield.v1.Group
+	47, // 39: gridfield.v1.Stage.fragments:type_name -> gridfield.v1.Fragment
+	47, // 40: gridfield.v1.Publish.only:type_name -> gridfield.v1.Fragment
+	48, // 41: gridfield.v1.Publish.records:type_name -> gridfield.v1.Records
+	17, // 42: gridfield.v1.Publish.revision:type_name -> gridfield.v1.Revision
+	19, // 43: gridfield.v1.FinishStep.outputs:type_name -> gridfield.v1.Publish
+	49, // 44: gridfield.v1.FinishStep.origin:type_name -> gridfield.v1.Origin
+	50, // 45: gridfield.v1.FinishStep.observed:type_name -> gridfield.v1.Estimate
+	51, // 46: gridfield.v1.Submit.job:type_name -> gridfield.v1.Job
+	52, // 47: gridfield.v1.Submit.plan:type_name -> gridfield.v1.JobPlan
+	53, // 48: gridfield.v1.Submit.outline:type_name -> gridfield.v1.Outline
+	52, // 49: gridfield.v1.Bind.plan:type_name -> gridfield.v1.JobPlan
+	54, // 50: gridfield.v1.Bind.needs:type_name -> gridfield.v1.Needs
+	55, // 51: gridfield.v1.SaveTasks.tasks:type_name -> gridfield.v1.Task
+	56, // 52: gridfield.v1.SaveTasks.used:type_name -> gridfield.v1.Use
+	57, // 53: gridfield.v1.SaveTasks.fresh:type_name -> gridfield.v1.Range
+	58, // 54: gridfield.v1.EndJob.state:type_name -> gridfield.v1.Job.State
+	59, // 55: gridfield.v1.EndJob.fault:type_name -> gridfield.v1.Fault
+	19, // 56: gridfield.v1.EndJob.outputs:type_name -> gridfield.v1.Publish
+	4,  // 57: gridfield.v1.Counters.uptime:type_name -> gridfield.v1.Uptime
+	33, // 58: gridfield.v1.Receipt.refusals:type_name -> gridfield.v1.Receipt.RefusalsEntry
+	37, // 59: gridfield.v1.Receipt.user:type_name -> gridfield.v1.User
+	59, // 60: gridfield.v1.Receipt.RefusalsEntry.value:type_name -> gridfield.v1.Fault
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_ledger_proto_init() }
@@ -3415,7 +3502,7 @@ func file_ledger_proto_init() {
 	file_jobs_proto_init()
 	file_queue_proto_init()
 	file_replicas_proto_init()
-	file_ledger_proto_msgTypes[1].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[2].OneofWrappers = []any{
 		(*Op_Mkdir)(nil),
 		(*Op_Remove)(nil),
 		(*Op_OpenLease)(nil),
@@ -3455,11 +3542,11 @@ func file_ledger_proto_init() {
 		(*Op_Share)(nil),
 		(*Op_Unpin)(nil),
 	}
-	file_ledger_proto_msgTypes[7].OneofWrappers = []any{}
 	file_ledger_proto_msgTypes[8].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[10].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[15].OneofWrappers = []any{}
-	file_ledger_proto_msgTypes[27].OneofWrappers = []any{
+	file_ledger_proto_msgTypes[9].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[11].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[16].OneofWrappers = []any{}
+	file_ledger_proto_msgTypes[28].OneofWrappers = []any{
 		(*Garbage_Content)(nil),
 		(*Garbage_Lease)(nil),
 		(*Garbage_Directory)(nil),
@@ -3473,7 +3560,7 @@ func file_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ledger_proto_rawDesc), len(file_ledger_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

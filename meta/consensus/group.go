@@ -181,8 +181,12 @@ func (g *Group) CommitOnce(request []byte, user string, ops ...*wire.Op) (*state
 	return g.commit(&wire.Command{User: user, Ops: ops, Requests: [][]byte{request}})
 }
 
+// began is what this process counts its uptime from, and tells it from other processes.
+var began = time.Now()
+
 func (g *Group) commit(command *wire.Command) (*state.Result, error) {
 	command.Version, command.TimeNanos = state.Format, wallclock.Now().UnixNano()
+	command.Uptime = &wire.Uptime{Process: uint64(began.UnixNano()), Nanos: int64(time.Since(began))}
 	data, err := proto.Marshal(command)
 	if err != nil {
 		return nil, err

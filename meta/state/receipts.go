@@ -24,7 +24,8 @@ func (c *change) applyRequests() error {
 	if len(c.Requests) == 0 {
 		return c.applyOps(0, len(c.Ops))
 	}
-	bundle, size := &wire.ReceiptBundle{TimeNanos: c.TimeNanos}, len(c.Ops)/len(c.Requests)
+	c.age()
+	bundle, size := &wire.ReceiptBundle{AgeNanos: c.next.AgeNanos}, len(c.Ops)/len(c.Requests)
 	for i, request := range c.Requests {
 		first := i * size
 		if earlier := c.Receipt(request); earlier != nil {
@@ -41,6 +42,15 @@ func (c *change) applyRequests() error {
 	}
 	c.file(bundle)
 	return nil
+}
+
+// age counts the time that has surely gone by. By the time of day, a step of the clock would expire receipts that are still needed.
+func (c *change) age() {
+	if last := c.next.Uptime; last == nil || last.Process != c.Uptime.GetProcess() {
+		c.next.Uptime = c.Uptime
+	} else if passed := c.Uptime.GetNanos() - last.Nanos; passed > 0 {
+		c.next.AgeNanos, c.next.Uptime = c.next.AgeNanos+passed, c.Uptime
+	}
 }
 
 func (c *change) applyOps(first, count int) error {
@@ -110,7 +120,7 @@ func (c *change) file(bundle *wire.ReceiptBundle) {
 	for range expiriesPerCommand {
 		head := key(tableBundles, u64(c.next.BundleHead))
 		oldest := need[wire.ReceiptBundle](c.Tx, head)
-		if c.next.Receipts <= maxReceipts && time.Duration(c.TimeNanos-oldest.TimeNanos) < receiptLife {
+		if c.next.Receipts <= maxReceipts && time.Duration(c.next.AgeNanos-oldest.AgeNanos) < receiptLife {
 			return
 		}
 		for _, request := range oldest.Requests {
