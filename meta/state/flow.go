@@ -87,23 +87,21 @@ func (c *change) finishStep(op *wire.FinishStep) error {
 }
 
 func (c *change) publishMade(output *wire.Publish, origin *wire.Origin) error {
-	if err := c.publish(output); err != nil {
-		return err
-	}
-	content := need[wire.Content](c.Tx, key(tableContents, output.Content))
-	content.HasOrigin = true
-	c.put(key(tableContents, output.Content), content)
-	c.put(key(tableOrigins, output.Content), origin)
-	if !c.Piece(output.Content, 0).GetMaking().GetExecutable() {
-		return nil
-	}
-	at, err := c.lookup(string(output.Path), true)
-	if file := at.last(); err == nil && c.owns(file.Inode) {
-		// Whoever may read it may run it.
-		file.Mode |= file.Mode & 0o444 >> 2
-		c.save(file)
-	}
-	return err
+	return c.publishThen(output, func(file step) {
+		content := need[wire.Content](c.Tx, key(tableContents, output.Content))
+		content.HasOrigin = true
+		c.put(key(tableContents, output.Content), content)
+		c.put(key(tableOrigins, output.Content), origin)
+		mode := file.Mode &^ 0o111
+		if c.Piece(output.Content, 0).GetMaking().GetExecutable() {
+			// Whoever may read it may run it.
+			mode = file.Mode | file.Mode&0o444>>2
+		}
+		if mode != file.Mode && c.owns(file.Inode) {
+			file.Mode = mode
+			c.save(file)
+		}
+	})
 }
 
 // Origin returns what made a content, if a workflow did. Another user's command and inputs are left out.

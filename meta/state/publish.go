@@ -67,7 +67,10 @@ func (c *change) install(at place, file *wire.Inode) step {
 	return old
 }
 
-func (c *change) publish(op *wire.Publish) error {
+func (c *change) publish(op *wire.Publish) error { return c.publishThen(op, func(step) {}) }
+
+// publishThen hands the file to then, once it is in place.
+func (c *change) publishThen(op *wire.Publish, then func(file step)) error {
 	file := &wire.Inode{Mode: op.Mode & 0o777, Content: op.Content, Fragments: 1, Records: op.Records, ModifiedNanos: c.TimeNanos}
 	if op.ModifiedNanos != nil {
 		file.ModifiedNanos = *op.ModifiedNanos
@@ -94,7 +97,9 @@ func (c *change) publish(op *wire.Publish) error {
 		return wire.Faultf(wire.Fault_MISPLACED, "%s: it was written with fewer copies than its rule asks", names.Quote(op.Path))
 	}
 	seal()
-	pin(c.install(at, file))
+	installed := c.install(at, file)
+	pin(installed)
+	then(installed)
 	return nil
 }
 
