@@ -69,7 +69,7 @@ func (f ruleFiles) List(side rules.Side, dirs []string) ([]rules.Listing, error)
 	work.SetLimit(parallelListings)
 	for i, dir := range dirs {
 		work.Go(func() (err error) {
-			listings[i].Entries, err = list(dir)
+			listings[i], err = list(dir)
 			if listings[i].Denied = errors.Is(err, fs.ErrPermission); listings[i].Denied {
 				return nil
 			}
@@ -79,28 +79,47 @@ func (f ruleFiles) List(side rules.Side, dirs []string) ([]rules.Listing, error)
 	return listings, work.Wait()
 }
 
-func (f ruleFiles) listCluster(dir string) (entries []rules.Entry, err error) {
+func (f ruleFiles) listCluster(dir string) (rules.Listing, error) {
+	var entries []rules.Entry
 	var links []string
+	targets := map[string]string{}
 	for entry, err := range f.client.List(f.ctx, dir) {
 		switch {
 		case err != nil:
-			return nil, err
+			return rules.Listing{}, err
 		case entry.IsSymlink():
+			targets[path.Base(entry.Path)] = entry.Target
 			links = append(links, path.Join(dir, path.Base(entry.Path)))
 		case !entry.IsSpecial():
 			entries = append(entries, rules.Entry{Name: path.Base(entry.Path), Dir: entry.IsDir(), Size: entry.Size})
 		}
 	}
 	followed, err := f.statAll(rules.Cluster, links)
-	return append(entries, followed...), err
+	return rules.Listing{Entries: append(entries, followed...), Links: targets}, err
 }
 
-func (f ruleFiles) listLocal(dir string) ([]rules.Entry, error) {
+func (f ruleFiles) listLocal(dir string) (listing rules.Listing, _ error) {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		listing.Entries, err = f.statAll(rules.Local, convert(entries, func(e fs.DirEntry) string { return filepath.Join(dir, e.Name()) }))
 	}
-	return f.statAll(rules.Local, convert(entries, func(e fs.DirEntry) string { return filepath.Join(dir, e.Name()) }))
+	return listing, err
+}
+
+func (f ruleFiles) Links(paths []string) ([]string, error) {
+	targets := make([]string, len(paths))
+	var work errgroup.Group
+	work.SetLimit(parallelListings)
+	for i, p := range paths {
+		work.Go(func() error {
+			entry, err := f.client.Lstat(f.ctx, p)
+			if targets[i] = entry.Target; errors.Is(err, fs.ErrPermission) || errors.Is(err, ErrLimit) {
+				return nil
+			}
+			return unlessAbsent(err)
+		})
+	}
+	return targets, work.Wait()
 }
 
 // statAll leaves out what leads nowhere, or where the user may not go.

@@ -32,7 +32,7 @@ type Owner struct {
 // Bind starts a run. Its pins are one for each of the graph's Paths, and then the unfinished outputs of earlier runs.
 func (g *Graph) Bind(owner Owner, pins []*wire.Entry) (*Run, error) {
 	r := &Run{Graph: g, Owner: owner, unfinished: map[string]bool{}}
-	faults := map[uint32]error{}
+	faults, inodes := map[uint32]error{}, make(map[uint64]*file, len(pins))
 	for i := range g.files {
 		f := &g.files[i]
 		if f.Path == nil {
@@ -41,6 +41,10 @@ func (g *Graph) Bind(owner Owner, pins []*wire.Entry) (*Run, error) {
 		}
 		if f.stored, faults[uint32(i)] = versionOf(pins[0]); faults[uint32(i)] == nil {
 			delete(faults, uint32(i))
+			if err := g.checkApart(inodes[pins[0].Number], f); err != nil {
+				return nil, err
+			}
+			inodes[pins[0].Number] = f
 		}
 		pins = pins[1:]
 	}
@@ -63,6 +67,16 @@ func (g *Graph) Bind(owner Owner, pins []*wire.Entry) (*Run, error) {
 		r.addTasks(i)
 	}
 	return r, nil
+}
+
+// checkApart refuses an output that links have given a second name. What reads that would not wait for it, and get the old bytes.
+func (g *Graph) checkApart(a, b *file) error {
+	if a == nil || a.maker == none && b.maker == none {
+		return nil
+	} else if a.maker == none {
+		a, b = b, a
+	}
+	return g.steps[a.maker].blame(invalid("its output %s is the same file as %s; use one name for it throughout", names.Quote(a.Path), names.Quote(b.Path)))
 }
 
 func versionOf(pin *wire.Entry) (version, error) {

@@ -65,16 +65,16 @@ func (l *loader) flatten(t *task) {
 			continue
 		}
 		if !n.phony && !l.noCluster && l.exists(n.file) && !n.source.Dir {
-			flat = append(flat, need{n.file, n.in, true, given})
+			flat = append(flat, need{file: n.file, in: n.in, loose: true})
 		} else if len(n.added) == 0 && t.rule != nil && !t.outputs[0].phony {
 			l.unsupported("forcing a rule to run with "+show(n.name), "a task runs when its command or its inputs have changed")
 		}
 		for _, inner := range n.alias.needs {
-			if l.spend(workPerItem) && !seen[inner.file] {
+			if l.spend(workPerItem) && !seen[cmp.Or(inner.link, inner.file)] {
 				if n.in.split {
 					inner.in = n.in
 				}
-				seen[inner.file], flat = true, append(flat, inner)
+				seen[cmp.Or(inner.link, inner.file)], flat = true, append(flat, inner)
 			}
 		}
 	}

@@ -175,7 +175,7 @@ func (s *script) automaticWords(name byte) (words []string) {
 		if n.role == content || n.isChore() {
 			continue
 		}
-		word := wordOf(n.file, n.in.as)
+		word := wordOf(n.file, n.as())
 		if name == '<' {
 			return []string{word}
 		}
@@ -231,7 +231,7 @@ func (s *script) rename() {
 		}
 	}
 	for _, n := range s.task.needs {
-		link(n.file, n.in.as, false)
+		link(n.file, n.as(), false)
 	}
 	for _, out := range s.task.outputs {
 		link(out.file, out.as, true)

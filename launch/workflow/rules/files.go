@@ -32,6 +32,8 @@ type Entry struct {
 // Listing is what a directory holds. That is nothing if there is no such directory.
 type Listing struct {
 	Entries []Entry
+	// Links has the targets of the cluster's symbolic links by name, even of those that lead nowhere.
+	Links map[string]string
 	// Denied is set if it may not be listed. What it holds may still be open to Stat.
 	Denied bool
 }
@@ -41,6 +43,8 @@ type Files interface {
 	List(side Side, dirs []string) ([]Listing, error)
 	// Stat returns nil if nothing is there.
 	Stat(side Side, path string) (*Entry, error)
+	// Links returns the target of each cluster path, which is empty unless it is a symbolic link.
+	Links(paths []string) ([]string, error)
 }
 
 type location struct {
@@ -68,6 +72,9 @@ type disks struct {
 	noCluster bool
 	dir       string
 	listings  map[location]*listing
+	// links has the targets of the cluster's symbolic links by path. probed paths are known to be among them, or not to be.
+	links  map[string]string
+	probed map[string]bool
 }
 
 func (d *disks) fetch(side Side, dirs []string) {
@@ -87,6 +94,9 @@ func (d *disks) fetch(side Side, dirs []string) {
 		l.sort()
 		d.listings[location{side, unknown[i]}] = &l
 		d.work += workPerEntry * int64(len(l.Entries))
+	}
+	if side == Cluster && d.err == nil {
+		d.noteLinks(unknown, all)
 	}
 }
 

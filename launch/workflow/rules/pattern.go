@@ -137,7 +137,7 @@ func (l *loader) isObtainable(in input) bool {
 		return in.optional || l.noCluster || len(l.glob(in.word, Cluster)) > 0 || len(l.glob(in.word, Local)) > 0 || l.matchesNamed(in.word)
 	}
 	f := l.fileOf(in.word)
-	return !f.searching && (l.search(f) || f.phony || f.added != nil || l.exists(f))
+	return !f.searching && (l.search(f) || f.phony || f.added != nil || l.exists(f) || l.isLinked(f) && l.outputBehind(f) != nil)
 }
 
 // prefetch lists, together, the directories in which the rules' inputs will be looked for.

@@ -21,12 +21,13 @@ const home = "/home/u"
 // world has cluster files by absolute path, and local ones as the caller spells them.
 type world struct {
 	dirs  [2]map[string]map[string]bool
+	links map[string]string
 	calls int
 }
 
-// newWorld takes paths in the cluster, and local ones after "local:".
+// newWorld takes paths in the cluster, and local ones after "local:". link:PATH->TARGET is one that leads nowhere yet.
 func newWorld(paths ...string) *world {
-	w := &world{dirs: [2]map[string]map[string]bool{{}, {}}}
+	w := &world{dirs: [2]map[string]map[string]bool{{}, {}}, links: map[string]string{}}
 	for _, p := range paths {
 		w.add(p)
 	}
@@ -35,6 +36,11 @@ func newWorld(paths ...string) *world {
 
 func (w *world) add(p string) {
 	side := rules.Cluster
+	if rest, found := strings.CutPrefix(p, "link:"); found {
+		link, target, _ := strings.Cut(rest, "->")
+		w.links[path.Join(home, link)] = target
+		return
+	}
 	if local, found := strings.CutPrefix(p, "local:"); found {
 		side, p = rules.Local, local
 	} else if !path.IsAbs(p) {
@@ -51,7 +57,12 @@ func (w *world) add(p string) {
 func (w *world) List(side rules.Side, dirs []string) (listings []rules.Listing, _ error) {
 	w.calls++
 	for _, dir := range dirs {
-		listing := rules.Listing{Denied: path.Base(dir) == "closed"}
+		listing := rules.Listing{Denied: path.Base(dir) == "closed", Links: map[string]string{}}
+		for link, target := range w.links {
+			if side == rules.Cluster && path.Dir(link) == dir {
+				listing.Links[path.Base(link)] = target
+			}
+		}
 		for name, isDir := range w.dirs[side][dir] {
 			if !listing.Denied {
 				listing.Entries = append(listing.Entries, rules.Entry{Name: name, Dir: isDir})
@@ -67,6 +78,13 @@ func (w *world) Stat(side rules.Side, p string) (*rules.Entry, error) {
 		return &rules.Entry{Name: path.Base(p), Dir: isDir}, nil
 	}
 	return nil, nil
+}
+
+func (w *world) Links(paths []string) (targets []string, _ error) {
+	for _, p := range paths {
+		targets = append(targets, w.links[p])
+	}
+	return targets, nil
 }
 
 // load takes targets and NAME=VALUE, as the command line does.

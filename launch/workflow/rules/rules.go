@@ -58,6 +58,7 @@ func Load(file string, text []byte, options Options) (*dag.Graph, error) {
 	r := &report{source: file, work: baseWork + workPerByte*int64(len(text))}
 	lines := r.splitLines(text)
 	disks := &disks{report: r, files: options.Files, noCluster: options.NoCluster, dir: options.Dir, listings: map[location]*listing{}}
+	disks.links, disks.probed = map[string]string{}, map[string]bool{}
 	// $(wildcard) leaves out what the rules make, and the rules depend on what it finds. So they are read until the two agree.
 	hidden := map[string]bool{}
 	for range maxPasses {

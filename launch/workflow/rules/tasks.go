@@ -33,9 +33,19 @@ type output struct {
 type need struct {
 	*file
 	in *input
+	// link is what the input names, if that only leads to the file.
+	link *file
 	// loose is set if it only matched a wildcard or was in a directory, and so is dropped if it would close a cycle.
 	loose bool
 	role  role
+}
+
+// as returns the other name by which the command knows the file, if it has one.
+func (n need) as() string {
+	if n.in.as == "" && n.link != nil {
+		return escape(n.link.taskName())
+	}
+	return n.in.as
 }
 
 type role uint8
@@ -176,8 +186,10 @@ func (l *loader) link(t *task) {
 func (l *loader) needNamed(t *task, in *input) {
 	f := l.fileOf(in.word)
 	maker := l.makerOf(f)
-	switch isFile := maker == nil && l.exists(f) && !f.source.Dir; {
-	case maker != nil || isFile && !l.noCluster:
+	isFile := maker == nil && l.exists(f) && !f.source.Dir
+	n := l.throughLinks(need{file: f, in: in})
+	switch {
+	case n.task() != nil || isFile && !l.noCluster:
 	case l.plannedDirs()[l.pathOf(f.name)] != nil || f.source != nil && f.source.Dir:
 		l.needDirectory(t, in, in.word)
 		return
@@ -188,7 +200,7 @@ func (l *loader) needNamed(t *task, in *input) {
 		l.missing("%s is not in the cluster or here, and no rule makes it%s", show(in.word), l.whyNot(f))
 	}
 	l.enlist(maker)
-	t.needs = append(t.needs, need{file: f, in: in})
+	t.needs = append(t.needs, n)
 }
 
 func (l *loader) missing(format string, args ...any) {
@@ -203,7 +215,7 @@ func (l *loader) needMatch(t *task, in *input, m match, role role) {
 		f.source, f.side = m.entry, m.side
 	}
 	l.spend(workPerItem)
-	t.needs = append(t.needs, need{f, in, true, role})
+	t.needs = append(t.needs, l.throughLinks(need{file: f, in: in, loose: true, role: role}))
 }
 
 func (l *loader) needDirectory(t *task, in *input, word string) {
