@@ -33,6 +33,9 @@ type attempt struct {
 	stopping    bool
 	// children are the jobs that the task started. They borrow its slots, and end with it.
 	children []*job
+	// waits counts its calls that wait for a job. It is lending while it has those, or children.
+	waits   int
+	lending bool
 }
 
 func (j *job) key(t *task) wire.AttemptKey {
@@ -154,6 +157,7 @@ func (c *Coordinator) detach(a *attempt) bool {
 	delete(a.node.attempts, a.key)
 	delete(j.attempts, a)
 	delete(j.stalled, a)
+	c.lend(a)
 	c.touched[j] = true
 	if j.over && len(j.attempts) == 0 {
 		c.change(j, 0)

@@ -42,14 +42,43 @@ func kindOf(record *wire.Job) string {
 	return kind
 }
 
-// park has a detached job wait until it is due, and its turn has come.
-func (c *Coordinator) park(tx *state.Tx, j *job) {
+// joinLine gives the jobs that tasks wait for lines of their own, or they could wait behind jobs that need those tasks' slots.
+func (c *Coordinator) joinLine(j *job) {
 	kind := kindOf(j.record)
+	if j.waiters > 0 {
+		kind += " awaited"
+	}
 	if c.lines[kind] == nil {
 		c.lines[kind] = &line{kind: kind}
 	}
 	j.line = c.lines[kind]
-	if j.line.members++; j.record.State != wire.Job_QUEUED {
+	j.line.members++
+}
+
+func (c *Coordinator) leaveLine(j *job) {
+	l := j.line
+	if j.inFront {
+		l.front, c.stirred[l] = l.front-1, true
+	}
+	if l.members--; l.members == 0 {
+		delete(c.lines, l.kind)
+	} else if len(l.parked) > 2*l.members {
+		l.parked = slices.DeleteFunc(l.parked, (*job).isOver)
+	}
+	// Those that are over are weeded out together, since a whole line may be cancelled.
+	if at, parked := l.find(j); parked && !j.over {
+		l.parked = slices.Delete(l.parked, at, at+1)
+	}
+	j.line, j.inLine, j.inFront = nil, false, false
+}
+
+func (l *line) find(j *job) (at int, parked bool) {
+	return slices.BinarySearchFunc(l.parked, j, func(a, b *job) int { return cmp.Compare(a.record.Id, b.record.Id) })
+}
+
+// park has a detached job wait until it is due, and its turn has come.
+func (c *Coordinator) park(tx *state.Tx, j *job) {
+	if c.joinLine(j); j.record.State != wire.Job_QUEUED {
 		c.load(tx, j)
 		return
 	}
@@ -103,13 +132,15 @@ func (c *Coordinator) review(j *job) {
 	case j.layout != nil && wanted && (j.record.Detached || j.watch != nil):
 		for _, queue := range j.queues() {
 			c.sched.Add(queue)
+			c.sched.SetAwaited(queue, j.waiters > 0)
 		}
 	case j.layout != nil:
 		for _, queue := range j.queues() {
 			c.sched.Remove(queue)
+			c.sched.SetAwaited(queue, false)
 		}
 	case wanted && !j.binding && !j.inLine:
-		at, _ := slices.BinarySearchFunc(j.line.parked, j, func(a, b *job) int { return cmp.Compare(a.record.Id, b.record.Id) })
+		at, _ := j.line.find(j)
 		j.inLine, j.line.parked, c.stirred[j.line] = true, slices.Insert(j.line.parked, at, j), true
 	}
 	c.recount(j)

@@ -17,7 +17,13 @@ import (
 )
 
 // Wait returns when a job that is live here is over, and its tasks are gone or their nodes have had their time.
-func (c *Coordinator) Wait(ctx context.Context, id uint64) error {
+// If a task is the waiter, it lends the job its slots meanwhile.
+func (c *Coordinator) Wait(ctx context.Context, id uint64, waiter *wire.AttemptID) error {
+	if waiter != nil {
+		var over func()
+		c.inbox.Put(func() { over = c.countWait(waiter.Key(), id) })
+		defer c.inbox.Put(func() { over() })
+	}
 	return c.waitIf(ctx, id, func(*job) bool { return true })
 }
 

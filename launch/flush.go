@@ -74,7 +74,7 @@ func (c *Coordinator) flush() error {
 	c.roster.Tree.Post(letters)
 	for j := range changed {
 		if j.refused != nil {
-			j.over, j.parent = j.record.Over(), nil
+			j.over = j.record.Over()
 			c.abort(j, j.refused)
 			j.refused, c.touched[j] = nil, true
 			c.change(j, 0)

@@ -28,6 +28,9 @@ type job struct {
 	flow   *flow
 	hosts  []uint32
 	parent *attempt
+	// waiters counts the tasks that wait for it, and the jobs after it that have any. It is itself one of its forerunners'.
+	waiters     int
+	forerunners []*job
 
 	// What a detached job waits for, before and after it is loaded.
 	line                     *line
@@ -163,39 +166,6 @@ func (c *Coordinator) hurryEnd(id uint64) {
 	}
 }
 
-// adopt ties a job to those that it shares slots with.
-func (c *Coordinator) adopt(j *job) {
-	if j.plan == nil || j.over {
-		return
-	}
-	if c.lendResting(j); j.plan.Parent == nil {
-		return
-	}
-	if j.parent = c.running(j.plan.Parent.Key()); j.parent == nil {
-		c.abort(j, nil)
-	} else if j.parent.children = append(j.parent.children, j); len(j.parent.children) == 1 {
-		c.sched.Lend(j.parent.node.record.Id, j.parent.placement.Job.CPUs)
-	}
-}
-
-// waitingParents returns the tasks that cannot end before a nested job has its memory and resources:
-// those above it, and those above other jobs that wait for the same.
-func (c *Coordinator) waitingParents(j *job) (parents []sched.Placement) {
-	if j.parent == nil || !j.queue.Contends(j.queue) {
-		return nil
-	}
-	seen := map[*attempt]bool{}
-	for other := range c.loaded {
-		if other.over || len(other.attempts) > 0 || !j.queue.Contends(other.queue) {
-			continue
-		}
-		for a := other.parent; a != nil && !seen[a]; a = a.job.parent {
-			seen[a], parents = true, append(parents, a.placement)
-		}
-	}
-	return parents
-}
-
 func (j *job) outputs() []*wire.Publish {
 	var outputs []*wire.Publish
 	for i, output := range j.layout.Outputs {
@@ -237,9 +207,8 @@ func (c *Coordinator) end(j *job, ending *wire.EndJob) {
 	}
 	c.outwait(j)
 	if p := j.parent; p != nil {
-		if p.children = slices.DeleteFunc(p.children, func(child *job) bool { return child == j }); len(p.children) == 0 {
-			c.sched.Lend(p.node.record.Id, -p.placement.Job.CPUs)
-		}
+		p.children = slices.DeleteFunc(p.children, func(child *job) bool { return child == j })
+		c.lend(p)
 	}
 }
 
@@ -260,12 +229,8 @@ func (c *Coordinator) drop(j *job) {
 	delete(c.byLease, string(j.record.Lease))
 	delete(c.loaded, j)
 	c.live[j.record.User]--
-	if l := j.line; l != nil {
-		if l.members--; l.members == 0 {
-			delete(c.lines, l.kind)
-		} else if len(l.parked) > 2*l.members {
-			l.parked = slices.DeleteFunc(l.parked, (*job).isOver)
-		}
+	if j.line != nil {
+		c.leaveLine(j)
 	}
 	for n := range j.informed {
 		orders := c.tidy(n)

@@ -125,11 +125,12 @@ func (s *Server) SubmitJob(ctx context.Context, request *wire.RunRequest) (*wire
 
 // Wait implements wire.MetaServer.
 func (s *Server) Wait(ctx context.Context, request *wire.JobID) (*wire.Job, error) {
+	c := callerOf(ctx)
 	job, err := s.GetJob(ctx, request)
 	// It goes round only for a job that was committed, or retried, a moment ago.
 	for pause := time.Duration(0); err == nil; pause = 10 * time.Millisecond {
 		time.Sleep(pause)
-		if err := cmp.Or(callerOf(ctx).jobs.Wait(ctx, job.Id), ctx.Err()); err != nil {
+		if err := cmp.Or(c.jobs.Wait(ctx, job.Id, c.task), ctx.Err()); err != nil {
 			return nil, err
 		}
 		if job, err = s.GetJob(ctx, &wire.JobID{Id: job.Id}); job.Over() {

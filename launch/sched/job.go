@@ -45,6 +45,9 @@ type Job struct {
 
 	running int
 	started bool
+	// lent counts the slots of its tasks that wait for jobs. It is awaited if some task waits for it.
+	lent    int
+	awaited bool
 	// held is its slots on each node. While it is resting, other jobs may use them too.
 	held      map[NodeID]int
 	resting   bool

@@ -10,7 +10,7 @@ import (
 type State int
 
 // A node that is Away is expected back in a moment. One that is Out is down or draining.
-// One that is Closing takes only nested jobs, and only while its own tasks wait for some.
+// One that is Closing takes only nested and awaited jobs, and only while its own tasks wait for some.
 const (
 	Out State = iota
 	Away
@@ -59,7 +59,7 @@ const (
 	// spareView leaves out what the reservation will need.
 	spareView view = iota
 	freeView
-	// lentView is for nested jobs alone. Others taking lent slots would start ever more tasks that wait.
+	// lentView is for nested and awaited jobs alone. Others taking lent slots would start ever more tasks that wait.
 	lentView
 	views
 )
@@ -213,5 +213,8 @@ func (x *index) sum(size func(*node) room) (total, most int) {
 	return total, most
 }
 
-// Used returns the slots that tasks hold on a node.
-func (s *Scheduler) Used(id NodeID) int { return max(0, s.node(id).used.slots-s.node(id).lent) }
+// Used returns the slots that tasks hold on a node. Lent ones count once, and a node with a task never seems idle.
+func (s *Scheduler) Used(id NodeID) int {
+	n := s.node(id)
+	return max(min(1, n.used.slots), n.used.slots-n.lent)
+}

@@ -7,7 +7,7 @@ import "time"
 //
 // Nested jobs go first, then interactive ones with nothing running, then the rest. Among each of those the order is
 // queue priority, then the user's share, then the user's own order. The first wide job that does not fit has room
-// set aside, which later jobs use only if that cannot delay it.
+// set aside, which later jobs use only if that cannot delay it. Last, jobs that tasks wait for borrow those tasks' slots.
 func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time) {
 	if s.index.slots[lentView] == 0 && len(s.sliced) == 0 {
 		return nil, time.Time{}
@@ -23,6 +23,7 @@ func (s *Scheduler) Plan(now time.Time) (placements []Placement, again time.Time
 	for p.review(); !p.pass(nestedJobs) || !p.pass(jumpingJobs) || !p.pass(allJobs) || p.share(); p.review() {
 		continue
 	}
+	p.borrow()
 	return p.placements, p.again
 }
 

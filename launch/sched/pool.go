@@ -8,8 +8,8 @@ import (
 
 // pool is something counted across the cluster: a resource, or the slots of a queue or of one user in it.
 type pool struct {
-	limited              bool
-	limit, used, resting int
+	limited                    bool
+	limit, used, resting, lent int
 	// endings says, soonest first, when tasks with a Limit give back what they have.
 	endings []ending
 	// holder is the wide job for which held is set aside.

@@ -68,6 +68,9 @@ type Scheduler struct {
 	reservation *reservation
 	tickets     int
 
+	// awaited jobs are those that tasks wait for, the newest first.
+	awaited []*Job
+
 	// sliced jobs have tasks running. retime is set when their timetables may have changed.
 	sliced map[*Job]bool
 	retime bool
@@ -183,11 +186,4 @@ func (j *Job) rest(n *node, slots int) {
 			d.pool.resting += slots
 		}
 	}
-}
-
-// Lend offers a waiting task's slots to nested jobs or, with a negative count, takes them back.
-func (s *Scheduler) Lend(id NodeID, slots int) {
-	n := s.node(id)
-	n.lent += slots
-	s.refresh(n)
 }

@@ -108,12 +108,36 @@ func TestLaterJobsDoNotStarveAGang(t *testing.T) {
 
 func TestOnlyNestedJobsTakeLentSlots(t *testing.T) {
 	s := cluster(1)
-	add(s, 1, nil, nil)
+	parent := add(s, 1, nil, nil)
 	expect(t, s, start, "1.0@1")
-	s.Lend(1, 1)
+	s.Lend(Placement{Job: parent, Node: 1}, +1)
 	expect(t, s, start, "")
 	add(s, 2, nil, nil).Nested = true
 	expect(t, s, start, "2.0@1")
+}
+
+func TestAwaitedJobBorrowsOnlyWhatIsLent(t *testing.T) {
+	s := cluster(4)
+	limit := func(paused bool) { s.SetPolicy([]Queue{{Queue: &wire.Queue{Slots: 1, Paused: paused}}}, nil) }
+	limit(false)
+	waiter := Placement{Job: add(s, 1, nil, nil), Node: 1}
+	expect(t, s, start, "1.0@1")
+	awaited := add(s, 2, anywhere(3)...)
+	add(s, 3, nil)
+	s.Lend(waiter, +1)
+	s.SetAwaited(waiter.Job, true)
+	expect(t, s, start, "")
+	s.SetAwaited(waiter.Job, false)
+	s.SetAwaited(awaited, true)
+	limit(true)
+	expect(t, s, start, "")
+	limit(false)
+	expect(t, s, start, "2.0@1")
+	s.Release(Placement{Job: awaited, Node: 1}, start)
+	expect(t, s, start, "2.1@1")
+	s.Release(Placement{Job: awaited, Node: 1}, start)
+	s.Lend(waiter, -1)
+	expect(t, s, start, "")
 }
 
 func TestSmallTasksDoNotStarveAWideOne(t *testing.T) {

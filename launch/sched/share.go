@@ -15,7 +15,8 @@ const (
 
 // user is one user's use of the cluster.
 type user struct {
-	slots int
+	// Of its slots, lent are held by tasks that wait for jobs.
+	slots, lent int
 	// past is the average of slots up to asOf, in which each moment counts half as much as one a halfLife later.
 	past float64
 	asOf time.Time
