@@ -77,7 +77,7 @@ func user(c *call) error {
 	return list.close(cmp.Or(err, list.addAll(accounts.Users)))
 }
 
-// addUser makes the file first, since a profile is issued only once.
+// writeProfile makes the file first, since a profile is issued only once.
 func writeProfile(c *call, issue func() ([]byte, error)) error {
 	file, err := os.OpenFile(c.String("profile"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

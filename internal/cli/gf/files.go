@@ -14,8 +14,6 @@ func fileCommands() []*urfave.Command {
 	return commands
 }
 
-func flags(all ...urfave.Flag) []urfave.Flag { return all }
-
 func transferCommands() []*urfave.Command {
 	only := textFlag("I", "only the fragments in `LIST`, such as 0,3,5-8, as tasks see them")
 	tree := flags(

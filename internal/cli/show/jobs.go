@@ -51,7 +51,6 @@ func formatNeeds(j client.JobInfo) string {
 }
 
 // FlowTasks sums up a workflow's tasks.
-// FlowTasks sums up a workflow's tasks.
 func FlowTasks(j client.JobInfo) string {
 	text := names.Count(j.TasksFinished-j.TasksUpToDate-j.TasksStopped, "task") + " ran"
 	if j.TasksFailed > 0 {
