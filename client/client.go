@@ -27,6 +27,9 @@ var (
 	ErrUnavailable error = wire.Faultf(wire.Fault_UNAVAILABLE, "a server or node cannot be reached")
 	// ErrNoServer is the kind of ErrUnavailable in which no call can succeed.
 	ErrNoServer error = session.ErrNoServer
+	// ErrUnanswered comes with ErrUnavailable when a change had been sent, and so may yet be done.
+	ErrUnanswered error = session.ErrUnanswered
+
 	ErrCorrupt  error = wire.Faultf(wire.Fault_CORRUPT, "no copy passes its check")
 	ErrNoSpace  error = wire.Faultf(wire.Fault_NO_SPACE, "a disk is full")
 	ErrLimit    error = wire.Faultf(wire.Fault_LIMIT, "a stated limit is passed")

@@ -94,10 +94,6 @@ func (act action) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		t := troubleOf(err)
-		if t.Status == http.StatusServiceUnavailable {
-			// A server that was only stalled still acts on what it was sent.
-			t.Message += "\nThis may yet be done, so look before you send it again."
-		}
 		http.Error(w, t.Message, t.Status)
 		return
 	}

@@ -27,8 +27,10 @@ type retrier struct{ *MetaConn }
 // attempts is one call's way from leader to leader.
 type attempts struct {
 	meta   *MetaConn
+	method string
 	line   *line
 	failed int
+	sent   bool
 }
 
 // settle returns nil if a call that ended with err is to be made again, and else the error to report.
@@ -58,7 +60,9 @@ func (a *attempts) run(ctx context.Context, call func(*grpc.ClientConn) error) (
 	for err == nil {
 		if a.line, err = a.meta.connect(ctx); err != nil {
 			break
-		} else if err = call(a.line.calls); err == nil {
+		}
+		a.sent = true
+		if err = call(a.line.calls); err == nil {
 			break
 		}
 		err = a.settle(ctx, err)
@@ -68,13 +72,14 @@ func (a *attempts) run(ctx context.Context, call func(*grpc.ClientConn) error) (
 
 func (r retrier) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	ctx = withRequestID(ctx)
-	return (&attempts{meta: r.MetaConn}).run(ctx, func(calls *grpc.ClientConn) error {
+	a := &attempts{meta: r.MetaConn, method: method}
+	return a.doubt(a.run(ctx, func(calls *grpc.ClientConn) error {
 		return calls.Invoke(ctx, method, request, reply, options...)
-	})
+	}))
 }
 
 func (r retrier) NewStream(ctx context.Context, kind *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	s := &retriedStream{attempts: attempts{meta: r.MetaConn}, ctx: withRequestID(ctx), dialogue: kind.ClientStreams}
+	s := &retriedStream{attempts: attempts{meta: r.MetaConn, method: method}, ctx: withRequestID(ctx), dialogue: kind.ClientStreams}
 	s.start = func(calls *grpc.ClientConn) (grpc.ClientStream, error) {
 		return calls.NewStream(s.ctx, kind, method, options...)
 	}
@@ -155,7 +160,7 @@ func (s *retriedStream) RecvMsg(into any) error {
 		}
 	}
 	if err != nil {
-		return err
+		return s.doubt(err)
 	}
 	s.mu.Lock()
 	s.replied = true
