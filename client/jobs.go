@@ -82,6 +82,9 @@ type JobInfo struct {
 
 	// Batch is set for a job that was submitted, and not run by a client that waits.
 	Batch bool `json:"batch"`
+	// Gang is set if it takes turns with others. Site is the one that its tasks keep to, if any.
+	Gang bool   `json:"gang"`
+	Site string `json:"site,omitempty"`
 	// Held starts no more tasks. Awaited are the jobs before it that are not over.
 	Held      bool       `json:"held"`
 	Awaited   []JobID    `json:"awaited,omitempty"`
@@ -134,6 +137,7 @@ func jobInfoOf(j *wire.Job) JobInfo {
 		Priority: int(terms.GetPriority()), CPUs: int(needs.GetCpus()), Memory: needs.GetMemory(), TimeLimit: seconds(needs.GetTimeLimitNanos()),
 		Resources: convert(terms.GetResources(), resourceOf), Begin: timeOf(terms.GetBeginNanos()), Deadline: timeOf(terms.GetDeadlineNanos()),
 		Submitted: timeOf(j.SubmittedNanos), Started: timeOf(j.StartedNanos), Ended: timeOf(j.EndedNanos), SubjobCount: len(needs.GetSubjobs()),
+		Gang: needs.GetGang(), Site: needs.GetSite(),
 	}
 	if needs.GetArray() != nil {
 		info.Array, info.ArrayStep = new(rangeOf(needs.Array)), max(1, int(needs.ArrayStep))

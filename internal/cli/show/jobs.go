@@ -24,10 +24,14 @@ func JobFields(j client.JobInfo) []string {
 		// Each rule has its own needs.
 		tasks, needs = FlowTasks(j), ""
 	}
+	gang := ""
+	if j.Gang {
+		gang = "yes; it may share its slots with other gangs, in turns"
+	}
 	return []string{
 		"job", fmt.Sprint(j.ID), "name", Name(j.Name), "user", j.User, "queue", j.Queue, "command", j.Command,
 		"state", State(j), "exit code", Exit(j.ExitCode, j.Killed), "reason", j.Reason, "waits for", strings.Join(awaited, ", "),
-		"tasks", tasks,
+		"tasks", tasks, "gang", gang, "site", j.Site,
 		"each task", needs, "priority", strconv.Itoa(j.Priority),
 		"CPU time", Seconds(j.CPUSeconds), "peak memory", Memory(j.PeakMemory),
 		"read", fmt.Sprintf("%s locally, %s from other nodes", cli.FormatSize(j.LocalBytes), cli.FormatSize(j.RemoteBytes)),
