@@ -21,14 +21,21 @@ type call struct {
 
 const anyNumber = -1
 
-// action checks the number of operands, and connects.
-func action(least, most int, run func(*call) error) urfave.ActionFunc {
+// offline checks the number of operands, for a command that needs no profile.
+func offline(least, most int, run urfave.ActionFunc) urfave.ActionFunc {
 	return func(c *urfave.Context) error {
 		if c.NArg() < least {
 			return cli.Usagef("%s needs %s", c.Command.Name, c.Command.ArgsUsage)
 		} else if most != anyNumber && c.NArg() > most {
 			return cli.Usagef("%s does not take the operand %s", c.Command.Name, names.Quote(c.Args().Get(most)))
 		}
+		return run(c)
+	}
+}
+
+// action is offline for a command that talks to the cluster.
+func action(least, most int, run func(*call) error) urfave.ActionFunc {
+	return offline(least, most, func(c *urfave.Context) error {
 		cluster, err := client.New()
 		if err != nil {
 			return err
@@ -39,7 +46,7 @@ func action(least, most int, run func(*call) error) urfave.ActionFunc {
 			return err
 		}
 		return cli.ExitCode(1)
-	}
+	})
 }
 
 func (c *call) report(err error) {

@@ -8,21 +8,17 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
-	"gridfield/internal/names"
 )
 
 func doctorCommand() *urfave.Command {
 	return &urfave.Command{
-		Name: "doctor", Category: "Cluster", Usage: "say what is wrong with the cluster, and what to do", Flags: []urfave.Flag{jsonFlag()}, Action: doctor,
+		Name: "doctor", Category: "Cluster", Usage: "say what is wrong with the cluster, and what to do", Flags: []urfave.Flag{jsonFlag()}, Action: offline(0, 0, doctor),
 		Description: "Checks the profile, every daemon, the ports between them, clocks, certificates, disks, versions and replicas.\n" +
 			"Exits 1 if anything is wrong.",
 	}
 }
 
 func doctor(c *urfave.Context) error {
-	if c.NArg() > 0 {
-		return cli.Usagef("doctor does not take the operand %s", names.Quote(c.Args().First()))
-	}
 	found, err := client.Diagnose(c.Context)
 	if err != nil {
 		return err

@@ -3,8 +3,6 @@ package gf
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"slices"
 
@@ -39,7 +37,7 @@ func Main(args []string) int {
 	if help != name+" up" {
 		ctx = cli.Interruptible()
 	}
-	return exit(ctx, help, app.RunContext(ctx, append([]string{name}, args...)))
+	return cli.Ending{Name: name, Help: help, Failure: 1, Misuse: 2}.Exit(ctx, app.RunContext(ctx, append([]string{name}, args...)))
 }
 
 // prepare readies commands for the library. It returns the arguments in the order that it needs, and the command's full name.
@@ -78,18 +76,3 @@ func showCommands(c *urfave.Context) error {
 }
 
 func badUsage(_ *urfave.Context, err error, _ bool) error { return cli.Usagef("%w", err) }
-
-func exit(ctx context.Context, command string, err error) int {
-	if interrupt, ok := cli.Interruption(ctx, err); ok {
-		return interrupt.Exit()
-	}
-	if code, ok := errors.AsType[cli.ExitCode](err); ok || err == nil {
-		return int(code)
-	}
-	if _, ok := errors.AsType[cli.UsageError](err); ok {
-		cli.Complain(name, fmt.Errorf("%w; see: %s --help", err, command))
-		return 2
-	}
-	cli.Complain(name, err)
-	return 1
-}

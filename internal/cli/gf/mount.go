@@ -24,7 +24,7 @@ func mountCommands() []*urfave.Command {
 		},
 		{
 			Name: "umount", Aliases: []string{"unmount"}, Usage: "end a mount", ArgsUsage: "DIR",
-			Flags: flags(switchFlag("lazy", "detach it now, even if it is in use, and end it when it no longer is", "l", "z")), Action: unmount,
+			Flags: flags(switchFlag("lazy", "detach it now, even if it is in use, and end it when it no longer is", "l", "z")), Action: offline(1, 1, unmount),
 		},
 	}
 }

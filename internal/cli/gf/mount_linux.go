@@ -159,9 +159,6 @@ func openMountLog(file string, point mount.Point) (*os.File, error) {
 }
 
 func unmount(c *urfave.Context) error {
-	if c.NArg() != 1 {
-		return cli.Usagef("umount needs DIR")
-	}
 	point, err := mount.Resolve(c.Args().First())
 	if err != nil {
 		return err

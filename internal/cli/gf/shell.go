@@ -19,7 +19,7 @@ import (
 func shellCommands() []*urfave.Command {
 	const category = "Shell"
 	return []*urfave.Command{
-		{Name: "links", Category: category, Usage: "make links named after Gfarm's and Grid Engine's commands", ArgsUsage: "DIR", Action: links},
+		{Name: "links", Category: category, Usage: "make links named after Gfarm's and Grid Engine's commands", ArgsUsage: "DIR", Action: offline(1, 1, links)},
 		{
 			Name: "completion", Category: category, Usage: "print the script that completes commands, flags and cluster paths", ArgsUsage: "bash|zsh",
 			Description: `Add to ~/.bashrc: eval "$(gf completion bash)"`, Action: completion,
@@ -46,9 +46,6 @@ func MainAs(program string, args []string) int {
 }
 
 func links(c *urfave.Context) error {
-	if c.NArg() != 1 {
-		return cli.Usagef("links needs DIR")
-	}
 	self, err := os.Executable()
 	if err = errors.Join(err, os.MkdirAll(c.Args().First(), 0o755)); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"gridfield/internal/cli"
 	"gridfield/internal/version"
 )
 
@@ -13,11 +12,6 @@ func versionCommand() *urfave.Command {
 	return &urfave.Command{
 		Name: "version", Category: "Shell", Usage: "show which source this program was built from", Flags: flags(jsonFlag()),
 		Description: "For the daemons' versions, see: gf nodes, gf meta",
-		Action: func(c *urfave.Context) error {
-			if c.NArg() > 0 {
-				return cli.Usagef("version takes no operand")
-			}
-			return version.Print(os.Stdout, name, c.Bool("json"))
-		},
+		Action:      offline(0, 0, func(c *urfave.Context) error { return version.Print(os.Stdout, name, c.Bool("json")) }),
 	}
 }

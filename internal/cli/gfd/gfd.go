@@ -49,20 +49,11 @@ func Main(args []string) int {
 		fmt.Print(usage)
 		return 0
 	}
-	help, err := "gfd --help", cli.Usagef("there is no command %s", names.Quote(args[0]))
+	help, err := "gfd", cli.Usagef("there is no command %s", names.Quote(args[0]))
 	if i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] }); i >= 0 {
-		help, err = "gfd "+args[0]+" --help", commands[i].run(args[1:])
+		help, err = "gfd "+args[0], commands[i].run(args[1:])
 	}
-	if _, ok := errors.AsType[cli.UsageError](err); ok {
-		cli.Complain("gfd", fmt.Errorf("%w; see: %s", err, help))
-		return 2
-	} else if interrupt, ok := cli.Interruption(context.Background(), err); ok {
-		return interrupt.Exit()
-	} else if err != nil {
-		cli.Complain("gfd", err)
-		return 1
-	}
-	return 0
+	return cli.Ending{Name: "gfd", Help: help, Failure: 1, Misuse: 2}.Exit(context.Background(), err)
 }
 
 func versionCommand(flags *flag.FlagSet) func(string) error {

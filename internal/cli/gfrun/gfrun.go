@@ -37,33 +37,25 @@ func Main(args []string) int {
 	if version.Answer(os.Stdout, name, args) {
 		return 0
 	}
-	options, err := jobflags.ParseRun(args)
-	if errors.Is(err, flag.ErrHelp) {
-		fmt.Print(usage)
-		return 0
-	} else if err != nil {
-		cli.Complain(name, fmt.Errorf("%w; see: gfrun --help", err))
-		return wire.ExitFailure
-	}
 	ctx := cli.Interruptible()
-	code, err := run(ctx, options)
-	if interrupt, ok := cli.Interruption(ctx, err); ok {
-		return interrupt.Exit()
-	} else if err != nil {
-		cli.Complain(name, err)
-		return wire.ExitFailure
-	}
-	return code
+	return cli.Ending{Name: name, Help: name, Failure: wire.ExitFailure, Misuse: wire.ExitFailure}.Exit(ctx, run(ctx, args))
 }
 
-func run(ctx context.Context, options *jobflags.Options) (int, error) {
+func run(ctx context.Context, args []string) error {
+	options, err := jobflags.ParseRun(args)
+	if errors.Is(err, flag.ErrHelp) {
+		_, err = fmt.Print(usage)
+		return err
+	} else if err != nil {
+		return cli.Usagef("%w", err)
+	}
 	c, err := client.New()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	job := options.Job
 	if options.DryRun {
-		return 0, jobflags.ShowPlacement(ctx, os.Stdout, c, job)
+		return jobflags.ShowPlacement(ctx, os.Stdout, c, job)
 	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)
@@ -71,7 +63,7 @@ func run(ctx context.Context, options *jobflags.Options) (int, error) {
 	info, err := c.Run(ctx, job)
 	r.close(info, err)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return *info.ExitCode, nil
+	return cli.ExitCode(*info.ExitCode)
 }

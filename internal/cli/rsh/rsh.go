@@ -33,28 +33,20 @@ Exit code: the command's, or 255 if it could not be run to its end.
 
 // Run carries out a command line under that name, and returns its exit code.
 func Run(ctx context.Context, name string, args []string) int {
-	request, err := parse(args)
-	if errors.Is(err, flag.ErrHelp) {
-		fmt.Printf(usage, name)
-		return 0
-	} else if err != nil {
-		cli.Complain(name, fmt.Errorf("%w; see: %s --help", err, name))
-		return ownFailure
-	}
-	code, err := request.run(ctx)
-	if interrupt, ok := cli.Interruption(ctx, err); ok {
-		return interrupt.Exit()
-	} else if err != nil {
-		cli.Complain(name, err)
-		return ownFailure
-	}
-	return code
+	return cli.Ending{Name: name, Help: name, Failure: ownFailure, Misuse: ownFailure}.Exit(ctx, run(ctx, name, args))
 }
 
-func (r *request) run(ctx context.Context) (int, error) {
+func run(ctx context.Context, name string, args []string) error {
+	r, err := parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		_, err = fmt.Printf(usage, name)
+		return err
+	} else if err != nil {
+		return cli.Usagef("%w", err)
+	}
 	c, err := client.New()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	job := client.Job{
 		Name: "rsh", Args: []string{"/bin/sh", "-c", "--", r.command}, Literal: true, Hosts: []string{r.node}, NoRerun: true,
@@ -66,9 +58,9 @@ func (r *request) run(ctx context.Context) (int, error) {
 	info, err := c.Run(ctx, job)
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case info.State == client.JobCancelled:
-		return 0, fmt.Errorf("job %d was cancelled", info.ID)
+		return fmt.Errorf("job %d was cancelled", info.ID)
 	}
-	return *info.ExitCode, nil
+	return cli.ExitCode(*info.ExitCode)
 }
