@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"slices"
 	"syscall"
 
 	"gridfield/client"
+	"gridfield/internal/names"
 )
 
 // Errands takes a command through its operands. One that fails is reported, and the others still have their turn.
@@ -55,6 +57,24 @@ func (e *Errands) Each(entries iter.Seq2[client.Entry, error], visit func(client
 			return err
 		}
 	}
+	return nil
+}
+
+// WhoAmI returns the profile's user, once the cluster has shown that the profile still counts.
+func (e *Errands) WhoAmI() (string, error) {
+	_, err := e.Cluster.Stat(e.Ctx, "/")
+	return e.Cluster.User(), err
+}
+
+// Destinations remembers which source went where, so that no source of a command replaces an earlier one.
+type Destinations map[string]string
+
+// Claim gives a destination to a source, unless another has it.
+func (d Destinations) Claim(from, to string) error {
+	if earlier, clash := d[to]; clash {
+		return fmt.Errorf("%s: left alone, since it would replace %s as %s", names.Quote(from), names.Quote(earlier), names.Quote(to))
+	}
+	d[to] = from
 	return nil
 }
 

@@ -41,10 +41,9 @@ func accountCommands() []*urfave.Command {
 }
 
 func whoami(c *call) error {
-	// The profile alone does not show that it is still good.
-	_, err := c.Cluster.Stat(c.Ctx, "/")
+	user, err := c.WhoAmI()
 	if err == nil {
-		_, err = fmt.Println(c.Cluster.User())
+		_, err = fmt.Println(user)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -58,18 +59,18 @@ func (c *call) eachPair(sources []source, edit func(b *client.Batch, from source
 	if err != nil {
 		return err
 	}
-	taken := map[string]string{}
+	taken := cli.Destinations{}
 	return c.Batch(func(b *client.Batch) (err error) {
 		for i := 0; i < len(sources) && err == nil; i++ {
 			from, to := sources[i], target
 			if isDir && !from.contents {
 				to = path.Join(to, path.Base(from.Path))
 			}
-			if earlier, clash := taken[to]; clash && !from.contents {
-				c.report(fmt.Errorf("%s: left alone, since it would replace %s as %s", names.Quote(from.Path), names.Quote(earlier), names.Quote(to)))
+			if clash := taken.Claim(from.Path, to); clash != nil && !from.contents {
+				c.report(clash)
 				continue
 			}
-			taken[to], err = from.Path, c.Tolerate(edit(b, from, to))
+			err = c.Tolerate(edit(b, from, to))
 		}
 		return err
 	})

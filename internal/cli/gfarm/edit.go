@@ -8,6 +8,7 @@ import (
 	"path"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -90,7 +91,7 @@ func (c *call) eachPair(edit func(b *client.Batch, from, to string) error) error
 	} else if !into && (len(sources) > 1 || client.NamesDir(target)) {
 		return about(target, client.ErrNotDir)
 	}
-	taken := map[string]string{}
+	taken := cli.Destinations{}
 	return c.Batch(func(b *client.Batch) error {
 		return c.EachOperand(sources, func(from string) error {
 			if !into {
@@ -101,10 +102,9 @@ func (c *call) eachPair(edit func(b *client.Batch, from, to string) error) error
 				return err
 			}
 			to := join(target, path.Base(source))
-			if earlier, clash := taken[to]; clash {
-				return fmt.Errorf("%s: left alone, since it would replace %s as %s", names.Quote(from), names.Quote(earlier), names.Quote(to))
+			if err := taken.Claim(from, to); err != nil {
+				return err
 			}
-			taken[to] = from
 			return edit(b, from, to)
 		})
 	})

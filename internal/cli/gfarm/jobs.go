@@ -11,12 +11,11 @@ import (
 )
 
 func whoami(c *call) error {
-	// The profile has the name, but only the cluster knows whether it still counts.
-	if _, err := c.Cluster.Stat(c.Ctx, "/"); err != nil {
-		return err
+	user, err := c.WhoAmI()
+	if err == nil {
+		c.printf("%s\n", user)
 	}
-	c.printf("%s\n", c.Cluster.User())
-	return nil
+	return err
 }
 
 func ps(c *call) error {

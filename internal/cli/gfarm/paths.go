@@ -56,7 +56,7 @@ func (c *call) eachMatch(matches []match, recursive bool, visit func(m match, na
 	for _, top := range matches {
 		var err error
 		if recursive && top.IsDir() {
-			err = c.Each(c.Cluster.Walk(c.Ctx, top.Path), func(e client.Entry) error {
+			err = c.Walk(top.Path, func(e client.Entry) error {
 				if e.Path == top.Path {
 					return visit(top, true)
 				}

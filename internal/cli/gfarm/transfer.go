@@ -1,7 +1,6 @@
 package gfarm
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"math"
@@ -12,7 +11,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
-	"gridfield/internal/wire"
+	"gridfield/internal/textfile"
 )
 
 // unsplit stores a file as version 2 does: whole on every node that holds it.
@@ -57,6 +56,9 @@ func (c *call) importAs(split string) error {
 	return c.store(source, c.last("o").value, options)
 }
 
+// maxHostFile has room for a line for each fragment that a file can have.
+const maxHostFile = 64 << 20
+
 // readHosts takes the first word of each line, as Gfarm does.
 func readHosts(name string) (hosts []string, err error) {
 	file, err := local(name)
@@ -64,15 +66,14 @@ func readHosts(name string) (hosts []string, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	lines := bufio.NewScanner(file)
-	// One more than a file can have is enough for the put to refuse.
-	for len(hosts) <= wire.MaxFragments && lines.Scan() {
-		if words := strings.Fields(lines.Text()); len(words) > 0 && words[0][0] != '#' {
+	lines, err := textfile.Lines(file, maxHostFile)
+	for _, line := range lines {
+		if words := strings.Fields(line); len(words) > 0 {
 			hosts = append(hosts, words[0])
 		}
 	}
-	if lines.Err() != nil || hosts == nil {
-		return nil, about(name, cmp.Or(lines.Err(), errors.New("it names no host")))
+	if hosts == nil {
+		return nil, about(name, cmp.Or(err, errors.New("it names no host")))
 	}
 	return hosts, nil
 }
