@@ -43,6 +43,36 @@ func takesValue(command *urfave.Command, flagName string) bool {
 	})
 }
 
+func flagNames(command *urfave.Command) (all []string) {
+	for _, f := range command.VisibleFlags() {
+		all = append(all, f.Names()...)
+	}
+	return all
+}
+
+// badUsage words the library's complaint about a flag as the other commands would.
+func badUsage(c *urfave.Context, err error, isSubcommand bool) error {
+	var args []string
+	if isSubcommand {
+		args = c.Lineage()[1].Args().Tail()
+	}
+	known := flagNames(c.Command)
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		flag, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		bundle := !strings.HasPrefix(args[i], "--") && !strings.ContainsFunc(flag, func(r rune) bool { return !slices.Contains(known, string(r)) })
+		switch {
+		case !slices.Contains(known, flag) && !bundle:
+			return cli.NoSuchFlag(args[i], known)
+		case hasValue || !takesValue(c.Command, flag):
+		case i+1 == len(args):
+			return cli.Usagef("%s needs a value", args[i])
+		default:
+			i++
+		}
+	}
+	return cli.Usagef("%w", err)
+}
+
 // parsed returns the value of a flag, or zero if it is not given.
 func parsed[T any](c *urfave.Context, flag string, parse func(string) (T, error)) (value T, err error) {
 	if !c.IsSet(flag) {
@@ -55,7 +85,7 @@ func parsed[T any](c *urfave.Context, flag string, parse func(string) (T, error)
 }
 
 func badValue(flag, text string, err error) error {
-	return cli.Usagef("%s%s %s: %v", "--"[:min(2, len(flag))], flag, names.Quote(text), err)
+	return cli.Usagef("%s %s: %v", cli.Dashed(flag), names.Quote(text), err)
 }
 
 func positive(text string) (int, error) { return cli.ParseCount(text, 1) }

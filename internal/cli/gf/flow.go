@@ -7,6 +7,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/cli/jobflags"
 )
 
@@ -70,7 +71,7 @@ func flowOptions(c *urfave.Context, jobName string) (client.FlowOptions, error) 
 	}
 	job, err := jobflags.ParseSettings(settings)
 	if err != nil {
-		return client.FlowOptions{}, badUsage(c, err, false)
+		return client.FlowOptions{}, cli.Usagef("%w", err)
 	}
 	job.Name, job.Args = cmp.Or(job.Name, jobName), append([]string{"flow", c.Command.Name}, c.Args().Slice()...)
 	planner, err := parsed(c, "algorithm", client.ParsePlanner)

@@ -9,7 +9,6 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"gridfield/internal/cli"
-	"gridfield/internal/names"
 	"gridfield/internal/version"
 )
 
@@ -66,8 +65,10 @@ func prepare(commands []*urfave.Command, args []string, parent string) (_ []stri
 // showCommands is the action of a command that only holds others.
 func showCommands(c *urfave.Context) error {
 	switch {
+	case c.Command.Name == name && c.Args().First() == "run":
+		return cli.Usagef("there is no command run; programs are run by gfrun, and queued by gf submit")
 	case c.NArg() > 0:
-		return cli.Usagef("there is no command %s", names.Quote(c.Args().First()))
+		return cli.NoSuchCommand(c.Args().First(), commandNames(c.Command))
 	case c.Command.Name == name:
 		return urfave.ShowAppHelp(c)
 	default:
@@ -75,4 +76,9 @@ func showCommands(c *urfave.Context) error {
 	}
 }
 
-func badUsage(_ *urfave.Context, err error, _ bool) error { return cli.Usagef("%w", err) }
+func commandNames(parent *urfave.Command) (all []string) {
+	for _, command := range parent.VisibleCommands() {
+		all = append(all, command.Name)
+	}
+	return all
+}

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"gridfield/internal/cli"
-	"gridfield/internal/names"
 	"gridfield/internal/version"
 )
 
@@ -49,8 +48,12 @@ func Main(args []string) int {
 		fmt.Print(usage)
 		return 0
 	}
-	help, err := "gfd", cli.Usagef("there is no command %s", names.Quote(args[0]))
-	if i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] }); i >= 0 {
+	var known []string
+	for _, c := range commands {
+		known = append(known, c.name)
+	}
+	help, err := "gfd", cli.NoSuchCommand(args[0], known)
+	if i := slices.Index(known, args[0]); i >= 0 {
 		help, err = "gfd "+args[0], commands[i].run(args[1:])
 	}
 	return cli.Ending{Name: "gfd", Help: help, Failure: 1, Misuse: 2}.Exit(context.Background(), err)
@@ -71,7 +74,7 @@ func (c command) run(args []string) error {
 		_, err = fmt.Print(c.help)
 		return err
 	case err != nil:
-		return cli.Usagef("%w", err)
+		return err
 	case c.operand == "" && len(operands) > 0:
 		return cli.Usagef("%s takes no operand", c.name)
 	case c.operand != "" && len(operands) != 1:
@@ -83,7 +86,7 @@ func (c command) run(args []string) error {
 // parse takes flags before or after the operands, and returns those.
 func parse(flags *flag.FlagSet, args []string) (operands []string, err error) {
 	for ; ; args = flags.Args()[1:] {
-		if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
+		if err := cli.ParseFlags(flags, args); err != nil || flags.NArg() == 0 {
 			return operands, err
 		}
 		operands = append(operands, flags.Arg(0))

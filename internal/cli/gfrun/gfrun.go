@@ -37,18 +37,19 @@ func Main(args []string) int {
 	if version.Answer(os.Stdout, name, args) {
 		return 0
 	}
-	ctx := cli.Interruptible()
-	return cli.Ending{Name: name, Help: name, Failure: wire.ExitFailure, Misuse: wire.ExitFailure}.Exit(ctx, run(ctx, args))
-}
-
-func run(ctx context.Context, args []string) error {
+	ending := cli.Ending{Name: name, Help: name, Failure: wire.ExitFailure, Misuse: wire.ExitFailure}
 	options, err := jobflags.ParseRun(args)
 	if errors.Is(err, flag.ErrHelp) {
-		_, err = fmt.Print(usage)
-		return err
+		fmt.Print(usage)
+		return 0
 	} else if err != nil {
-		return cli.Usagef("%w", err)
+		return ending.Exit(context.Background(), cli.Usagef("%w", err))
 	}
+	ctx := cli.Interruptible()
+	return ending.Exit(ctx, run(ctx, options))
+}
+
+func run(ctx context.Context, options *jobflags.Options) error {
 	c, err := client.New()
 	if err != nil {
 		return err

@@ -73,7 +73,7 @@ func (o *Options) parseFlags(p *parser, args []string) error {
 	job.Env, job.Umask = os.Environ(), cli.Umask()
 	// A directory that has been removed is one that no node has.
 	job.Dir, _ = os.Getwd()
-	if err := p.Parse(p.detachCounts(args)); err != nil {
+	if err := cli.ParseFlags(p.FlagSet, p.detachCounts(args)); err != nil {
 		return cmp.Or(p.failure, err)
 	}
 	return nil

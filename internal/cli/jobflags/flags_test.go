@@ -46,11 +46,12 @@ func TestParse(t *testing.T) {
 func TestParseNamesTheMistake(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for line, want := range map[string]string{
-		"": "name a program", "-N": "needs an argument", "--bogus p": "bogus", "-N0 p": "-N 0: want a whole number",
+		"": "name a program", "-N": "-N needs a value", "--bogus p": "there is no flag --bogus", "-N0 p": "-N 0: want a whole number",
 		"-o /a -o /b p": "-o /b: want one", "--time 5 p": "--time 5: want a duration", "--env =x p": "want NAME=VALUE",
 		"--ok-exit 0-256 p": "at most 255", "--array 2-1 p": "want a list", "-H missing p": "-H missing: no such file",
 		"--array 1-9:0 p": "a range and a step", "--array 1,3-9:2 p": "is one range", "--array 1-9:2 --array 20 p": "is one range",
 		"--warn 1m p": "needs a --time", "--warn 1m --time 1m p": "that is longer", "--res a p": "want NAME=COUNT",
+		"--name -x --retry=2 p": "no flag --retry (did you mean --retries?)", "--cpus-per-task 2 p": "did you mean --cpus?",
 		"--after 0 p": "--after 0: want a job's number", "--after 1-999999 p": "at most 100000", "--begin 25:00 p": "want a time",
 	} {
 		if _, err := ParseSubmit(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {

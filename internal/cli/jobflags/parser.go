@@ -25,13 +25,11 @@ func (p *parser) value(name string, set func(string) error) {
 	p.Func(name, "", func(text string) error {
 		err := set(text)
 		if err != nil {
-			p.failure = fmt.Errorf("%s %s: %w", dashed(name), names.Quote(text), err)
+			p.failure = fmt.Errorf("%s %s: %w", cli.Dashed(name), names.Quote(text), err)
 		}
 		return err
 	})
 }
-
-func dashed(name string) string { return "--"[:min(2, len(name))] + name }
 
 // single defines a flag whose last value counts.
 func single[T any](p *parser, name string, into *T, parse func(string) (T, error)) {
@@ -81,14 +79,9 @@ func (p *parser) detachCounts(args []string) []string {
 		known := p.Lookup(strings.TrimLeft(args[i], "-"))
 		if len(args[i]) > 2 && strings.ContainsAny(args[i][1:2], "NnI") && unicode.IsDigit(rune(args[i][2])) {
 			args[i] = args[i][:2] + "=" + args[i][2:]
-		} else if known != nil && !isSwitch(known) {
+		} else if known != nil && !cli.IsSwitch(known) {
 			i++
 		}
 	}
 	return args
-}
-
-func isSwitch(f *flag.Flag) bool {
-	value, ok := f.Value.(interface{ IsBoolFlag() bool })
-	return ok && value.IsBoolFlag()
 }

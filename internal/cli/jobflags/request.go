@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 	"gridfield/internal/textfile"
 	"gridfield/launch/rsl"
@@ -51,7 +52,7 @@ func (o *Options) takeRequest(p *parser) (err error) {
 	job, request := &o.Job, p.request
 	p.Visit(func(f *flag.Flag) {
 		if why := notWithRequest[f.Name]; why != "" {
-			err = fmt.Errorf("%s does not go with --rsl: %s", dashed(f.Name), why)
+			err = fmt.Errorf("%s does not go with --rsl: %s", cli.Dashed(f.Name), why)
 		}
 	})
 	for _, sub := range request.Subjobs {
