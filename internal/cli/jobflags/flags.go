@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -105,6 +106,9 @@ func (p *parser) defineTasks(job *client.Job) {
 	p.count("ppn", &job.RanksPerNode, 1)
 	single(p, "H", &job.Hosts, readHosts)
 	list(p, "array", &job.Array, func(text string) (_ []client.Range, err error) {
+		if strings.Contains(text, "%") {
+			return nil, errors.New("want a list without %; --max-running limits the tasks that run at once")
+		}
 		ranks, step, hasStep := strings.Cut(text, ":")
 		if hasStep {
 			if job.ArrayStep, err = cli.ParseCount(step, 1); err != nil {
@@ -132,7 +136,7 @@ func (p *parser) defineEachTask(job *client.Job) {
 	list(p, "ship", &job.Ship, asItIs)
 	list(p, "env", &job.Env, parseVariable)
 	p.count("cpus", &job.CPUs, 1)
-	single(p, "mem", &job.Memory, cli.ParseSize)
+	single(p, "mem", &job.Memory, parseMemory)
 	list(p, "res", &job.Resources, parseResource)
 	single(p, "time", &job.TimeLimit, cli.ParseDuration)
 	single(p, "warn", &job.Warnings, func(text string) ([]client.Warning, error) {
@@ -158,6 +162,14 @@ func (p *parser) defineTerms(job *client.Job) {
 func asItIs(text string) ([]string, error) { return []string{text}, nil }
 
 func comingTime(text string) (time.Time, error) { return cli.ParseTime(text, time.Now(), cli.Future) }
+
+// parseMemory refuses a bare number that other schedulers would read as megabytes, and with which no program could start.
+func parseMemory(text string) (int64, error) {
+	if count, err := cli.ParseCount(text, 1); err == nil && count < 1<<20 {
+		return 0, fmt.Errorf("that is bytes; give a unit, as in %dM", count)
+	}
+	return cli.ParseSize(text)
+}
 
 func parseVariable(text string) ([]string, error) {
 	if strings.Index(text, "=") < 1 {

@@ -52,6 +52,7 @@ func TestParseNamesTheMistake(t *testing.T) {
 		"--array 1-9:0 p": "a range and a step", "--array 1,3-9:2 p": "is one range", "--array 1-9:2 --array 20 p": "is one range",
 		"--warn 1m p": "needs a --time", "--warn 1m --time 1m p": "that is longer", "--res a p": "want NAME=COUNT",
 		"--name -x --retry=2 p": "no flag --retry (did you mean --retries?)", "--cpus-per-task 2 p": "did you mean --cpus?",
+		"--mem 4000 p": "as in 4000M", "--array 1-9%2 p": "--max-running",
 		"--after 0 p": "--after 0: want a job's number", "--after 1-999999 p": "at most 100000", "--begin 25:00 p": "want a time",
 	} {
 		if _, err := ParseSubmit(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
