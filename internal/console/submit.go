@@ -92,7 +92,7 @@ func (s *Server) submit(r *http.Request) (outcome, error) {
 	}
 	if options.DryRun {
 		var placement strings.Builder
-		err := jobflags.ShowPlacement(r.Context(), &placement, s.cluster, options.Job)
+		err := options.ShowPlacement(r.Context(), &placement, s.cluster)
 		lines := strings.Split(strings.TrimSpace(placement.String()), "\n")
 		if more := len(lines) - dryRunLines; more > 0 {
 			lines = append(lines[:dryRunLines], "and "+number(more)+" more")

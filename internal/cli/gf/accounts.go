@@ -73,7 +73,7 @@ func user(c *call) error {
 		}
 		return []string{u.Name, role, cmp.Or(u.Account, "-"), strings.Join(u.Groups, ",")}
 	})
-	return list.close(cmp.Or(err, list.addAll(accounts.Users)))
+	return list.Close(cmp.Or(err, list.AddAll(accounts.Users)))
 }
 
 // writeProfile makes the file first, since a profile is issued only once.
@@ -105,7 +105,7 @@ func group(c *call) error {
 	list := newListing(c, []string{"NAME", "MEMBERS"}, func(g client.Group) []string {
 		return []string{g.Name, cmp.Or(strings.Join(g.Members, ","), "-")}
 	})
-	return list.close(cmp.Or(err, list.addAll(accounts.Groups)))
+	return list.Close(cmp.Or(err, list.AddAll(accounts.Groups)))
 }
 
 func parseLimit(parse func(string) (int64, error)) func(string) (*int64, error) {
@@ -165,5 +165,5 @@ func quota(c *call) error {
 		kind := map[bool]string{false: "user", true: "group"}[q.IsGroup]
 		return []string{q.Name, kind, cli.FormatSize(q.Bytes), limit(q.MaxBytes, cli.FormatSize), count(q.Files), limit(q.MaxFiles, count)}
 	})
-	return list.close(list.addAll(shown))
+	return list.Close(list.AddAll(shown))
 }

@@ -34,5 +34,5 @@ func accounting(c *call) error {
 		return table.WriteCSV(os.Stdout, accounts)
 	}
 	list := newListing(c, table.Header(), table.Cells)
-	return list.close(list.addEach(accounts))
+	return list.Close(list.AddEach(accounts))
 }

@@ -11,6 +11,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
@@ -92,7 +93,7 @@ func (c *call) xattrRequest() (xattrRequest, error) {
 }
 
 type xattrRow struct {
-	jsonPath
+	show.JSONPath
 	Name  string `json:"name"`
 	Value string `json:"value"`
 	Bytes []byte `json:"value_base64,omitempty"`
@@ -136,7 +137,7 @@ func (c *call) showXattrs(r xattrRequest) error {
 		}
 		return []string{text}
 	})
-	list.separateWithTabs()
+	list.SeparateWithTabs()
 	for i := 0; i < len(matches) && err == nil; i++ {
 		p := matches[i].Path
 		all, failure := c.Cluster.Xattrs(c.Ctx, p)
@@ -146,13 +147,13 @@ func (c *call) showXattrs(r xattrRequest) error {
 			}
 		}
 		for _, x := range all {
-			row := xattrRow{jsonPath: jsonPathOf(p), Name: x.Name, Value: string(x.Value)}
+			row := xattrRow{JSONPath: show.JSONPathOf(p), Name: x.Name, Value: string(x.Value)}
 			if !utf8.Valid(x.Value) {
 				row.Bytes = x.Value
 			}
-			failure = list.add(row)
+			failure = list.Add(row)
 		}
 		err = c.Tolerate(failure)
 	}
-	return list.close(err)
+	return list.Close(err)
 }

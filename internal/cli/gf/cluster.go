@@ -78,7 +78,7 @@ func nodes(c *call) error {
 			cli.FormatSize(n.BytesUsed), cli.FormatSize(n.BytesFree), show.Skew(n.ClockSkew), n.Address, orDash(n.Version),
 		}
 	})
-	err = list.close(list.addAll(all))
+	err = list.Close(list.AddAll(all))
 	for _, n := range all {
 		for _, disk := range n.Disks {
 			if disk.Trouble != "" && !c.Bool("json") {
@@ -102,7 +102,7 @@ func config(c *call) error {
 	}
 	if verb == "" {
 		list := newListing(c, nil, func(s client.Setting) []string { return []string{s.Key, s.Value} })
-		return list.close(list.addAll(settings))
+		return list.Close(list.AddAll(settings))
 	}
 	i := slices.IndexFunc(settings, func(s client.Setting) bool { return s.Key == key })
 	if i < 0 {

@@ -1,7 +1,10 @@
 package gf
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -135,16 +138,17 @@ func find(c *call) error {
 		return err
 	}
 	list := newListing(c, nil, func(r entryRow) []string { return []string{names.Quote(r.shown)} })
-	raw := c.Bool("print0")
-	return list.close(c.eachBeneath(c.operandsOrHome(), func(top, e client.Entry) error {
+	raw, out := c.Bool("print0"), bufio.NewWriter(os.Stdout)
+	err = c.eachBeneath(c.operandsOrHome(), func(top, e client.Entry) error {
 		switch f := (found{e, depthBeneath(top.Path, e.Path)}); {
 		case slices.ContainsFunc(tests, func(t test) bool { return !t(f) }):
 			return nil
 		case raw:
-			_, err := list.out.WriteString(e.Path + "\x00")
+			_, err := out.WriteString(e.Path + "\x00")
 			return err
 		default:
-			return list.add(rowOf(e, e.Path))
+			return list.Add(rowOf(e, e.Path))
 		}
-	}))
+	})
+	return list.Close(cmp.Or(err, out.Flush()))
 }

@@ -30,16 +30,16 @@ func (c *call) previewFlow(graph *dag.Graph, options client.FlowOptions) error {
 			for _, output := range step.Outputs {
 				row.Outputs = append(row.Outputs, graph.Files[output].Name)
 			}
-			err = list.add(row)
+			err = list.Add(row)
 		}
 		if err != nil {
-			return list.close(err)
+			return list.Close(err)
 		}
 		total += step.Tasks
 		tasks[step.Why] += step.Stale
 		tasks[client.UpToDate] += step.Tasks - step.Stale
 	}
-	if err := list.close(nil); err != nil || c.Bool("json") {
+	if err := list.Close(nil); err != nil || c.Bool("json") {
 		return err
 	}
 	fresh, pending, maybe := tasks[client.UpToDate], tasks[client.InputPending], ""

@@ -44,7 +44,7 @@ func meta(c *call) error {
 		}
 		return []string{m.Name, role, map[bool]string{true: "reachable", false: "unreachable"}[m.Reachable], m.Address, orDash(m.Version)}
 	})
-	return list.close(list.addAll(members))
+	return list.Close(list.AddAll(members))
 }
 
 func backup(c *call) error {

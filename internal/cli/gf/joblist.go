@@ -46,13 +46,13 @@ func jobs(c *call) error {
 			err = cmp.Or(c.addSubjobs(&row), c.addTasks(&row))
 		}
 		if err == nil {
-			err = list.add(row)
+			err = list.Add(row)
 		}
 		if err != nil {
-			return list.close(err)
+			return list.Close(err)
 		}
 	}
-	return list.close(nil)
+	return list.Close(nil)
 }
 
 func (c *call) addTasks(row *jobRow) error {
@@ -80,13 +80,13 @@ func job(c *call) error {
 		return err
 	}
 	list := newListing(c, setApart(show.TaskHeader(info)), show.TaskCells)
-	return list.close(list.addEach(c.Cluster.Tasks(c.Ctx, id)))
+	return list.Close(list.AddEach(c.Cluster.Tasks(c.Ctx, id)))
 }
 
 // printJobJSON prints a jobRow, one task at a time.
 func (c *call) printJobJSON(row jobRow) error {
 	const indent, end = "\n    ", "]\n}"
-	head, err := marshal(row, "  ")
+	head, err := show.Marshal(row, "  ")
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (c *call) printJobJSON(row jobRow) error {
 	_, _ = out.WriteString(strings.TrimSuffix(head, end))
 	before, after := "", ""
 	for task, err := range c.Cluster.Tasks(c.Ctx, row.ID) {
-		text, marshalErr := marshal(task, "  ")
+		text, marshalErr := show.Marshal(task, "  ")
 		if err = cmp.Or(err, marshalErr); err == nil {
 			_, err = out.WriteString(before + indent + strings.ReplaceAll(text, "\n", indent))
 		}

@@ -17,7 +17,7 @@ import (
 )
 
 type entryRow struct {
-	jsonPath
+	show.JSONPath
 	Name      string         `json:"name"`
 	Type      string         `json:"type"`
 	Size      int64          `json:"size"`
@@ -40,7 +40,7 @@ type entryRow struct {
 
 func rowOf(e client.Entry, shown string) entryRow {
 	row := entryRow{
-		jsonPath: jsonPathOf(e.Path), Name: path.Base(e.Path), Type: cli.TypeOf(e.Mode).Word, Size: e.Size, Fragments: e.Fragments,
+		JSONPath: show.JSONPathOf(e.Path), Name: path.Base(e.Path), Type: cli.TypeOf(e.Mode).Word, Size: e.Size, Fragments: e.Fragments,
 		Mode: fmt.Sprintf("%04o", client.UnixMode(e.Mode)), Owner: e.Owner, Group: e.Group, Modified: e.Modified, Changed: e.Changed,
 		Inode: e.Inode, Links: e.Links, Target: e.Target, Header: e.Header, Origin: e.Origin, entry: e, shown: shown,
 	}
@@ -87,7 +87,7 @@ func ls(c *call) error {
 	sorted := c.Bool("t") || c.Bool("S") || c.Bool("r")
 	add := func(row entryRow) error {
 		if !sorted {
-			return list.add(row)
+			return list.Add(row)
 		}
 		held = append(held, row)
 		return nil
@@ -107,7 +107,7 @@ func ls(c *call) error {
 		return c.listDir(match.Path, len(operands) == 1 && match.Path == named && !c.Bool("R"), add)
 	})
 	c.sortRows(held)
-	return list.close(cmp.Or(list.addAll(held), err))
+	return list.Close(cmp.Or(list.AddAll(held), err))
 }
 
 func (c *call) listDir(dir string, bare bool, add func(entryRow) error) error {

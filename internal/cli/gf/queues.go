@@ -56,9 +56,9 @@ func queue(c *call) error {
 	queues, _, err := c.Cluster.Queues(c.Ctx)
 	list := newListing(c, []string{"NAME", "STATE", "PRIORITY", "USED", "SLOTS", "USER-SLOTS", "TIME", "ACCESS", "WINDOWS"}, queueCells)
 	for _, q := range queues {
-		err = cmp.Or(err, list.add(queueRowOf(q)))
+		err = cmp.Or(err, list.Add(queueRowOf(q)))
 	}
-	return list.close(err)
+	return list.Close(err)
 }
 
 // queueRow has zero for no limit.
@@ -188,5 +188,5 @@ func resource(c *call) error {
 	list := newListing(c, []string{"NAME", "COUNT", "USED"}, func(p client.Pool) []string {
 		return []string{p.Name, fmt.Sprint(p.Count), fmt.Sprint(p.Used)}
 	})
-	return list.close(cmp.Or(err, list.addAll(pools)))
+	return list.Close(cmp.Or(err, list.AddAll(pools)))
 }

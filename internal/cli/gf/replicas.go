@@ -59,7 +59,7 @@ func replicaCommands() []*urfave.Command {
 }
 
 type ruleRow struct {
-	jsonPath
+	show.JSONPath
 	client.Rule
 }
 
@@ -116,13 +116,13 @@ func showRules(c *call) error {
 	list := newListing(c, []string{"COPIES", "SITES", "PATH"}, func(r ruleRow) []string {
 		return []string{strconv.Itoa(r.Copies), orDash(show.Sites(r.Rule)), names.Quote(r.Path)}
 	})
-	return list.close(c.eachTarget(c.Args().Slice(), func(e client.Entry) (err error) {
+	return list.Close(c.eachTarget(c.Args().Slice(), func(e client.Entry) (err error) {
 		if e.Rule.Copies == 0 {
 			if e.Rule.Copies, err = c.Cluster.DefaultCopies(c.Ctx); err != nil {
 				return err
 			}
 		}
-		return list.add(ruleRow{jsonPathOf(e.Path), e.Rule})
+		return list.Add(ruleRow{show.JSONPathOf(e.Path), e.Rule})
 	}))
 }
 
@@ -147,7 +147,7 @@ func describeCopied(copied client.Copied) string {
 }
 
 type findingRow struct {
-	jsonPath
+	show.JSONPath
 	client.Finding
 }
 
@@ -169,7 +169,7 @@ func check(c *call) error {
 		for finding, err := range c.Cluster.Check(c.Ctx, top.Path, options) {
 			status.Close()
 			if err == nil {
-				err = list.add(findingRow{jsonPathOf(finding.Path), finding})
+				err = list.Add(findingRow{show.JSONPathOf(finding.Path), finding})
 			}
 			if err := c.Tolerate(err); err != nil {
 				return err
@@ -178,10 +178,10 @@ func check(c *call) error {
 		return nil
 	})
 	status.Close()
-	if err := list.close(err); err != nil {
+	if err := list.Close(err); err != nil {
 		return err
-	} else if list.rows > 0 {
-		return fmt.Errorf("%d of %s are not as they should be; repair has started on those that have a good copy", list.rows, names.Count(int(checked.Load()), "fragment"))
+	} else if list.Rows() > 0 {
+		return fmt.Errorf("%d of %s are not as they should be; repair has started on those that have a good copy", list.Rows(), names.Count(int(checked.Load()), "fragment"))
 	}
 	if cli.IsTerminal(os.Stderr) && !c.failed {
 		fmt.Fprintln(os.Stderr, names.Count(int(checked.Load()), "fragment"), "checked, and nothing found")

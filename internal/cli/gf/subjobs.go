@@ -14,5 +14,5 @@ func (c *call) addSubjobs(row *jobRow) (err error) {
 
 func (c *call) printSubjobs(subjobs []client.SubjobInfo) error {
 	list := newListing(c, setApart(show.SubjobHeader()), show.SubjobCells)
-	return list.close(list.addAll(subjobs))
+	return list.Close(list.AddAll(subjobs))
 }

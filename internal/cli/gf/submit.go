@@ -38,7 +38,7 @@ func submit(line *urfave.Context) error {
 		if err := options.ResolveLast(c.Ctx, c.Cluster); err != nil {
 			return err
 		} else if options.DryRun {
-			return jobflags.ShowPlacement(c.Ctx, os.Stdout, c.Cluster, *job)
+			return options.ShowPlacement(c.Ctx, os.Stdout, c.Cluster)
 		}
 		info, err := c.Cluster.Submit(c.Ctx, *job)
 		if err != nil {

@@ -8,18 +8,19 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
 type usageRow struct {
-	jsonPath
+	show.JSONPath
 	Bytes int64 `json:"bytes"`
 	Files int64 `json:"files"`
 }
 
 // summer adds up a walk. Each directory's row comes after all that it holds.
 type summer struct {
-	show func(row usageRow, depth int, isDir bool) error
+	print func(row usageRow, depth int, isDir bool) error
 	// open are the directories above the present entry. Beneath them all lies the total.
 	open []usageRow
 	seen map[uint64]bool
@@ -29,7 +30,7 @@ func (s *summer) add(e client.Entry) error {
 	if err := s.closeUntil(e.Path); err != nil {
 		return err
 	}
-	row := usageRow{jsonPath: jsonPathOf(e.Path)}
+	row := usageRow{JSONPath: show.JSONPathOf(e.Path)}
 	if !e.IsDir() && !s.seen[e.Inode] {
 		row.Bytes, row.Files = e.Size, 1
 	}
@@ -56,7 +57,7 @@ func (s *summer) closeOne(isDir bool) error {
 	s.open = s.open[:len(s.open)-1]
 	above := &s.open[len(s.open)-1]
 	above.Bytes, above.Files = above.Bytes+row.Bytes, above.Files+row.Files
-	return s.show(row, len(s.open)-1, isDir)
+	return s.print(row, len(s.open)-1, isDir)
 }
 
 func du(c *call) error {
@@ -68,13 +69,13 @@ func du(c *call) error {
 	}
 	size, files := c.sizer(map[bool]int64{true: 1, false: 1 << 10}[c.Bool("bytes")]), c.Bool("all")
 	list := newListing(c, nil, func(r usageRow) []string { return []string{size(r.Bytes), names.Quote(r.Path)} })
-	list.separateWithTabs()
-	s := &summer{open: []usageRow{{jsonPath: jsonPathOf("total")}}, seen: map[uint64]bool{}}
-	s.show = func(row usageRow, depth int, isDir bool) error {
+	list.SeparateWithTabs()
+	s := &summer{open: []usageRow{{JSONPath: show.JSONPathOf("total")}}, seen: map[uint64]bool{}}
+	s.print = func(row usageRow, depth int, isDir bool) error {
 		if depth > deepest || depth > 0 && !isDir && !files {
 			return nil
 		}
-		return list.add(row)
+		return list.Add(row)
 	}
 	err = c.eachBeneath(c.operandsOrHome(), func(top, e client.Entry) error {
 		if e.Path == top.Path {
@@ -83,9 +84,9 @@ func du(c *call) error {
 		return s.add(e)
 	})
 	if err = cmp.Or(err, s.closeUntil("")); err == nil && c.Bool("total") {
-		err = list.add(s.open[0])
+		err = list.Add(s.open[0])
 	}
-	return list.close(err)
+	return list.Close(err)
 }
 
 type spaceRow struct {
@@ -111,12 +112,12 @@ func df(c *call) error {
 		if n.State != client.NodeUp {
 			continue
 		}
-		err = cmp.Or(err, list.add(spaceRow{n.Name, n.BytesUsed, n.BytesFree}))
+		err = cmp.Or(err, list.Add(spaceRow{n.Name, n.BytesUsed, n.BytesFree}))
 		total.BytesUsed, total.BytesFree = total.BytesUsed+n.BytesUsed, total.BytesFree-freeByHost[n.Host]+n.BytesFree
 		freeByHost[n.Host] = n.BytesFree
 	}
 	if !c.Bool("json") {
-		err = cmp.Or(err, list.add(total))
+		err = cmp.Or(err, list.Add(total))
 	}
-	return list.close(err)
+	return list.Close(err)
 }

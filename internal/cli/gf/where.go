@@ -8,11 +8,12 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
 type fragmentRow struct {
-	jsonPath
+	show.JSONPath
 	client.Fragment
 }
 
@@ -21,7 +22,7 @@ func where(c *call) error {
 		nodes := cmp.Or(strings.Join(f.Nodes, ","), "-")
 		return []string{strconv.Itoa(f.Index), fmt.Sprint(f.Offset), cli.FormatSize(f.Size), fmt.Sprint(f.Records), nodes, names.Quote(f.Path)}
 	})
-	return list.close(c.eachMatch(c.Args().Slice(), func(match client.Entry) error {
+	return list.Close(c.eachMatch(c.Args().Slice(), func(match client.Entry) error {
 		return c.Each(c.Cluster.Walk(c.Ctx, match.Path), func(entry client.Entry) error {
 			if !entry.Mode.IsRegular() {
 				return nil
@@ -31,7 +32,7 @@ func where(c *call) error {
 					if err != nil {
 						return err
 					}
-					if err := list.add(fragmentRow{jsonPathOf(file.Path), fragment}); err != nil {
+					if err := list.Add(fragmentRow{show.JSONPathOf(file.Path), fragment}); err != nil {
 						return err
 					}
 				}

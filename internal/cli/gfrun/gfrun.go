@@ -56,7 +56,7 @@ func run(ctx context.Context, options *jobflags.Options) error {
 	}
 	job := options.Job
 	if options.DryRun {
-		return jobflags.ShowPlacement(ctx, os.Stdout, c, job)
+		return options.ShowPlacement(ctx, os.Stdout, c)
 	}
 	cli.WidenPipe(os.Stdout)
 	r := newReport(&job)

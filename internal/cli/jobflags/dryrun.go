@@ -1,51 +1,76 @@
 package jobflags
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"gridfield/client"
+	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
 )
 
-// ShowPlacement is what --dry-run does.
-func ShowPlacement(ctx context.Context, w io.Writer, c *client.Client, job client.Job) error {
-	out := bufio.NewWriter(w)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if job.Subjobs != nil {
-		fmt.Fprintln(table, "RANK\tNODE\tSUBJOB\tCOMMAND")
-	} else {
-		fmt.Fprintln(table, "RANK\tNODE\tINPUT")
-	}
-	for task, err := range c.DryRun(ctx, job) {
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(table, "%d\t%s\t%s\n", task.Rank, task.Node, workOf(&job, task))
-	}
-	return errors.Join(table.Flush(), out.Flush())
+// placement is where one task would run, and on which fragment or in which subjob.
+type placement struct {
+	Rank int    `json:"rank"`
+	Node string `json:"node"`
+	*input
+	Subjob *int `json:"subjob,omitempty"`
 }
 
-// workOf returns the cells with a task's subjob, or else its input.
-func workOf(job *client.Job, task client.Task) string {
-	end := 0
-	for i, sub := range job.Subjobs {
-		if end += sub.Ranks; task.Rank < end {
-			var words []string
-			for _, arg := range sub.Args {
-				words = append(words, names.Word(arg))
-			}
-			return strconv.Itoa(i) + "\t" + strings.Join(words, " ")
+type input struct {
+	show.JSONPath
+	Index int  `json:"index"`
+	Local bool `json:"local"`
+}
+
+// ShowPlacement is what --dry-run does.
+func (o *Options) ShowPlacement(ctx context.Context, w io.Writer, c *client.Client) error {
+	header := []string{"RANK", "NODE", "INPUT"}
+	if o.Job.Subjobs != nil {
+		header = []string{"RANK", "NODE", "SUBJOB", "COMMAND"}
+	}
+	list := show.NewListing(w, o.JSON, header, o.cellsOf)
+	for task, err := range c.DryRun(ctx, o.Job) {
+		if err == nil {
+			err = list.Add(o.placementOf(task))
+		}
+		if err != nil {
+			return list.Close(err)
 		}
 	}
-	if task.Source == "" {
-		return "-"
+	return list.Close(nil)
+}
+
+func (o *Options) placementOf(task client.Task) placement {
+	p, end := placement{Rank: task.Rank, Node: task.Node}, 0
+	if task.Source != "" {
+		p.input = &input{show.JSONPathOf(task.Source), task.Fragment, task.Local}
 	}
-	return names.Fragment(task.Source, task.Fragment) + map[bool]string{true: ", local", false: ", remote"}[task.Local]
+	for i, sub := range o.Job.Subjobs {
+		if end += sub.Ranks; task.Rank < end {
+			p.Subjob = &i
+			break
+		}
+	}
+	return p
+}
+
+func (o *Options) cellsOf(p placement) []string {
+	cells := []string{strconv.Itoa(p.Rank), p.Node}
+	switch {
+	case p.Subjob != nil:
+		var words []string
+		for _, arg := range o.Job.Subjobs[*p.Subjob].Args {
+			words = append(words, names.Word(arg))
+		}
+		return append(cells, strconv.Itoa(*p.Subjob), strings.Join(words, " "))
+	case p.input == nil:
+		return append(cells, "-")
+	case p.Local:
+		return append(cells, names.Fragment(p.Path, p.Index)+", local")
+	default:
+		return append(cells, names.Fragment(p.Path, p.Index)+", remote")
+	}
 }

@@ -26,7 +26,11 @@ type Options struct {
 // ParseRun reads gfrun's arguments. Its error is flag.ErrHelp if they ask for help.
 func ParseRun(args []string) (*Options, error) {
 	o := &Options{}
-	return o, o.parse(newParser(o), args)
+	err := o.parse(newParser(o), args)
+	if err == nil && o.JSON && !o.DryRun {
+		err = errors.New("--json needs --dry-run; for a job that has run, use gf job --json")
+	}
+	return o, err
 }
 
 // ParseSubmit is ParseRun with the flags that only a job without a client can have.
@@ -53,7 +57,6 @@ func newSubmitParser(o *Options) *parser {
 	list(p, "after-any", &o.Job.AfterAny, cli.ParseJobIDs)
 	single(p, "begin", &o.Job.Begin, comingTime)
 	p.BoolVar(&o.Job.Hold, "hold", false, "")
-	p.BoolVar(&o.JSON, "json", false, "")
 	return p
 }
 
@@ -61,6 +64,7 @@ func newParser(o *Options) *parser {
 	p := &parser{FlagSet: flag.NewFlagSet("", flag.ContinueOnError)}
 	p.SetOutput(io.Discard)
 	p.BoolVar(&o.DryRun, "dry-run", false, "")
+	p.BoolVar(&o.JSON, "json", false, "")
 	single(p, "rsl", &p.request, readRequest)
 	p.defineTasks(&o.Job)
 	p.defineOutput(&o.Job)

@@ -18,7 +18,7 @@ Which tasks run (by default, one per fragment of the only gf: argument, or else 
   -H FILE            one rank on the node named on each line of FILE
   --array LIST       independent tasks with these ranks; one range may have a step, as in 1-9:2
   --rsl FILE         the subjobs of this RSL request, each with its own site and program, as one MPI job
-  --dry-run          show where the tasks would run, and stop
+  --dry-run          show where the tasks would run, and stop; with --json, as JSON
 
 Output:
   -o PATH, -e PATH   store each task's stdout, or stderr, as its fragment of PATH
