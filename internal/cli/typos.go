@@ -62,9 +62,7 @@ func ParseFlags(flags *flag.FlagSet, args []string) error {
 		name, _, hasValue := strings.Cut(strings.TrimLeft(read[i], "-"), "=")
 		switch known := flags.Lookup(name); {
 		case known == nil:
-			var all []string
-			flags.VisitAll(func(f *flag.Flag) { all = append(all, f.Name) })
-			return NoSuchFlag(read[i], all)
+			return NoSuchFlag(read[i], FlagNames(flags))
 		case hasValue || IsSwitch(known):
 		case i+1 == len(read):
 			return Usagef("%s needs a value", read[i])
@@ -73,6 +71,12 @@ func ParseFlags(flags *flag.FlagSet, args []string) error {
 		}
 	}
 	return Usagef("%w", err)
+}
+
+// FlagNames returns those of a set, in order.
+func FlagNames(flags *flag.FlagSet) (all []string) {
+	flags.VisitAll(func(f *flag.Flag) { all = append(all, f.Name) })
+	return all
 }
 
 // IsSwitch reports whether a flag takes no value.

@@ -10,6 +10,7 @@ import (
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/jobflags"
 )
 
 // The words are taken from the line itself, since bash would part gf:/a at its colon.
@@ -63,32 +64,61 @@ func complete(c *urfave.Context) error {
 	return nil
 }
 
-func candidates(c *urfave.Context, words []string, word string) (all []string) {
+func candidates(c *urfave.Context, words []string, word string) []string {
 	scheme, rest, _ := strings.Cut(word, ":")
 	if slices.Contains([]string{"gf", "gfarm", "gfparts", "gfout"}, scheme) && scheme != word {
 		return pathCandidates(c, scheme+":", rest)
 	}
-	command := c.App.Command(words[1])
-	switch {
-	case filepath.Base(words[0]) == "gfrun" || len(words) > 2 && words[1] == "submit":
-		if slices.Contains([]string{"-G", "-o", "-e"}, words[len(words)-2]) {
-			return pathCandidates(c, "", word)
-		}
-	case len(words) == 2:
-		for _, command := range c.App.VisibleCommands() {
-			all = append(all, command.Name)
-		}
-	case command != nil && strings.HasPrefix(word, "-"):
-		for _, flag := range command.Flags {
-			all = append(all, "--"[:min(2, len(flag.Names()[0]))]+flag.Names()[0])
-		}
-	case command != nil && command.Category == "Files":
-		earlier := slices.DeleteFunc(slices.Clone(words[2:len(words)-1]), func(w string) bool { return strings.HasPrefix(w, "-") })
-		if local := command.Name == "put" && (len(earlier) == 0 || !strings.HasPrefix(word, "/")) || command.Name == "get" && len(earlier) > 0; !local {
-			return pathCandidates(c, "", word)
-		}
+	if filepath.Base(words[0]) == "gfrun" {
+		return jobCandidates(c, words, jobflags.RunFlags())
 	}
-	return all
+	// The words before the last choose the command, and operands follow it.
+	command, operands := c.Lineage()[1].Command, words[1:len(words)-1]
+	for len(operands) > 0 && command.Command(operands[0]) != nil {
+		command, operands = command.Command(operands[0]), operands[1:]
+	}
+	operands = slices.DeleteFunc(slices.Clone(operands), func(w string) bool { return strings.HasPrefix(w, "-") })
+	switch {
+	case command.Name == "submit":
+		return jobCandidates(c, words, jobflags.SubmitFlags())
+	case strings.HasPrefix(word, "-"):
+		return dashed(flagNames(command))
+	case len(command.Subcommands) > 0 && len(operands) == 0:
+		return commandNames(command)
+	case takesClusterPath(command, len(operands), word):
+		return pathCandidates(c, "", word)
+	}
+	return nil
+}
+
+func dashed(flags []string) []string {
+	for i, flag := range flags {
+		flags[i] = cli.Dashed(flag)
+	}
+	return flags
+}
+
+func jobCandidates(c *urfave.Context, words, flags []string) []string {
+	switch before, word := words[len(words)-2], words[len(words)-1]; {
+	case slices.Contains([]string{"-G", "-o", "-e"}, before):
+		return pathCandidates(c, "", word)
+	case strings.HasPrefix(word, "-"):
+		return dashed(flags)
+	}
+	return nil
+}
+
+// takesClusterPath guesses which side a word is on, after that many operands.
+func takesClusterPath(command *urfave.Command, earlier int, word string) bool {
+	switch command.Name {
+	case "put":
+		return earlier > 0 && strings.HasPrefix(word, "/")
+	case "get":
+		return earlier == 0
+	case "mount", "umount":
+		return false
+	}
+	return command.Category == "Files" || command.Name == "rep" || command.Name == "check"
 }
 
 func pathCandidates(c *urfave.Context, scheme, partial string) (all []string) {

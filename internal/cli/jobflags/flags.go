@@ -39,6 +39,12 @@ func ParseSubmit(args []string) (*Options, error) {
 	return o, o.parse(newSubmitParser(o), args)
 }
 
+// RunFlags returns the names of gfrun's flags.
+func RunFlags() []string { return cli.FlagNames(newParser(&Options{}).FlagSet) }
+
+// SubmitFlags returns the names of gf submit's.
+func SubmitFlags() []string { return cli.FlagNames(newSubmitParser(&Options{}).FlagSet) }
+
 // ResolveLast puts numbers in place of "last" among the jobs to follow.
 func (o *Options) ResolveLast(ctx context.Context, c *client.Client) error {
 	return cmp.Or(c.ResolveLast(ctx, o.Job.After), c.ResolveLast(ctx, o.Job.AfterAny))
