@@ -38,7 +38,7 @@ const joinHelp = `Usage: gfd join TOKEN|- [flags]
 
 Enrols this machine with a token from "gf token", and makes the daemon's directory. It starts nothing.
 With -, it reads the token from stdin, which keeps it out of process lists. Next, run "gfd serve".
-On the directory of a node whose certificate has expired, it renews that, and keeps the node's data.
+Run again, it lets a node back in, with its data, whose certificate has expired or whose metadata servers have all moved.
 
 ` + dirHelp + `  --name NAME        its name in the cluster (default: the host's for a node; meta2, meta3... for a metadata server)
   --listen ADDR      HOST, HOST:PORT or :PORT (default :7612, or :7610 for a metadata server);
@@ -52,7 +52,6 @@ For a node:
   --disk DIR         keep replicas in DIR; give it once for each disk (default: the daemon's directory)
 
 All but the name can be changed later, in gfd.toml in the daemon's directory.
-Run again, it lets a node back in whose certificate has expired, or whose metadata servers have all moved.
 `
 
 const serveHelp = `Usage: gfd serve [flags]
@@ -83,7 +82,7 @@ const restoreHelp = `Usage: gfd restore FILE [flags]
 Goes back to the metadata that "gf backup" saved in FILE. Stop every metadata server first.
 Next, run "gfd serve", or "gf up" for a cluster which that made. The nodes may keep running.
 
-  --dir DIR          a metadata server's directory, or a cluster's of "gf up" (default: the one that made the backup would use)
+  --dir DIR          a metadata server's directory, or a cluster's of "gf up" (default: the usual one for the backup's kind)
   --listen ADDR      as for "gfd init", if the directory is gone
   --advertise ADDR   (default: the address that a server in the backup had on this machine)
 `
