@@ -43,13 +43,7 @@ type end struct {
 	lost error
 }
 
-func (m *member) id() gridengine.ID {
-	id := gridengine.ID{Job: m.job.info.ID}
-	if span := gridengine.SpanOf(m.job.info); span.IsArray() {
-		id.Tasks = gridengine.OneTask(span.First + m.index*span.Step)
-	}
-	return id
-}
+func (m *member) id() gridengine.ID { return gridengine.TaskID(m.job.info, m.index) }
 
 func (j *job) named(id gridengine.ID) []member {
 	span := gridengine.SpanOf(j.info)

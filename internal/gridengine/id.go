@@ -66,6 +66,15 @@ type ID struct {
 	Tasks Span
 }
 
+// TaskID returns that of the task at an index, which is the job's own unless it is an array.
+func TaskID(job client.JobInfo, index int) ID {
+	id := ID{Job: job.ID}
+	if all := SpanOf(job); all.IsArray() {
+		id.Tasks = OneTask(all.First + index*all.Step)
+	}
+	return id
+}
+
 // ParseID reads 42, 42.3 or 42.1-9:2.
 func ParseID(text string) (id ID, err error) {
 	job, tasks, dotted := strings.Cut(text, ".")

@@ -114,7 +114,7 @@ func (c *call) reportDeletion(t target, before progress) {
 	found := false
 	for _, task := range before.running {
 		if whole || t.tasks.Has(task.Rank) {
-			c.printf("%s has registered the job-array task %s for deletion\n", user, taskID(t.job, task.Index))
+			c.printf("%s has registered the job-array task %s for deletion\n", user, gridengine.TaskID(t.job, task.Index))
 			found = true
 		}
 	}
@@ -126,7 +126,7 @@ func (c *call) reportDeletion(t target, before progress) {
 	}
 	for _, r := range before.waiting {
 		for index := int(r.First); index <= int(r.Last); index++ {
-			if id := taskID(t.job, index); t.tasks.Has(id.Tasks.First) {
+			if id := gridengine.TaskID(t.job, index); t.tasks.Has(id.Tasks.First) {
 				c.printf("%s has deleted job-array task %s\n", user, id)
 				found = true
 			}

@@ -173,7 +173,7 @@ func (c *call) printDetail(d detail) {
 	field("jid_predecessor_list", idList(d.Awaited))
 	field("jid_successor_list", idList(d.successors))
 	for _, task := range d.running {
-		field(fmt.Sprintf("exec_host_list %4d", max(1, taskID(d.JobInfo, task.Index).Tasks.First)), fmt.Sprint(task.Node, ":", slotsOf(d.JobInfo)))
+		field(fmt.Sprintf("exec_host_list %4d", max(1, gridengine.TaskID(d.JobInfo, task.Index).Tasks.First)), fmt.Sprint(task.Node, ":", slotsOf(d.JobInfo)))
 	}
 	field("scheduling info", strings.Join(d.why, " "))
 }

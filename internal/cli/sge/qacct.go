@@ -153,7 +153,7 @@ func (r *report) printRecords() error {
 
 // printRecord reports whether the task is over, and is one of those that were asked for.
 func (r *report) printRecord(job client.JobInfo, task client.Task) bool {
-	number := taskID(job, task.Index).Tasks.First
+	number := gridengine.TaskID(job, task.Index).Tasks.First
 	if task.ExitCode == nil || task.Running || r.tasks.IsArray() && !r.tasks.Has(max(1, number)) ||
 		task.Ended.Before(r.query.Since) || !r.query.Until.IsZero() && task.Ended.After(r.query.Until) {
 		return false

@@ -132,7 +132,7 @@ func (c *call) await(id client.JobID, terse bool) error {
 	}
 	if job.State == client.JobDone {
 		for index := range job.TaskCount {
-			succeeded(taskID(job, index))
+			succeeded(gridengine.TaskID(job, index))
 		}
 		return nil
 	}
@@ -142,9 +142,9 @@ func (c *call) await(id client.JobID, terse bool) error {
 			return err
 		}
 		if started++; gridengine.TaskState(job, task.Index, &task) == gridengine.Done {
-			succeeded(taskID(job, task.Index))
+			succeeded(gridengine.TaskID(job, task.Index))
 		} else {
-			c.reportFailure(taskID(job, task.Index), task)
+			c.reportFailure(gridengine.TaskID(job, task.Index), task)
 		}
 	}
 	if started < job.TaskCount || c.code == 0 {

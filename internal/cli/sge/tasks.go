@@ -14,15 +14,6 @@ import (
 // callsAtOnce bounds the calls that are made side by side, one for each job.
 const callsAtOnce = 128
 
-// taskID returns that of the job itself unless it is an array.
-func taskID(job client.JobInfo, index int) gridengine.ID {
-	id := gridengine.ID{Job: job.ID}
-	if all := gridengine.SpanOf(job); all.IsArray() {
-		id.Tasks = gridengine.OneTask(all.First + index*all.Step)
-	}
-	return id
-}
-
 func slotsOf(job client.JobInfo) int { return max(1, job.CPUs) }
 
 func over(job client.JobInfo) bool { return job.ExitCode != nil }
@@ -121,7 +112,7 @@ func taskList(job client.JobInfo, indexes ...client.Range) string {
 	}
 	var items []string
 	for _, r := range indexes {
-		first, last := taskID(job, int(r.First)).Tasks.First, taskID(job, int(r.Last)).Tasks.First
+		first, last := gridengine.TaskID(job, int(r.First)).Tasks.First, gridengine.TaskID(job, int(r.Last)).Tasks.First
 		switch r.Last - r.First {
 		case 0:
 			items = append(items, strconv.Itoa(first))
