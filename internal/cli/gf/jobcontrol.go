@@ -2,12 +2,15 @@ package gf
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"strings"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
+	"gridfield/internal/cli/show"
+	"gridfield/internal/names"
 )
 
 func say(format string, args ...any) { cli.Complain(name, fmt.Errorf(format, args...)) }
@@ -15,7 +18,7 @@ func say(format string, args ...any) { cli.Complain(name, fmt.Errorf(format, arg
 func wait(c *call) error {
 	code := 0
 	err := c.eachJob(func(id client.JobID) error {
-		info, err := c.Cluster.Wait(c.Ctx, id)
+		info, err := c.waitFor(id)
 		if err != nil {
 			return err
 		}
@@ -26,6 +29,23 @@ func wait(c *call) error {
 		return cli.ExitCode(code)
 	}
 	return err
+}
+
+// waitFor shows on a terminal how far the job is.
+func (c *call) waitFor(id client.JobID) (client.JobInfo, error) {
+	ctx, stop := context.WithCancel(c.Ctx)
+	status := cli.NewStatusLine(func() string {
+		j, err := c.Cluster.Job(ctx, id)
+		if err != nil {
+			return ""
+		}
+		return fmt.Sprintf("%s: job %d is %s: %d of %s finished (%d failed), %d running",
+			name, id, show.State(j), j.TasksFinished, names.Count(j.TaskCount, "task"), j.TasksFailed, j.TasksRunning)
+	})
+	// Closing waits for a look at the job, so that is stopped first.
+	defer status.Close()
+	defer stop()
+	return c.Cluster.Wait(ctx, id)
 }
 
 // explainEnd says why a job did not succeed.
