@@ -1,6 +1,6 @@
 // Command bench times Gridfield beside the peers that are installed, checks every answer, and prints a table.
 //
-//	go run ./bench [-runs N] [ROW...]
+//	go run ./bench [-runs N] [-length D] [ROW...]
 //
 // Run it from the top of the repository. The peers that need daemons also need root.
 package main
@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"gridfield/bench/sim"
 )
@@ -29,10 +30,11 @@ func main() {
 	sim.LeadIfAsked()
 	log.SetFlags(0)
 	runs := flag.Int("runs", 11, "timed runs of each command")
+	length := flag.Duration("length", 20*time.Minute, "how long the mixed load of row MIX lasts")
 	flag.Parse()
 	chosen, err := choose(flag.Args())
 	if dir := os.Getenv(insideVariable); err == nil && dir != "" {
-		err = measure(dir, chosen, max(1, *runs))
+		err = measure(dir, chosen, max(1, *runs), max(time.Second, *length))
 	} else if err == nil {
 		err = isolate()
 	}
@@ -46,6 +48,8 @@ func choose(wanted []string) ([]row, error) {
 	if len(wanted) == 0 {
 		return all, nil
 	}
+	// It runs only when it is named.
+	all = append(all, row{"MIX", "a mixed load on 3 metadata servers, 4 nodes, a mount and a console", mixed})
 	var chosen []row
 	for _, name := range wanted {
 		i := slices.IndexFunc(all, func(r row) bool { return strings.EqualFold(r.name, name) })
@@ -87,13 +91,13 @@ func isolate() error {
 	return again.Run()
 }
 
-func measure(dir string, chosen []row, runs int) error {
+func measure(dir string, chosen []row, runs int, length time.Duration) error {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	scripts, err := filepath.Abs(filepath.Join("bench", "peers"))
 	if err != nil {
 		return err
 	}
-	b := &bench{dir: dir, scripts: scripts, runs: runs}
+	b := &bench{dir: dir, scripts: scripts, runs: runs, length: length}
 	if os.Geteuid() == 0 {
 		if _, err := b.output("ip", "link", "set", "lo", "up"); err != nil {
 			return err

@@ -14,12 +14,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // bench is the machine as one row sets it up.
 type bench struct {
 	dir, scripts string
 	runs         int
+	length       time.Duration
 	env          []string
 	undo         []func() error
 	log          *logFile
