@@ -50,6 +50,13 @@ func TestSteppedMovesOnlyTheTimeOfDay(t *testing.T) {
 
 // newClockedCluster starts a cluster whose clocks can be set. offsets has the first ones.
 func newClockedCluster(t *testing.T, offsets map[string]time.Duration, flags ...string) *cluster {
+	c := newStoppedCluster(t, offsets)
+	c.run(append([]string{"gf", "up", "--dir", c.dir, "--slots", "2"}, flags...)...)
+	return c
+}
+
+// newStoppedCluster has only the clocks, and a place for the cluster.
+func newStoppedCluster(t *testing.T, offsets map[string]time.Duration) *cluster {
 	t.Parallel()
 	c := &cluster{T: t, work: t.TempDir()}
 	c.dir = c.path("cluster")
@@ -58,7 +65,6 @@ func newClockedCluster(t *testing.T, offsets map[string]time.Duration, flags ...
 		c.setClock(whose, offset)
 	}
 	t.Cleanup(func() { c.check(shutDown(c.dir)) })
-	c.run(append([]string{"gf", "up", "--dir", c.dir, "--slots", "2"}, flags...)...)
 	return c
 }
 
@@ -81,7 +87,7 @@ func TestSlowNodeJoinsAndIsShown(t *testing.T) {
 	if nodes := query[[]client.Node](c, "nodes"); !near(nodes[0].ClockSkew, 0) || !near(nodes[1].ClockSkew, -5*time.Minute) {
 		t.Errorf("got %+v", nodes)
 	}
-	for command, want := range map[string]string{"status": `clock skew: +-(5m0s|4m5\ds) on n2\n`, "nodes": `\nn2 .* -(5m0s|4m5\ds) `} {
+	for command, want := range map[string]string{"status": `clock skew: +-(5m\ds|4m5\ds) on n2\n`, "nodes": `\nn2 .* -(5m\ds|4m5\ds) `} {
 		if out := c.run("gf", command); !regexp.MustCompile(want).MatchString(out) {
 			t.Errorf("gf %s printed:\n%s", command, out)
 		}

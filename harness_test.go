@@ -59,6 +59,17 @@ func (c *cluster) start(args ...string) *process {
 	c.Helper()
 	ctx, cancel := context.WithTimeout(c.Context(), 2*patience)
 	c.Cleanup(cancel)
+	return c.startUntil(ctx, args...)
+}
+
+// compile runs a command that builds Go programs. No patience would cover that, with cold caches on a busy machine.
+func (c *cluster) compile(args ...string) string {
+	c.Helper()
+	return c.startUntil(c.Context(), args...).finish(0)
+}
+
+func (c *cluster) startUntil(ctx context.Context, args ...string) *process {
+	c.Helper()
 	p := &process{Cmd: exec.CommandContext(ctx, args[0], args[1:]...), c: c}
 	p.Dir, p.Env, p.Stderr = c.work, append(os.Environ(), "GF_CONFIG="+c.profile(), "LC_ALL=C"), &p.stderr
 	var err error

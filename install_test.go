@@ -63,7 +63,7 @@ func TestInstalled(t *testing.T) {
 	commit := strings.TrimSpace(c.run("git", "-C", "clone", "rev-parse", "HEAD"))
 	// The builds differ only in what the linker does, so the source is compiled once.
 	inClone := func(script string) string {
-		return c.run("env", "GOFLAGS=-buildvcs=auto", "CGO_ENABLED=0", "GOBIN="+c.path("go"), "sh", "-ec", "cd clone; "+script)
+		return c.compile("env", "GOFLAGS=-buildvcs=auto", "CGO_ENABLED=0", "GOBIN="+c.path("go"), "sh", "-ec", "cd clone; "+script)
 	}
 	inClone("go install -tags urfave_cli_no_docs -ldflags='-s -w' ./cmd/...")
 	inClone("make dist DIST='-only linux/" + runtime.GOARCH + " -trimpath=false'; cd dist; sha256sum -c SHA256SUMS; cp * ../..")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -43,10 +44,19 @@ func newPermanent(t *testing.T) *permanent {
 	return c
 }
 
-// freePorts returns an address with room for gossip beside it, below the ports of "gf up".
+const portPairs = 5000
+
+var (
+	// firstPair is random for the sake of other runs on this machine.
+	firstPair  = rand.IntN(portPairs)
+	pairsTaken atomic.Int64
+)
+
+// freePorts returns an address with room for gossip beside it, below the ports of "gf up". No two tests get the
+// same one, since it is free until its daemon starts, and while that is stopped.
 func (c *permanent) freePorts() string {
 	for {
-		if a := (address.Address{Host: "127.0.0.1", Port: 10000 + 2*rand.IntN(5000)}); a.CheckFree(c.Context()) == nil {
+		if a := (address.Address{Host: "127.0.0.1", Port: 10000 + 2*((firstPair+int(pairsTaken.Add(1)))%portPairs)}); a.CheckFree(c.Context()) == nil {
 			return a.String()
 		}
 	}
