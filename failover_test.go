@@ -48,6 +48,7 @@ func (c *cluster) ranOnce(tasks int) {
 }
 
 func TestWorkGoesOnWhenTheLeaderIsLost(t *testing.T) {
+	t.Parallel()
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 3, "--metas", "3", "--set", "tree.fanout=2")

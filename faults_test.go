@@ -13,6 +13,7 @@ import (
 )
 
 func TestOutputIsExactWhenDaemonsDie(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(*cluster){
 		"a node":              func(c *cluster) { c.kill("n2") },
 		"a frozen node":       func(c *cluster) { c.signal("n2", syscall.SIGSTOP) },
@@ -99,6 +100,7 @@ func (c *cluster) damage(replica string, how func(*os.File) error) {
 }
 
 func TestDamagedReplicaIsSkippedAndReplaced(t *testing.T) {
+	t.Parallel()
 	for name, how := range damages {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 3)
@@ -120,6 +122,7 @@ func TestDamagedReplicaIsSkippedAndReplaced(t *testing.T) {
 }
 
 func TestNoGoodReplicaIsNeverASuccess(t *testing.T) {
+	t.Parallel()
 	for name, how := range damages {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 2)
@@ -197,6 +200,7 @@ func TestAcknowledgedFilesOutliveEveryDaemon(t *testing.T) {
 }
 
 func TestInterruptedWriteLeavesTheOldFile(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(fmt.Sprint(signal), func(t *testing.T) {
 			c := newCluster(t, 2)

@@ -40,6 +40,7 @@ func (c *cluster) eachFragmentDone(printed string) {
 }
 
 func TestFlowOutlivesItsClient(t *testing.T) {
+	t.Parallel()
 	for signal, code := range map[syscall.Signal]int{syscall.SIGKILL: -1, syscall.SIGTERM: 143} {
 		t.Run(signal.String(), func(t *testing.T) {
 			c := newCluster(t, 2)
@@ -93,6 +94,7 @@ func TestFlowOutlivesANode(t *testing.T) {
 }
 
 func TestFlowIsCancelledAndResumed(t *testing.T) {
+	t.Parallel()
 	for name, cancel := range map[string]func(*cluster, *process){
 		"by Ctrl-C":    func(_ *cluster, run *process) { run.signal(syscall.SIGINT) },
 		"by gf cancel": func(c *cluster, _ *process) { c.run("gf", "cancel", "last") },

@@ -134,6 +134,7 @@ func TestStoppedGangCanBeCancelled(t *testing.T) {
 }
 
 func TestNoGangOutlivesItsDaemonStopped(t *testing.T) {
+	t.Parallel()
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGTERM} {
 		t.Run(name, func(t *testing.T) {
 			c := newGangCluster(t, "70ms", "--slots", "3")

@@ -132,6 +132,7 @@ func TestUnevenTasksSucceed(t *testing.T) {
 const family = `sleep 999 & echo $! >pid.child; setsid sleep 999 & echo $! >pid.session; trap '' TERM; echo $$ >pid.task; wait; sleep 999`
 
 func TestNoDescendantIsLeft(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*cluster, *process){
 		"cancel": func(c *cluster, p *process) {
 			c.run("gf", "cancel", "last")

@@ -3,10 +3,13 @@ package gridfield_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -19,6 +22,8 @@ import (
 	"gridfield/internal/cli/gfrun"
 )
 
+const waitingTests = 6
+
 // The test binary is also each command, so that -race covers the daemons.
 func TestMain(m *testing.M) {
 	command := func(main func([]string) int) func() { return func() { os.Exit(main(os.Args[1:])) } }
@@ -28,6 +33,8 @@ func TestMain(m *testing.M) {
 	if slices.Contains(gf.LinkNames(), filepath.Base(os.Args[0])) {
 		os.Exit(gf.MainAs(os.Args[0], os.Args[1:]))
 	}
+	// The tests mostly wait, so more run at once than there are CPUs, unless -parallel says otherwise.
+	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+waitingTests))
 	testscript.Main(m, map[string]func(){"gf": command(gf.Main), "gfrun": command(gfrun.Main), "gfd": command(gfd.Main)})
 }
 
@@ -37,6 +44,7 @@ func TestMain(m *testing.M) {
 //	exits CODE CMD...   run a command that must exit with that code
 //	eventually SCRIPT   run a shell script until it succeeds
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
@@ -87,7 +95,8 @@ func poll(condition func() bool) bool {
 		if condition() {
 			return true
 		}
-		time.Sleep(pause)
+		// At a steady pace it could keep missing something that comes round, such as a gang's turn.
+		time.Sleep(pause/2 + rand.N(pause/2))
 	}
 	return false
 }

@@ -116,6 +116,7 @@ func TestMPIOutlivesItsLeader(t *testing.T) {
 const speakPMI = `ask() { echo "cmd=$*" >&3; read reply <&3; }; ask init pmi_version=1; `
 
 func TestBarrierOutlivesTheLeaderAndAFinishedNode(t *testing.T) {
+	t.Parallel()
 	const lateRank = `echo cmd=barrier_in >&3; echo $$ >pid.late; read reply <&3; ask get key=k; echo "${reply##*=}"; ask finalize`
 	for name, test := range map[string]struct {
 		earlyRank string

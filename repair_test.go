@@ -106,6 +106,7 @@ func TestRepairKeepsToItsRate(t *testing.T) {
 }
 
 func TestSilentLossIsFoundAndRepaired(t *testing.T) {
+	t.Parallel()
 	for name, find := range map[string]func(*cluster){
 		"by the scrub": func(c *cluster) { c.run("gf", "config", "set", "scrub.period", "1s") },
 		"by a check": func(c *cluster) {
@@ -145,6 +146,7 @@ func TestReplicaLostWhileANodeWasDownIsMadeAgain(t *testing.T) {
 }
 
 func TestTrimmingKeepsTheCopyThatIsReallyGood(t *testing.T) {
+	t.Parallel()
 	for rotten := range 2 {
 		t.Run(fmt.Sprint(rotten), func(t *testing.T) {
 			c := newCluster(t, 2)
@@ -175,6 +177,7 @@ func TestOnlyCopyThatIsPutBackIsTakenUp(t *testing.T) {
 }
 
 func TestWipedNodeIsRefilled(t *testing.T) {
+	t.Parallel()
 	for _, wiped := range []string{"n2", "n2/fragments"} {
 		t.Run(wiped, func(t *testing.T) {
 			c := newCluster(t, 2, "--set", "repair.delay=1h")
