@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -105,6 +106,11 @@ func mv(c *call) error {
 func cp(c *call) error {
 	recursive := c.Bool("recursive") || c.Bool("archive")
 	options := client.CopyOptions{Existing: c.existing(), Preserve: c.Bool("preserve") || c.Bool("archive"), NoFollow: recursive}
+	if _, err := os.Lstat(c.Args().First()); err == nil {
+		if _, err := c.Cluster.Lstat(c.Ctx, c.Args().First()); errors.Is(err, fs.ErrNotExist) && c.NArg() == 2 {
+			return fmt.Errorf("%w; cp copies within the cluster, and a local file goes there by gf put", err)
+		}
+	}
 	return c.eachMatchedPair(func(b *client.Batch, top source, to string) error {
 		if top.IsDir() && !recursive {
 			return fmt.Errorf("%s: is a directory; copy it with -r", names.Quote(top.Path))

@@ -44,6 +44,9 @@ func put(c *call) error {
 	}
 	operands := c.Args().Slice()
 	sources, given := operands[:len(operands)-1], operands[len(operands)-1]
+	if _, err := os.Lstat(sources[0]); err != nil && names.HasScheme(sources[0]) {
+		return fmt.Errorf("%s: put takes local files; for one in the cluster, use gf get or gf cp", names.Quote(sources[0]))
+	}
 	existing, err := c.stat(given)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

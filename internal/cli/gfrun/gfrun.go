@@ -66,5 +66,11 @@ func run(ctx context.Context, options *jobflags.Options) error {
 	if err != nil {
 		return err
 	}
+	// A script's own stderr has the failed tasks, and no guesses.
+	if info.State == client.JobFailed && cli.IsTerminal(os.Stderr) {
+		if text := hint(ctx, c, &job, *info.ExitCode); text != "" {
+			r.say("%s", text)
+		}
+	}
 	return cli.ExitCode(*info.ExitCode)
 }
