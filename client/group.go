@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -50,7 +52,8 @@ func (c *Client) RemoveMeta(ctx context.Context, name string) error {
 func (c *Client) Backup(ctx context.Context, name string) error {
 	file, err := renameio.NewPendingFile(name, renameio.WithTempDir(filepath.Dir(name)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", names.Quote(name), err)
+		// The temporary file's name would mean nothing.
+		return fmt.Errorf("cannot write %s: %w", names.Quote(name), cmp.Or(errors.Unwrap(err), err))
 	}
 	defer func() { _ = file.Cleanup() }()
 	for piece, err := range rows(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[wire.BackupPiece], error) {

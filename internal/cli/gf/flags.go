@@ -52,11 +52,10 @@ func flagNames(command *urfave.Command) (all []string) {
 
 // badUsage words the library's complaint about a flag as the other commands would.
 func badUsage(c *urfave.Context, err error, isSubcommand bool) error {
-	var args []string
-	if isSubcommand {
-		args = c.Lineage()[1].Args().Tail()
+	if !isSubcommand {
+		return cli.Usagef("name a command first, and then its flags")
 	}
-	known := flagNames(c.Command)
+	args, known := c.Lineage()[1].Args().Tail(), flagNames(c.Command)
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		flag, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
 		bundle := !strings.HasPrefix(args[i], "--") && !strings.ContainsFunc(flag, func(r rune) bool { return !slices.Contains(known, string(r)) })

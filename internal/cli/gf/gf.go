@@ -31,6 +31,9 @@ func Main(args []string) int {
 		OnUsageError:   badUsage,
 		Action:         showCommands,
 	}
+	if len(args) > 1 && args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
+	}
 	args, help := prepare(app.Commands, args, name)
 	ctx := context.Background()
 	if help != name+" up" {

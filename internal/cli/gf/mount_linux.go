@@ -105,7 +105,7 @@ func (c *call) spawnMount(point mount.Point, options mount.Options) error {
 	if os.Geteuid() == 0 && !options.AllowOther {
 		others = " for root alone (see --allow-other)"
 	}
-	fmt.Printf("mounted %s on %s%s; its log is %s\n", names.Quote(options.Root), names.Quote(point), others, names.Quote(log.Name()))
+	fmt.Fprintf(os.Stderr, "mounted %s on %s%s; its log is %s\n", names.Quote(options.Root), names.Quote(point), others, names.Quote(log.Name()))
 	return nil
 }
 

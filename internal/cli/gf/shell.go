@@ -60,7 +60,7 @@ func links(c *urfave.Context) error {
 			cli.Complain(name, fmt.Errorf("%s: left alone, since it is not a link to gf", names.Quote(link)))
 			err = cli.ExitCode(1)
 		} else if failure != nil {
-			return failure
+			return fmt.Errorf("%s: %w", names.Quote(link), errors.Unwrap(failure))
 		}
 	}
 	return err
