@@ -1,6 +1,10 @@
 package gf
 
 import (
+	"fmt"
+	"os"
+	"slices"
+
 	urfave "github.com/urfave/cli/v2"
 
 	"gridfield/client"
@@ -11,7 +15,7 @@ import (
 const jobsCategory = "Jobs"
 
 func jobCommands() []*urfave.Command {
-	const one, several = "ID|last", "IDS|last..."
+	const one, several = "ID|last", "IDS...|last|all"
 	commands := []*urfave.Command{
 		{
 			Name: "submit", Usage: "queue a job, and print its ID", ArgsUsage: "PROGRAM [ARG...]",
@@ -34,7 +38,7 @@ func jobCommands() []*urfave.Command {
 		{Name: "why", Usage: "say what a job waits for, and why its tasks ran where they did", ArgsUsage: one, Flags: flags(jsonFlag()), Action: action(1, 1, why)},
 		{Name: "hold", Usage: "keep jobs from starting more tasks", ArgsUsage: several, Action: action(1, anyNumber, hold)},
 		{Name: "release", Usage: "let held jobs go on", ArgsUsage: several, Action: action(1, anyNumber, release)},
-		{Name: "retry", Usage: "run the failed tasks of jobs again, and print the jobs' IDs", ArgsUsage: several, Action: action(1, anyNumber, retry)},
+		{Name: "retry", Usage: "run the failed tasks of jobs again, and print the jobs' IDs", ArgsUsage: "IDS...|last", Action: action(1, anyNumber, retry)},
 		{
 			Name: "cancel", Usage: "end jobs and their tasks", ArgsUsage: several,
 			Flags: flags(textFlag("tasks", "end only the tasks with the ranks in `LIST`")), Action: action(1, anyNumber, cancel),
@@ -60,6 +64,21 @@ func (c *call) jobIDs() (ids []client.JobID, err error) {
 	return ids, c.Cluster.ResolveLast(c.Ctx, ids)
 }
 
+// openJobs returns the user's own that are not over. The newest is first, so that none starts in the slots that an older one leaves.
+func (c *call) openJobs() (ids []client.JobID, _ error) {
+	for job, err := range c.Cluster.Jobs(c.Ctx, 0) {
+		if err != nil {
+			return nil, err
+		}
+		// A task's own job is not among those that it waits for or ends.
+		if job.ExitCode == nil && job.User == c.Cluster.User() && fmt.Sprint(job.ID) != os.Getenv("GF_JOB") {
+			ids = append(ids, job.ID)
+		}
+	}
+	slices.Reverse(ids)
+	return ids, nil
+}
+
 func (c *call) oneJobID() (client.JobID, error) {
 	ids, err := c.jobIDs()
 	if err != nil {
@@ -72,7 +91,11 @@ func (c *call) oneJobID() (client.JobID, error) {
 
 // eachJob visits the jobs that the operands name. One that fails is reported, and the others still have their turn.
 func (c *call) eachJob(visit func(client.JobID) error) error {
-	ids, err := c.jobIDs()
+	named := c.jobIDs
+	if c.NArg() == 1 && c.Args().First() == "all" && c.Command.Name != "retry" {
+		named = c.openJobs
+	}
+	ids, err := named()
 	for i := 0; err == nil && i < len(ids); i++ {
 		err = c.Tolerate(visit(ids[i]))
 	}
