@@ -18,7 +18,7 @@ const previewsPerMessage = 1 << 14
 // newJob holds the lease of a new job. The caller must let it go.
 func (c *caller) newJob(first *wire.RunRequest) (*launch.Request, error) {
 	if !c.account.Owner && c.account.Account == "" {
-		return nil, wire.Faultf(wire.Fault_DENIED, "user %s has no local account to run tasks as; an admin gives one with: gf user add --account", c.user)
+		return nil, wire.Faultf(wire.Fault_DENIED, "user %s has no local account to run tasks as; an admin gives one with: gf user rm %[1]s, and then gf user add %[1]s --account LOCAL --profile FILE", c.user)
 	}
 	r := &launch.Request{ID: c.request, User: c.user, Account: c.account.Account, Holder: c.id, Parent: c.task, Spec: first.Spec, Lease: first.Lease, Hold: first.Hold}
 	if r.Lease != nil {
