@@ -86,6 +86,9 @@ func tooFew(fewest, have int, down []*wire.Peer) error {
 	if down != nil {
 		detail = " (down: " + strings.Join(named, ", ") + ")"
 	}
+	if have == 0 {
+		return wire.Faultf(wire.Fault_UNAVAILABLE, "no node can take a write%s; see: gf nodes", detail)
+	}
 	return wire.Faultf(wire.Fault_UNAVAILABLE, "a write needs %d nodes for its copies, and has %d%s; one copy has to be asked for, with --copies 1", fewest, have, detail)
 }
 
