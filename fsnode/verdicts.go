@@ -89,6 +89,10 @@ func (k *Keeper) discard(id []byte) {
 			k.introduced = false
 		}
 	default:
+		// The leader would take a question about it for a copy that has turned up.
+		k.mu.Lock()
+		delete(k.held, string(id))
+		k.mu.Unlock()
 		err = k.store.Remove(id)
 	}
 	if err != nil {
