@@ -1,6 +1,10 @@
 package state
 
-import "gridfield/internal/wire"
+import (
+	"bytes"
+
+	"gridfield/internal/wire"
+)
 
 func outlineKey(job uint64) []byte { return key(tableOutlines, u64(job)) }
 func freshKey(job uint64) []byte   { return key(tableFresh, u64(job)) }
@@ -21,7 +25,7 @@ func (c *change) markFresh(job *wire.Job, tasks []*wire.Range) {
 
 func (tx *Tx) freshBits(job *wire.Job) []byte {
 	if bits, saved := tx.raw(freshKey(job.Id)); saved {
-		return bits
+		return bytes.Clone(bits)
 	}
 	return make([]byte, job.Tasks/8+1)
 }

@@ -71,7 +71,21 @@ func u64(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 type Tx struct {
 	txn    *badger.Txn
 	broken error
+	// recent has values that were read lately, since the paths of a batch mostly go through the same directories.
+	recent map[string]recalled
 }
+
+// recalled is what a key has, if it exists.
+type recalled struct {
+	value  []byte
+	exists bool
+}
+
+// A transaction recalls at most maxRecalled values, of up to maxRecalledSize bytes.
+const (
+	maxRecalled     = 256
+	maxRecalledSize = 4 << 10
+)
 
 func (tx *Tx) check(err error) {
 	if tx.broken == nil {
@@ -79,7 +93,24 @@ func (tx *Tx) check(err error) {
 	}
 }
 
+// raw returns the value at key, which the caller must not change.
 func (tx *Tx) raw(key []byte) ([]byte, bool) {
+	if known, ok := tx.recent[string(key)]; ok {
+		return known.value, known.exists
+	}
+	value, exists := tx.load(key)
+	if tx.recent == nil {
+		tx.recent = map[string]recalled{}
+	} else if len(tx.recent) == maxRecalled {
+		clear(tx.recent)
+	}
+	if len(value) <= maxRecalledSize {
+		tx.recent[string(key)] = recalled{value, exists}
+	}
+	return value, exists
+}
+
+func (tx *Tx) load(key []byte) ([]byte, bool) {
 	item, err := tx.txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, false
@@ -127,9 +158,15 @@ func (tx *Tx) put(key []byte, m proto.Message) {
 	tx.putRaw(key, value)
 }
 
-func (tx *Tx) putRaw(key, value []byte) { tx.check(tx.txn.Set(key, value)) }
+func (tx *Tx) putRaw(key, value []byte) {
+	delete(tx.recent, string(key))
+	tx.check(tx.txn.Set(key, value))
+}
 
-func (tx *Tx) delete(key []byte) { tx.check(tx.txn.Delete(key)) }
+func (tx *Tx) delete(key []byte) {
+	delete(tx.recent, string(key))
+	tx.check(tx.txn.Delete(key))
+}
 
 // scan yields the rest of each key under prefix that sorts after after, with its value.
 func (tx *Tx) scan(prefix, after []byte) iter.Seq2[[]byte, []byte] {
