@@ -3,7 +3,8 @@ package record
 import "io"
 
 const (
-	bufferSize = 256 << 10
+	bufferSize      = 256 << 10
+	leastBufferSize = 512
 	// maxEmptyReads is how often in a row a reader may return nothing.
 	maxEmptyReads = 100
 )
@@ -16,18 +17,27 @@ type buffer struct {
 	err         error
 }
 
+// readSize spares a short source, if it knows its size, the cost of clearing a whole buffer.
+func (b *buffer) readSize() int {
+	if sized, ok := b.source.(interface{ Size() int64 }); ok {
+		return int(min(max(sized.Size(), leastBufferSize), bufferSize))
+	}
+	return bufferSize
+}
+
 // fill makes data at least n bytes long, unless the stream ends first.
 func (b *buffer) fill(n int) error {
 	if len(b.data) >= n || b.ended() {
 		return nil
 	}
-	if size := max(n, bufferSize); len(b.space) < size {
+	size := max(n, b.readSize())
+	if len(b.space) < size {
 		b.space = make([]byte, size)
 	}
 	have := copy(b.space, b.data)
 	for empty := 0; have < n && b.err == nil; {
 		var got int
-		got, b.err = b.source.Read(b.space[have:max(n, bufferSize)])
+		got, b.err = b.source.Read(b.space[have:size])
 		if have += got; got > 0 {
 			empty = 0
 		} else if empty++; empty == maxEmptyReads && b.err == nil {
