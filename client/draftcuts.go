@@ -271,7 +271,7 @@ func (r *recutting) findHead(ctx context.Context, own *cutting) error {
 	if i > 0 {
 		if near := cmp.Or(r.stretches[i].over, r.stretches[i-1].over); near.Header > 0 {
 			var head bytes.Buffer
-			_, err := r.base.copyPart(ctx, &head, near.Index, -near.Header, near.Header)
+			err := r.base.copyPart(ctx, &head, near.Index, -near.Header, near.Header)
 			r.head = head.Bytes()
 			return err
 		}

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client/record"
-	"gridfield/internal/blocks"
 	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
@@ -131,15 +130,13 @@ func (d *Draft) reviseSmall(ctx context.Context, pin deskPin, r *recutting, publ
 	if err != nil {
 		return err
 	}
-	source, digest := sendAll([]smallFile{{data: data}}), blocks.NewDigest()
-	_ = source(digest.Add)
-	publish.Content, publish.Only = wire.NewID(pin.id), digest.Fragment(nil)
+	publish.Content, publish.Only = wire.NewID(pin.id), describeSmall(data)
 	if publish.Only.Records = r.parts[0].records; publish.Only.Records < 0 {
 		var lines record.Counter
 		lines.Add(data)
 		publish.Only.Records = lines.Records()
 	}
-	if err = w.storeBatch(ctx, int(pin.turn.Add(1)), []*wire.Fragment{publish.Only}, source); err == nil {
+	if err = w.storeBatch(ctx, int(pin.turn.Add(1)), []*wire.Fragment{publish.Only}, sendAll(data)); err == nil {
 		err = d.commit(ctx, pin, publish)
 	}
 	if err != nil {

@@ -30,6 +30,9 @@ type File struct {
 	pin     uint32
 	inode   *wire.Inode
 	release func()
+	// companions, if set, are the files that OpenEach opened with it, and seat is its place among them.
+	companions *companions
+	seat       int
 
 	mu sync.Mutex
 	// The page that was located last.
@@ -133,6 +136,13 @@ func (f *File) start(index int) int64 {
 		return 0
 	}
 	return f.ends[index-1]
+}
+
+// endOf returns where a fragment that has been found ends.
+func (f *File) endOf(index int) int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.ends[index]
 }
 
 // find returns the fragment that holds the byte at offset, which must be in the file, and where that fragment starts.

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gridfield/internal/blocks"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
@@ -75,7 +74,7 @@ func (c *Client) shipInputs(ctx context.Context, l *lease, inputs []flowInput, s
 
 // stageInputs stores the small ones with one write and one commit.
 func (w *writer) stageInputs(ctx context.Context, index int, inputs []flowInput) error {
-	var small []smallFile
+	var small [][]byte
 	var fragments []*wire.Fragment
 	var stages []*wire.Op
 	for _, input := range inputs {
@@ -83,10 +82,8 @@ func (w *writer) stageInputs(ctx context.Context, index int, inputs []flowInput)
 		if err == nil && len(data) > wire.MaxSmall {
 			input.listed.Shipped, err = w.stage(ctx, func(out io.Writer) error { return copyFile(out, input.from) })
 		} else if err == nil && len(data) > 0 {
-			digest := blocks.NewDigest()
-			_ = sendAll([]smallFile{{data: data}})(digest.Add)
-			stage := &wire.Stage{Content: wire.NewID(w.request.Lease), Fragments: []*wire.Fragment{digest.Fragment(nil)}}
-			small, fragments = append(small, smallFile{data: data}), append(fragments, stage.Fragments...)
+			stage := &wire.Stage{Content: wire.NewID(w.request.Lease), Fragments: []*wire.Fragment{describeSmall(data)}}
+			small, fragments = append(small, data), append(fragments, stage.Fragments...)
 			input.listed.Shipped, stages = stage.Content, append(stages, &wire.Op{Op: &wire.Op_Stage{Stage: stage}})
 		}
 		if err != nil {
@@ -95,7 +92,7 @@ func (w *writer) stageInputs(ctx context.Context, index int, inputs []flowInput)
 	}
 	if small == nil {
 		return nil
-	} else if err := w.storeBatch(ctx, index, fragments, sendAll(small)); err != nil {
+	} else if err := w.storeBatch(ctx, index, fragments, sendAll(small...)); err != nil {
 		return err
 	}
 	faults, err := w.client.change(ctx, stages...)

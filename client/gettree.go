@@ -158,7 +158,7 @@ func (d *download) fetch(files []remoteFile) error {
 			err = cmp.Or(err, d.tolerate(o.err))
 		case d.Update && files[i].matches(d.ctx, o.File):
 			d.skipped(o.Size)
-		case o.only != nil && o.Size <= wire.MaxSmall:
+		case o.isSmall():
 			small = append(small, i)
 		default:
 			large = append(large, i)

@@ -1,14 +1,11 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-
-	"golang.org/x/sync/errgroup"
 
 	"gridfield/client/internal/spill"
 	"gridfield/client/record"
@@ -189,33 +186,19 @@ func (p *put) cutSection(ctx context.Context, s *io.SectionReader) ([]*wire.Frag
 	if p.publish.Records = c.records; err != nil {
 		return nil, err
 	}
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(1 + parallelStores)
-	var stored []**wire.Fragment
-	work.Go(func() error {
+	return p.dispatch(ctx, c, func(error) bool { return false }, func(d *dispatch) error {
 		for {
 			start := c.Offset()
 			if more, err := c.next(); err == nil && !more && start < s.Size() {
 				return errShrank
-			} else if err = cmp.Or(err, c.Skip(), ctx.Err()); err != nil || !more {
+			} else if err = cmp.Or(err, c.Skip()); err != nil || !more {
 				return err
 			}
-			index, size, records, slot := len(stored), c.Offset()-start, c.Records(), new(*wire.Fragment)
-			stored = append(stored, slot)
-			work.Go(func() (err error) {
-				*slot, err = p.store(ctx, index, func() (io.Reader, error) {
-					return io.MultiReader(bytes.NewReader(c.head), io.NewSectionReader(s, start, size)), nil
-				})
-				if err != nil || (*slot).Size != int64(len(c.head))+size {
-					return cmp.Or(err, errShrank)
-				}
-				c.describe(*slot, index, records)
-				return nil
-			})
+			if err := d.addSection(io.NewSectionReader(s, start, c.Offset()-start)); err != nil {
+				return err
+			}
 		}
 	})
-	err = work.Wait()
-	return convert(stored, func(f **wire.Fragment) *wire.Fragment { return *f }), err
 }
 
 func (p *put) storeStream(ctx context.Context, stream io.Reader) ([]*wire.Fragment, error) {
@@ -226,21 +209,17 @@ func (p *put) storeStream(ctx context.Context, stream io.Reader) ([]*wire.Fragme
 	var fragments []*wire.Fragment
 	c, err := p.cutting.begin(stream, 0)
 	p.publish.Records = c.records
-	for err == nil {
-		var more bool
-		current.restart(c)
-		if more, err = c.next(); err != nil || !more {
-			break
-		}
-		var fragment *wire.Fragment
-		fragment, err = p.store(ctx, len(fragments), func() (io.Reader, error) {
-			r, err := current.open()
-			return io.MultiReader(bytes.NewReader(c.head), r), err
+	if err == nil {
+		fragments, err = p.dispatch(ctx, c, func(err error) bool { return p.cutting.misfit(err) != nil }, func(d *dispatch) error {
+			for {
+				current.restart(c)
+				if more, err := c.next(); err != nil || !more {
+					return err
+				} else if err := d.addStream(current); err != nil {
+					return err
+				}
+			}
 		})
-		if err == nil {
-			c.describe(fragment, len(fragments), c.Records())
-			fragments = append(fragments, fragment)
-		}
 	}
 	if p.staysWhole(err) {
 		return p.rejoin(ctx, c, fragments, current)

@@ -38,7 +38,7 @@ func (u *upload) putSmall(files []localFile) (left []localFile, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := w.storeBatch(u.ctx, int(u.batches.Add(1)), fragments, sendAll(ready)); err != nil {
+		if err := w.storeBatch(u.ctx, int(u.batches.Add(1)), fragments, sendAll(convert(ready, func(f smallFile) []byte { return f.data })...)); err != nil {
 			return nil, err
 		}
 	}
@@ -69,10 +69,10 @@ func (u *upload) writer(typical []byte) (*writer, error) {
 	return u.small, u.smallErr
 }
 
-func sendAll(files []smallFile) func(blocks.Sink) error {
+func sendAll(contents ...[]byte) func(blocks.Sink) error {
 	return func(sink blocks.Sink) error {
-		for _, f := range files {
-			for block := range slices.Chunk(f.data, blocks.Size) {
+		for _, data := range contents {
+			for block := range slices.Chunk(data, blocks.Size) {
 				if err := sink(block, blocks.CRC(block)); err != nil {
 					return err
 				}
@@ -80,6 +80,13 @@ func sendAll(files []smallFile) func(blocks.Sink) error {
 		}
 		return nil
 	}
+}
+
+// describeSmall returns the size and sums of a fragment that has no ID yet.
+func describeSmall(data []byte) *wire.Fragment {
+	digest := blocks.NewDigest()
+	_ = sendAll(data)(digest.Add)
+	return digest.Fragment(nil)
 }
 
 // prepare reads a file. Whatever is out of the ordinary, an error too, is left for Put.
@@ -96,9 +103,7 @@ func (u *upload) prepare(f localFile) (small smallFile, ok bool) {
 	if small = (smallFile{options.newPut(f.to, s, nil), data}); s.empty {
 		return small, true
 	}
-	digest := blocks.NewDigest()
-	_ = sendAll([]smallFile{small})(digest.Add)
-	small.publish.Content, small.publish.Only = wire.NewID(u.lease.id), digest.Fragment(nil)
+	small.publish.Content, small.publish.Only = wire.NewID(u.lease.id), describeSmall(data)
 	small.publish.Only.Records, ok = small.countRecords()
 	return small, ok
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,7 +33,7 @@ func (c *counting) Write(p []byte) (n int, err error) {
 }
 
 // copyPart writes up to size bytes of a fragment, from an offset that counts from the end of its repeated header.
-func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, size int64) (int64, error) {
+func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, size int64) error {
 	out := &counting{Writer: w}
 	var failure error
 	// The holders may have come back, or moved, since they were looked up.
@@ -42,7 +43,7 @@ func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, siz
 			page, err = f.confine(page, fragment, index)
 		}
 		if err != nil && failure == nil {
-			return 0, err
+			return err
 		} else if err != nil {
 			break
 		}
@@ -53,9 +54,9 @@ func (f *File) copyPart(ctx context.Context, w io.Writer, index int, offset, siz
 		}
 	}
 	if failure == nil || out.err != nil || ctx.Err() != nil {
-		return out.written, failure
+		return failure
 	}
-	return out.written, fmt.Errorf("%s: %w", names.Fragment(f.Path, index), failure)
+	return fmt.Errorf("%s: %w", names.Fragment(f.Path, index), failure)
 }
 
 // confine leaves only the node that From names in a page.
@@ -72,8 +73,7 @@ func (f *File) confine(page *wire.Page, fragment *wire.Fragment, index int) (*wi
 
 // CopyFragment writes one fragment to w as a task would see it, with the header.
 func (f *File) CopyFragment(ctx context.Context, w io.Writer, index int) error {
-	_, err := f.copyPart(ctx, w, index, -wire.MaxFragmentSize, math.MaxInt64)
-	return err
+	return f.copyPart(ctx, w, index, -wire.MaxFragmentSize, math.MaxInt64)
 }
 
 // CopyRange writes up to size bytes from offset on to w. It fetches only the blocks that hold
@@ -82,13 +82,34 @@ func (f *File) CopyRange(ctx context.Context, w io.Writer, offset, size int64) e
 	if offset < 0 {
 		return wire.Faultf(wire.Fault_INVALID, "%s: the offset is negative", names.Quote(f.Path))
 	}
-	for end := offset + min(size, f.Size-offset); offset < end; {
+	if offset == 0 && size >= f.Size {
+		if data := f.companions.bytesOf(ctx, f); data != nil {
+			_, err := w.Write(data)
+			return err
+		}
+	}
+	return f.eachStretch(ctx, offset, offset+min(size, f.Size-offset), func(_ int64, write func(io.Writer) error) error { return write(w) })
+}
+
+// eachStretch parts a range of the file into what is fetched at one go: one fragment's share, or a span.
+func (f *File) eachStretch(ctx context.Context, offset, end int64, visit func(offset int64, write func(io.Writer) error) error) error {
+	for offset < end {
 		index, start, err := f.find(ctx, offset)
+		var s span
+		if err == nil && offset == start {
+			s, err = f.spanAt(ctx, index, end-offset)
+		}
 		if err != nil {
 			return err
 		}
-		n, err := f.copyPart(ctx, w, index, offset-start, end-offset)
-		if offset += n; err != nil {
+		within, size := offset-start, max(s.size, min(end, f.endOf(index))-offset)
+		err = visit(offset, func(w io.Writer) error {
+			if s.fragments != nil {
+				return f.copySpan(ctx, w, s)
+			}
+			return f.copyPart(ctx, w, index, within, size)
+		})
+		if offset += size; err != nil {
 			return err
 		}
 	}
@@ -110,15 +131,11 @@ func (f *File) WriteTo(w io.Writer) (int64, error) {
 func (f *File) CopyAt(ctx context.Context, w io.WriterAt) error {
 	copies, ctx := errgroup.WithContext(ctx)
 	copies.SetLimit(parallelFragments)
-	for fragment, err := range f.Locations(ctx) {
-		copies.Go(func() error {
-			if err != nil {
-				return err
-			}
-			return f.CopyRange(ctx, io.NewOffsetWriter(w, fragment.Offset), fragment.Offset, fragment.Size)
-		})
-	}
-	return copies.Wait()
+	err := f.eachStretch(ctx, 0, f.Size, func(offset int64, write func(io.Writer) error) error {
+		copies.Go(func() error { return write(io.NewOffsetWriter(w, offset)) })
+		return ctx.Err()
+	})
+	return cmp.Or(copies.Wait(), err)
 }
 
 // Read implements io.Reader.

@@ -70,7 +70,17 @@ type spot struct {
 	offset   int64
 }
 
+// joined, as a fragment's index, stands for the whole of a file whose fragments are too small to be cached one by one.
+const joined = -1
+
+func (f *File) isFinelyCut() bool {
+	return f.Fragments > maxRun && f.Size/int64(f.Fragments) < blocks.Size && !f.reading.sparing.Load()
+}
+
 func (f *File) spotOf(offset int64) (s spot, err error) {
+	if f.isFinelyCut() {
+		return spot{index: joined, fragment: &wire.Fragment{Size: f.Size}, offset: offset}, nil
+	}
 	var start int64
 	if s.index, start, err = f.find(f.ctx, offset); err == nil {
 		s.page, s.fragment, err = f.locate(f.ctx, s.index, unexpired())
@@ -101,9 +111,7 @@ func (f *File) readFragment(p []byte, offset int64) (n int, err error) {
 	}
 	from, to, inOrder := f.follow(offset, offset+int64(len(p)))
 	if !inOrder && s.fragment.Size > blocks.Size && len(p) < blocks.Size/2 && !f.hasBlock(s.block()) {
-		out := bytes.NewBuffer(p[:0])
-		_, err := f.copyPart(f.ctx, out, s.index, s.offset-s.fragment.Skip, int64(len(p)))
-		return out.Len(), err
+		return f.readExactly(p, offset)
 	}
 	needed := f.fetch(s, s.offset+int64(len(p)))
 	if f.reading.sparing.Load() {
@@ -118,7 +126,18 @@ func (f *File) readFragment(p []byte, offset int64) (n int, err error) {
 		err = cmp.Or(err, b.err)
 		f.client.blocks.release(b)
 	}
+	// The fault may be in a fragment that only shares a block with those that are wanted.
+	if err != nil && s.index == joined {
+		return f.readExactly(p, offset)
+	}
 	return n, err
+}
+
+// readExactly fetches no more than p has room for, and keeps nothing.
+func (f *File) readExactly(p []byte, offset int64) (int, error) {
+	out := bytes.NewBuffer(p[:0])
+	err := f.CopyRange(f.ctx, out, offset, int64(len(p)))
+	return out.Len(), err
 }
 
 func (f *File) hasBlock(id blockID) bool {
@@ -183,28 +202,49 @@ func (f *File) fetch(s spot, end int64) (all []*cachedBlock) {
 }
 
 func (f *File) download(fragment *wire.Fragment, run []*cachedBlock) {
-	first, filling := run[0].id, &blockFiller{&f.client.blocks, run}
-	_, err := f.copyPart(f.ctx, filling, first.fragment, first.number*blocks.Size-fragment.Skip, int64(len(run))*blocks.Size)
+	first, filling := run[0].id, &blockFiller{cache: &f.client.blocks, left: run}
+	offset, size := first.number*blocks.Size-fragment.Skip, int64(len(run))*blocks.Size
+	var err error
+	if first.fragment == joined {
+		err = f.CopyRange(f.ctx, filling, offset, size)
+	} else {
+		err = f.copyPart(f.ctx, filling, first.fragment, offset, size)
+	}
+	if err == nil && filling.buffer != nil {
+		filling.finishBlock()
+	}
 	for _, b := range filling.left {
 		f.client.blocks.fill(b, nil, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
 }
 
-// blockFiller takes a whole block with each Write.
+// blockFiller passes on each block as soon as it is full.
 type blockFiller struct {
 	cache *blockCache
 	left  []*cachedBlock
+	// buffer has the start of the first block that is left.
+	buffer *blocks.Buffer
+	filled int
 }
 
-func (w *blockFiller) Write(block []byte) (int, error) {
-	if len(w.left) == 0 {
-		return 0, io.ErrShortWrite
+func (w *blockFiller) Write(p []byte) (n int, err error) {
+	for n < len(p) {
+		if len(w.left) == 0 {
+			return n, io.ErrShortWrite
+		} else if w.buffer == nil {
+			w.buffer = blocks.Get()
+		}
+		more := copy(w.buffer[w.filled:], p[n:])
+		if n, w.filled = n+more, w.filled+more; w.filled == blocks.Size {
+			w.finishBlock()
+		}
 	}
-	buffer := blocks.Get()
-	n := copy(buffer[:], block)
-	w.cache.fill(w.left[0], buffer, nil)
-	w.left = w.left[1:]
 	return n, nil
+}
+
+func (w *blockFiller) finishBlock() {
+	w.cache.fill(w.left[0], w.buffer, nil)
+	w.left, w.buffer, w.filled = w.left[1:], nil, 0
 }
 
 // readLocal reads whole blocks straight into p. One of which p needs only a part is kept, for the read that needs the rest.
@@ -235,7 +275,7 @@ func (f *File) readLocal(replica *transfer.Replica, p []byte, s spot) error {
 }
 
 func (f *File) borrow(s spot) *transfer.Replica {
-	if f.From != "" || s.fragment.Size <= wire.MaxSmall {
+	if f.From != "" || s.index == joined || s.fragment.Size <= wire.MaxSmall {
 		return nil
 	}
 	r := &f.reading

@@ -187,18 +187,27 @@ func (w *writer) readBack(ctx context.Context, fragments []*wire.Fragment, out i
 	return nil
 }
 
+// pagesPerCommit makes a commit of fragments about as large as one of small files.
+const pagesPerCommit = wire.MaxBatch / wire.PageSize
+
 // commit makes a content of the fragments, publishes it if asked, and returns its ID.
 func (w *writer) commit(ctx context.Context, fragments []*wire.Fragment, publish *wire.Publish) ([]byte, error) {
 	content := wire.NewID(w.request.Lease)
+	var ops []*wire.Op
 	for first := 0; first < len(fragments); first += wire.PageSize {
-		end := min(first+wire.PageSize, len(fragments))
-		ops := []*wire.Op{{Op: &wire.Op_Stage{Stage: &wire.Stage{Content: content, First: uint32(first), Fragments: fragments[first:end]}}}}
-		if end == len(fragments) && publish != nil {
-			publish.Content, publish.Fragments = content, uint32(len(fragments))
-			ops = append(ops, publishOp(publish))
+		page := fragments[first:min(first+wire.PageSize, len(fragments))]
+		ops = append(ops, &wire.Op{Op: &wire.Op_Stage{Stage: &wire.Stage{Content: content, First: uint32(first), Fragments: page}}})
+	}
+	if publish != nil {
+		publish.Content, publish.Fragments = content, uint32(len(fragments))
+		ops = append(ops, publishOp(publish))
+	}
+	for some := range slices.Chunk(ops, pagesPerCommit) {
+		faults, err := w.client.change(ctx, some...)
+		for i := range uint32(len(some)) {
+			err = cmp.Or(err, faults[i].Err())
 		}
-		faults, err := w.client.change(ctx, ops...)
-		if err = cmp.Or(err, faults[0].Err(), faults[1].Err()); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
