@@ -22,7 +22,8 @@ type Errands struct {
 	// Output, if set, returns the error that the command's output has met.
 	Output func() error
 
-	batch *client.Batch
+	batch   *client.Batch
+	opening opening
 }
 
 // Tolerate reports an error that concerns one operand, and returns one that would only come again.
@@ -31,6 +32,10 @@ func (e *Errands) Tolerate(err error) error {
 		return e.Output()
 	}
 	if _, interrupted := Interruption(e.Ctx, err); err == nil || interrupted || errors.Is(err, syscall.ENOSPC) || errors.Is(err, client.ErrNoServer) {
+		return err
+	}
+	// The files that came before have their turn first.
+	if err := e.useFiles(); err != nil {
 		return err
 	}
 	e.Report(err)

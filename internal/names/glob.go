@@ -5,6 +5,12 @@ import (
 	"strings"
 )
 
+// GlobCharacters make a path a pattern.
+const GlobCharacters = `*?[\`
+
+// IsGlob reports whether a path may match others than itself.
+func IsGlob(p string) bool { return strings.ContainsAny(p, GlobCharacters) }
+
 // Matcher returns the test of whether a name matches a shell's pattern. A malformed pattern matches nothing.
 func Matcher(glob string) (func(name string) bool, error) {
 	// The library negates a class with ^, and a shell with ! as well.

@@ -8,8 +8,6 @@ import (
 	"gridfield/internal/wire"
 )
 
-const globCharacters = `*?[\`
-
 // Visitor takes entries one by one. Its error ends the visit.
 type Visitor func(*wire.Entry) error
 
@@ -21,10 +19,10 @@ func (a *Access) Glob(pattern string, visit Visitor) error {
 		return visit(entry)
 	}
 	parts, err := names.Split(pattern)
-	if err != nil || !strings.ContainsAny(pattern, globCharacters) {
+	if err != nil || !names.IsGlob(pattern) {
 		return missing
 	}
-	top := path.Dir(pattern[:strings.IndexAny(pattern, globCharacters)+1])
+	top := path.Dir(pattern[:strings.IndexAny(pattern, names.GlobCharacters)+1])
 	err = (&globber{a, top, maxGlobbed}).match("/", parts, func(entry *wire.Entry) error {
 		missing = nil
 		return visit(entry)
@@ -59,7 +57,7 @@ func (a *globber) match(dir string, parts []string, visit Visitor) error {
 	if entry, err := a.Stat(path.Join(dir, part), false); err == nil {
 		return found(entry)
 	}
-	literal := strings.IndexAny(part, globCharacters)
+	literal := strings.IndexAny(part, names.GlobCharacters)
 	if literal < 0 {
 		return nil
 	}

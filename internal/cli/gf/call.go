@@ -58,12 +58,7 @@ func (c *call) report(err error) {
 
 // eachMatch visits all that the patterns match.
 func (c *call) eachMatch(patterns []string, visit func(client.Entry) error) error {
-	for _, pattern := range patterns {
-		if err := c.Each(c.Cluster.Glob(c.Ctx, pattern), visit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.EachMatch(patterns, func(m cli.Match) error { return visit(m.Entry) })
 }
 
 // beneath visits an entry and all beneath it. It follows no link.
@@ -78,4 +73,14 @@ func (c *call) eachBeneath(patterns []string, visit func(top, entry client.Entry
 	return c.eachMatch(patterns, func(top client.Entry) error {
 		return c.beneath(top, func(entry client.Entry) error { return visit(top, entry) })
 	})
+}
+
+// ifOpen has use called only for a file that could be opened.
+func ifOpen(use func(*client.File) error) func(*client.File, error) error {
+	return func(file *client.File, err error) error {
+		if err != nil {
+			return err
+		}
+		return use(file)
+	}
 }

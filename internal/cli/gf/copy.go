@@ -21,12 +21,10 @@ type source struct {
 }
 
 func (c *call) sources(patterns []string) (all []source, err error) {
-	for i := 0; i < len(patterns) && err == nil; i++ {
-		err = c.eachMatch(patterns[i:i+1], func(e client.Entry) error {
-			all = append(all, source{e, names.EndsInDot(patterns[i])})
-			return nil
-		})
-	}
+	err = c.EachMatch(patterns, func(m cli.Match) error {
+		all = append(all, source{m.Entry, names.EndsInDot(patterns[m.Operand])})
+		return nil
+	})
 	return all, err
 }
 

@@ -41,12 +41,13 @@ func nameInFull(p string) error {
 
 // eachNamed visits what is to be removed.
 func (c *call) eachNamed(remove func(*client.Batch, client.Entry) error) error {
-	return c.editEach(func(b *client.Batch, operand string) error {
-		return c.eachMatch([]string{operand}, func(e client.Entry) error {
-			if names.EndsInDot(operand) {
-				return nameInFull(e.Path)
+	operands := c.Args().Slice()
+	return c.Batch(func(b *client.Batch) error {
+		return c.EachMatch(operands, func(m cli.Match) error {
+			if names.EndsInDot(operands[m.Operand]) {
+				return nameInFull(m.Path)
 			}
-			return remove(b, e)
+			return remove(b, m.Entry)
 		})
 	})
 }

@@ -53,8 +53,10 @@ func (c *call) print(patterns []string, out *os.File) error {
 	}
 	cli.WidenPipe(out)
 	return unlessInterrupted(c.Ctx, func() error {
-		return c.eachMatch(patterns, func(entry client.Entry) error {
-			return c.withFile(entry, func(file *client.File) error { return c.copy(file, wanted, out) })
+		return c.Files(func(open cli.Opener) error {
+			return c.eachMatch(patterns, func(entry client.Entry) error {
+				return open(entry.Path, ifOpen(func(file *client.File) error { return c.copy(file, wanted, out) }))
+			})
 		})
 	})
 }
@@ -135,25 +137,29 @@ func (c *call) getToStream(sources []string, target string, existing os.FileInfo
 }
 
 func (c *call) getFragments(transfers []client.Transfer, wanted selection) error {
-	for i, t := range transfers {
-		err := c.withFile(client.Entry{Path: t.From}, func(file *client.File) error {
-			if slices.ContainsFunc(transfers[:i], func(earlier client.Transfer) bool { return earlier.To == t.To }) {
-				return fmt.Errorf("%s: not copied, since another source has the same name", names.Quote(t.From))
-			}
-			pending, err := renameio.NewPendingFile(t.To,
-				renameio.WithTempDir(filepath.Dir(t.To)), renameio.WithPermissions(file.Mode.Perm()), renameio.WithExistingPermissions())
-			if err != nil {
-				return err
-			}
-			defer func() { _ = pending.Cleanup() }()
-			if err := c.copy(file, wanted, pending); err != nil {
-				return err
-			}
-			return pending.CloseAtomicallyReplace()
-		})
-		if err := c.Tolerate(err); err != nil {
+	taken := map[string]bool{}
+	save := func(file *client.File, t client.Transfer) error {
+		if taken[t.To] {
+			return fmt.Errorf("%s: not copied, since another source has the same name", names.Quote(t.From))
+		}
+		taken[t.To] = true
+		pending, err := renameio.NewPendingFile(t.To,
+			renameio.WithTempDir(filepath.Dir(t.To)), renameio.WithPermissions(file.Mode.Perm()), renameio.WithExistingPermissions())
+		if err != nil {
 			return err
 		}
+		defer func() { _ = pending.Cleanup() }()
+		if err := c.copy(file, wanted, pending); err != nil {
+			return err
+		}
+		return pending.CloseAtomicallyReplace()
 	}
-	return nil
+	return c.Files(func(open cli.Opener) error {
+		for _, t := range transfers {
+			if err := open(t.From, ifOpen(func(file *client.File) error { return save(file, t) })); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

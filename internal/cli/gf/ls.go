@@ -139,13 +139,16 @@ func (c *call) sortRows(rows []entryRow) {
 }
 
 func stat(c *call) error {
-	return c.eachMatch(c.Args().Slice(), func(e client.Entry) (err error) {
+	follow := c.Bool("dereference")
+	described := cli.Ahead(cli.Matches(c.Ctx, c.Cluster, c.Args().Slice()), func(m cli.Match) cli.Match {
 		// A listing does not say what made a file.
-		if e.IsSymlink() && c.Bool("dereference") || e.Mode.IsRegular() && e.Origin == nil {
-			if e, err = c.Cluster.Stat(c.Ctx, e.Path); err != nil {
-				return err
-			}
+		if m.Err == nil && (m.IsSymlink() && follow || m.Mode.IsRegular() && !m.Described) {
+			m.Entry, m.Err = c.Cluster.Stat(c.Ctx, m.Path)
 		}
+		return m
+	})
+	return c.Visit(described, func(m cli.Match) error {
+		e := m.Entry
 		row := rowOf(e, "")
 		if c.Bool("json") {
 			return printJSON(row)

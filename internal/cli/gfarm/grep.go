@@ -37,7 +37,6 @@ type search struct {
 	// limit is the most lines to select from each file.
 	limit   int64
 	several bool
-	found   bool
 }
 
 func grep(c *call) error {
@@ -60,17 +59,23 @@ func grep(c *call) error {
 	} else if s.several && c.has("o") {
 		return cli.Usagef("-o takes one input")
 	}
-	for i := 0; i < len(matches) && err == nil && (!s.found || !c.has("q")); i++ {
-		err = c.eachFile(matches[i:i+1], false, s.searchFile)
-	}
+	var found bool
+	err = scanEach(c, matches, func(c *call, shown string, file *client.File) (bool, error) {
+		own := *s
+		own.call = c
+		return own.searchFile(shown, file)
+	}, func(inFile bool) bool {
+		found = found || inFile
+		return !found || !c.has("q")
+	})
 	switch {
 	case err != nil:
 		return err
-	case s.found && c.has("q"):
+	case found && c.has("q"):
 		return cli.ExitCode(0)
 	case c.failed || unreadable:
 		return cli.ExitCode(grepTrouble)
-	case !s.found:
+	case !found:
 		return cli.ExitCode(grepNothing)
 	default:
 		return nil
@@ -124,16 +129,15 @@ func (c *call) patterns() (all string, err error) {
 	return all, nil
 }
 
-func (s *search) searchFile(shown string, file *client.File) error {
+func (s *search) searchFile(shown string, file *client.File) (found bool, err error) {
 	var label string
 	if letter := s.last("Hh").letter; letter == 'H' || s.several && letter == 0 {
 		label = shown + ":"
 	}
 	selected, err := s.selectLines(file, label)
 	if err != nil {
-		return err
+		return false, err
 	}
-	s.found = s.found || selected > 0
 	switch list := s.last("Ll").letter; {
 	case s.has("q"):
 	case list == 'l' && selected > 0, list == 'L' && selected == 0:
@@ -141,7 +145,7 @@ func (s *search) searchFile(shown string, file *client.File) error {
 	case list == 0 && s.has("c") && s.limit > 0:
 		s.printf("%s%d\n", label, selected)
 	}
-	return nil
+	return selected > 0, nil
 }
 
 // selectLines returns how many lines were selected, or with -o whether any was.

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -30,24 +31,25 @@ type match struct {
 
 // expand returns all that the operands match, and reports those that match nothing.
 func (c *call) expand(operands []string) (all []match, err error) {
-	err = c.EachOperand(operands, func(operand string) error {
-		literal, _ := c.Cluster.Abs(remote(operand))
-		for e, err := range c.Cluster.Glob(c.Ctx, remote(operand)) {
-			switch {
-			case err != nil:
-				if err := c.Tolerate(asTyped(operand, err)); err != nil {
-					return err
-				}
-			case e.Path == literal:
-				all = append(all, match{e, operand})
-			case operand[0] == '/' || names.HasScheme(operand):
-				all = append(all, match{e, e.Path})
-			default:
-				all = append(all, match{e, e.Path[1:]})
+	patterns := make([]string, len(operands))
+	for i, operand := range operands {
+		patterns[i] = remote(operand)
+	}
+	for m := range cli.Matches(c.Ctx, c.Cluster, patterns) {
+		operand := operands[m.Operand]
+		switch literal, _ := c.Cluster.Abs(patterns[m.Operand]); {
+		case m.Err != nil:
+			if err := c.Tolerate(asTyped(operand, m.Err)); err != nil {
+				return all, err
 			}
+		case m.Path == literal:
+			all = append(all, match{m.Entry, operand})
+		case operand[0] == '/' || names.HasScheme(operand):
+			all = append(all, match{m.Entry, m.Path})
+		default:
+			all = append(all, match{m.Entry, m.Path[1:]})
 		}
-		return nil
-	})
+	}
 	return all, err
 }
 
@@ -74,11 +76,22 @@ func (c *call) eachMatch(matches []match, recursive bool, visit func(m match, na
 
 // eachFile opens the matches or, if recursive, the regular files beneath them.
 func (c *call) eachFile(matches []match, recursive bool, visit func(shown string, file *client.File) error) error {
-	return c.eachMatch(matches, recursive, func(m match, named bool) error {
-		if recursive && m.IsDir() || (m.IsSymlink() || m.IsSpecial()) && !named {
-			return nil
+	return c.Files(func(open cli.Opener) error {
+		return c.eachMatch(matches, recursive, func(m match, named bool) error {
+			if recursive && m.IsDir() || (m.IsSymlink() || m.IsSpecial()) && !named {
+				return nil
+			}
+			return openAsTyped(open, m.Path, func(file *client.File) error { return visit(m.shown, file) })
+		})
+	})
+}
+
+func openAsTyped(open cli.Opener, name string, use func(*client.File) error) error {
+	return open(remote(name), func(file *client.File, err error) error {
+		if err != nil {
+			return asTyped(name, err)
 		}
-		return c.withFile(m.Path, func(file *client.File) error { return visit(m.shown, file) })
+		return use(file)
 	})
 }
 

@@ -1,6 +1,7 @@
 package gfarm
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client"
+	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
 
@@ -29,7 +31,10 @@ part() {
 }
 `
 
-const parallelSeams = 8
+const (
+	parallelSeams   = 8
+	maxScannedAhead = 256 << 10
+)
 
 // scan runs a shell script over a file, so that the tasks between them see each byte once.
 type scan struct {
@@ -43,6 +48,45 @@ type scan struct {
 func (c *call) newScan(file *client.File) (*scan, error) {
 	fragments, err := c.fragments(file)
 	return &scan{call: c, file: file, fragments: fragments}, err
+}
+
+// scanEach passes use what scan finds in each file, in order, until it has had enough. Small files are scanned side by side,
+// each with a call of its own whose output waits in memory.
+func scanEach[Found any](c *call, matches []match, scan func(c *call, shown string, file *client.File) (Found, error), use func(Found) (more bool)) error {
+	ctx, stop := context.WithCancel(c.Ctx)
+	defer stop()
+	scanWith := func(c *call, m match) (found Found, err error) {
+		err = c.withFile(m.Path, func(file *client.File) (err error) {
+			found, err = scan(c, m.shown, file)
+			return err
+		})
+		return found, err
+	}
+	model := *c
+	model.Ctx = ctx
+	start := func(m match) (finish func() (Found, error)) {
+		if len(matches) == 1 || !m.Mode.IsRegular() || m.Size > maxScannedAhead {
+			return func() (Found, error) { return scanWith(c, m) }
+		}
+		var held bytes.Buffer
+		own := model
+		own.out = bufio.NewWriter(&held)
+		found, err := scanWith(&own, m)
+		return func() (Found, error) {
+			_ = own.out.Flush()
+			_, _ = held.WriteTo(c.out)
+			return found, err
+		}
+	}
+	for finish := range cli.Ahead(slices.Values(matches), start) {
+		found, err := finish()
+		if err == nil && !use(found) {
+			break
+		} else if err := c.Tolerate(err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // seam is the bytes on either side of a cut that is inside a line.

@@ -127,12 +127,14 @@ func export(c *call) error {
 		return err
 	}
 	cli.WidenPipe(os.Stdout)
-	return c.EachOperand(c.operands, func(operand string) error {
-		return c.withFile(operand, func(file *client.File) error {
-			if file.From = c.last("h").value; index >= 0 {
-				return file.CopyFragment(c.Ctx, c.out, index)
-			}
-			return file.CopyRange(c.Ctx, c.out, offset, size)
+	return c.Files(func(open cli.Opener) error {
+		return c.EachOperand(c.operands, func(operand string) error {
+			return openAsTyped(open, operand, func(file *client.File) error {
+				if file.From = c.last("h").value; index >= 0 {
+					return file.CopyFragment(c.Ctx, c.out, index)
+				}
+				return file.CopyRange(c.Ctx, c.out, offset, size)
+			})
 		})
 	})
 }

@@ -15,16 +15,18 @@ func wc(c *call) error {
 	}
 	several := len(matches) > 1 || len(c.operands) > 1
 	var total counts
-	err = c.eachFile(matches, false, func(shown string, file *client.File) error {
+	err = scanEach(c, matches, func(c *call, shown string, file *client.File) (counts, error) {
 		n, err := c.countFile(file)
-		if err != nil {
-			return err
-		}
-		if total = (counts{total.lines + n.lines, total.words + n.words, total.bytes + n.bytes}); !several {
+		if !several {
 			shown = ""
 		}
-		c.printCounts(n, shown)
-		return nil
+		if err == nil {
+			c.printCounts(n, shown)
+		}
+		return n, err
+	}, func(n counts) bool {
+		total = counts{total.lines + n.lines, total.words + n.words, total.bytes + n.bytes}
+		return true
 	})
 	if err == nil && several {
 		c.printCounts(total, "total")
