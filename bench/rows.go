@@ -61,6 +61,8 @@ func rows() []row {
 		{"F4", "get them back", getSmall},
 		{"F5", "8,000 creates from 16 clients", creates},
 		{"F6", "one `stat` command", stat},
+		{"FF", "put and `cat` 40 MiB in 10,000 fragments", manyFragments},
+		{"FC", "`gf cat` of a glob of 5,000 files of 4 KiB", catMany},
 		{"FM", "a million files of 1 byte, against 100,000", million},
 		{"M1", "`grep -c status=500` over 1 GiB through the mount, on a holder", grepMounted("status=500", false)},
 		{"M1W", "the same again, from the mount's page cache", grepMounted("status=500", true)},
