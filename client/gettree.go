@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"gridfield/internal/ahead"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -29,8 +31,9 @@ func (c *Client) GetFiles(ctx context.Context, transfers []Transfer, tree TreeOp
 			return t.ctx.Err()
 		}
 		taken := map[string]string{}
-		for _, transfer := range transfers {
-			if err := t.tolerate(d.add(transfer, taken)); err != nil {
+		walk := func(transfer Transfer) iter.Seq2[Entry, error] { return c.Walk(t.ctx, transfer.From) }
+		for transfer, entries := range ahead.Listings(transfers, walk) {
+			if err := t.tolerate(d.add(transfer, entries, taken)); err != nil {
 				return err
 			}
 		}
@@ -69,10 +72,10 @@ func (d *download) root(dir string) (root *os.Root, err error) {
 	return root, err
 }
 
-func (d *download) add(transfer Transfer, taken map[string]string) error {
+func (d *download) add(transfer Transfer, entries iter.Seq2[Entry, error], taken map[string]string) error {
 	var top remoteFile
 	var skipped string
-	for entry, err := range d.client.Walk(d.ctx, transfer.From) {
+	for entry, err := range entries {
 		switch {
 		case skipped != "" && strings.HasPrefix(entry.Path+"/", skipped):
 		case err != nil && top.root == nil:

@@ -46,11 +46,13 @@ func (c *Client) Put(ctx context.Context, name string, r io.Reader, options PutO
 	if s.empty && like == nil {
 		return PutResult{Fragments: 1}, c.changeOne(ctx, publishOp(p.publish))
 	}
-	l, err := c.newLease(ctx)
-	if err != nil {
-		return PutResult{}, err
+	l := options.lease
+	if l == nil {
+		if l, err = c.newLease(ctx); err != nil {
+			return PutResult{}, err
+		}
+		defer l.close()
 	}
-	defer l.close()
 	if p.writer, err = c.newWriter(ctx, options.placeRequest(l, p.publish.Path)); err != nil {
 		return PutResult{}, err
 	}

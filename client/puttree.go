@@ -180,7 +180,7 @@ func (u *upload) putOne(f localFile) error {
 	}
 	defer file.Close()
 	options := u.optionsFor(f)
-	options.Progress = u.advance
+	options.Progress, options.lease = u.advance, u.lease
 	result, err := u.client.Put(u.ctx, f.to, file, options)
 	if err == nil {
 		u.copied(f.to, result)

@@ -50,6 +50,8 @@ type PutOptions struct {
 	Progress func(bytes int64)
 
 	replaceLink bool
+	// lease, if set, is one that several puts share.
+	lease *lease
 }
 
 var errTooManyFragments = wire.Faultf(wire.Fault_LIMIT, "a file can have at most %d fragments", wire.MaxFragments)

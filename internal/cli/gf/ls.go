@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gridfield/client"
+	"gridfield/internal/ahead"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/show"
 	"gridfield/internal/names"
@@ -140,7 +141,7 @@ func (c *call) sortRows(rows []entryRow) {
 
 func stat(c *call) error {
 	follow := c.Bool("dereference")
-	described := cli.Ahead(cli.Matches(c.Ctx, c.Cluster, c.Args().Slice()), func(m cli.Match) cli.Match {
+	described := ahead.Map(cli.Matches(c.Ctx, c.Cluster, c.Args().Slice()), func(m cli.Match) cli.Match {
 		// A listing does not say what made a file.
 		if m.Err == nil && (m.IsSymlink() && follow || m.Mode.IsRegular() && !m.Described) {
 			m.Entry, m.Err = c.Cluster.Stat(c.Ctx, m.Path)

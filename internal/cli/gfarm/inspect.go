@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"gridfield/client"
+	"gridfield/internal/ahead"
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
@@ -21,27 +22,40 @@ func stat(c *call) error {
 	if c.has("l") {
 		describe = c.Cluster.Lstat
 	}
-	return c.EachOperand(c.operands, func(operand string) error {
+	type status struct {
+		match
+		copies int
+		err    error
+	}
+	lookUp := func(operand string) status {
 		e, err := describe(c.Ctx, remote(operand))
 		if err != nil {
-			return asTyped(operand, err)
+			return status{err: asTyped(operand, err)}
 		}
 		copies, err := c.copies(e)
-		switch {
 		// Only who may read a file may know where it is, but the rest is anyone's to see.
-		case err != nil && (c.has("c") || !errors.Is(err, fs.ErrPermission)):
-			return err
+		if !c.has("c") && errors.Is(err, fs.ErrPermission) {
+			err = nil
+		}
+		return status{match{e, operand}, copies, err}
+	}
+	for s := range ahead.Map(slices.Values(c.operands), lookUp) {
+		switch {
+		case s.err != nil:
 		case !c.has("c"):
 			c.printf("%s", gap)
-			c.printStat(operand, e, copies)
+			c.printStat(s.shown, s.Entry, s.copies)
 			gap = "\n"
 		case len(c.operands) > 1:
-			c.printf("%s: %d\n", operand, copies)
+			c.printf("%s: %d\n", s.shown, s.copies)
 		default:
-			c.printf("%d\n", copies)
+			c.printf("%d\n", s.copies)
 		}
-		return nil
-	})
+		if err := c.Tolerate(s.err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // copies counts the replicas of the fragment that has fewest. What has no bytes is whole in the metadata, and counts as one.

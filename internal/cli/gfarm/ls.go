@@ -3,6 +3,7 @@ package gfarm
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"os"
 	"path"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"gridfield/client"
+	"gridfield/internal/ahead"
 	"gridfield/internal/cli"
 	"gridfield/internal/names"
 )
@@ -58,21 +60,22 @@ func (l *lister) enters(m match) bool {
 }
 
 func (l *lister) listAll(dirs []match, headings bool) error {
-	for _, dir := range l.sorted(dirs) {
+	listDir := func(dir match) iter.Seq2[client.Entry, error] { return l.Cluster.List(l.Ctx, dir.Path) }
+	for dir, entries := range ahead.Listings(l.sorted(dirs), listDir) {
 		if l.started {
 			l.printf("\n")
 		}
 		if l.started = true; headings {
 			l.printf("%s:\n", l.quote(dir.shown))
 		}
-		if err := l.list(dir); err != nil {
+		if err := l.list(dir, entries); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *lister) list(dir match) error {
+func (l *lister) list(dir match, entries iter.Seq2[client.Entry, error]) error {
 	var held, below []match
 	// Only another order, or columns, need the whole directory in memory.
 	hold := l.columns || l.has("Srt")
@@ -90,7 +93,7 @@ func (l *lister) list(dir match) error {
 			}
 		}
 	}
-	err := l.Each(l.Cluster.List(l.Ctx, dir.Path), func(e client.Entry) error {
+	err := l.Each(entries, func(e client.Entry) error {
 		if name := path.Base(e.Path); name[0] != '.' || l.has("aA") {
 			if add(match{e, name}); e.IsDir() && l.has("R") {
 				below = append(below, match{e, join(dir.shown, name)})

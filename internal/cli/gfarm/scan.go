@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gridfield/client"
-	"gridfield/internal/cli"
+	"gridfield/internal/ahead"
 	"gridfield/internal/names"
 )
 
@@ -78,7 +78,7 @@ func scanEach[Found any](c *call, matches []match, scan func(c *call, shown stri
 			return found, err
 		}
 	}
-	for finish := range cli.Ahead(slices.Values(matches), start) {
+	for finish := range ahead.Map(slices.Values(matches), start) {
 		found, err := finish()
 		if err == nil && !use(found) {
 			break

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gridfield/client"
+	"gridfield/internal/ahead"
 	"gridfield/internal/cli"
 	"gridfield/internal/gridengine"
 )
@@ -125,36 +126,6 @@ func (r *report) named() (jobs []client.JobInfo, by string, err error) {
 	return []client.JobInfo{job}, "id", err
 }
 
-// fewTasks of each job may wait in memory for their turn.
-const fewTasks = 256
-
-type taskListing struct {
-	job   client.JobInfo
-	tasks iter.Seq2[client.Task, error]
-}
-
-// listTasks fetches those of a small job now. Any others, and any error, come when they are asked for.
-func (r *report) listTasks(job client.JobInfo) taskListing {
-	later := taskListing{job, r.cluster.Tasks(r.ctx, job.ID)}
-	if job.TaskCount > fewTasks {
-		return later
-	}
-	var fetched []client.Task
-	for task, err := range later.tasks {
-		if err != nil {
-			return later
-		}
-		fetched = append(fetched, task)
-	}
-	return taskListing{job, func(yield func(client.Task, error) bool) {
-		for _, task := range fetched {
-			if !yield(task, nil) {
-				return
-			}
-		}
-	}}
-}
-
 func (r *report) printRecords() error {
 	jobs, by, err := r.named()
 	if err != nil {
@@ -164,9 +135,9 @@ func (r *report) printRecords() error {
 	jobs = slices.DeleteFunc(jobs, func(job client.JobInfo) bool {
 		return cmp.Or(r.query.User, job.User) != job.User || cmp.Or(r.query.Queue, job.Queue) != job.Queue
 	})
-	for listed := range cli.Ahead(slices.Values(jobs), r.listTasks) {
-		job := listed.job
-		for task, err := range listed.tasks {
+	tasksOf := func(job client.JobInfo) iter.Seq2[client.Task, error] { return r.cluster.Tasks(r.ctx, job.ID) }
+	for job, tasks := range ahead.Listings(jobs, tasksOf) {
+		for task, err := range tasks {
 			if err != nil {
 				return err
 			}

@@ -8,33 +8,9 @@ import (
 	"slices"
 
 	"gridfield/client"
+	"gridfield/internal/ahead"
 	"gridfield/internal/names"
 )
-
-// questionsAhead are under way at once, so that a long list of operands does not wait for the server once for each.
-const questionsAhead = 64
-
-// Ahead yields what ask says of each item, in order. It asks about several at once.
-func Ahead[Item, Answer any](items iter.Seq[Item], ask func(Item) Answer) iter.Seq[Answer] {
-	return func(yield func(Answer) bool) {
-		var asked []chan Answer
-		for item := range items {
-			answer := make(chan Answer, 1)
-			go func() { answer <- ask(item) }()
-			if asked = append(asked, answer); len(asked) < questionsAhead {
-				continue
-			} else if !yield(<-asked[0]) {
-				return
-			}
-			asked = asked[1:]
-		}
-		for _, answer := range asked {
-			if !yield(<-answer) {
-				return
-			}
-		}
-	}
-}
 
 // Match is one thing that an operand matches, or else why there is none or no more.
 type Match struct {
@@ -60,7 +36,7 @@ func Matches(ctx context.Context, cluster *client.Client, patterns []string) ite
 		return m
 	}
 	return func(yield func(Match) bool) {
-		for m := range Ahead(slices.Values(operands), lookUp) {
+		for m := range ahead.Map(slices.Values(operands), lookUp) {
 			// What was done to an earlier operand may have opened the way, as chmod does.
 			if m.Described && !errors.Is(m.Err, fs.ErrPermission) {
 				if !yield(m) {
