@@ -125,7 +125,9 @@ func (e *Errands) Chmod(walk func(set func(client.Entry, fs.FileMode) error) err
 			closing = append(closing, client.Entry{Path: entry.Path, Mode: mode})
 			return nil
 		})
-		for _, dir := range slices.Backward(closing) {
+		// A directory's path is longer than those of all above it.
+		slices.SortStableFunc(closing, func(a, b client.Entry) int { return cmp.Compare(len(b.Path), len(a.Path)) })
+		for _, dir := range closing {
 			err = cmp.Or(err, b.Chmod(e.Ctx, dir.Path, dir.Mode))
 		}
 		return err
