@@ -19,8 +19,6 @@ const (
 
 // collect frees what nothing refers to: first its records, then its bytes.
 func (s *Server) collect(t *term) error {
-	compact := time.NewTicker(compactPeriod)
-	defer compact.Stop()
 	for {
 		if err := s.collectAll(t.ctx, t); err != nil {
 			return err
@@ -28,10 +26,20 @@ func (s *Server) collect(t *term) error {
 		select {
 		case <-t.ctx.Done():
 			return nil
-		case <-compact.C:
-			s.Group.State.Compact()
 		case <-s.Group.Garbage:
 			time.Sleep(collectPause)
+		}
+	}
+}
+
+// compact runs on followers too, since each server has a store of its own.
+func (s *Server) compact(ctx context.Context) error {
+	for due := time.Tick(compactPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-due:
+			s.Group.State.Compact()
 		}
 	}
 }

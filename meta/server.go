@@ -77,6 +77,7 @@ func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
 	wire.RegisterMetaGroupServer(calls, s)
 	var serving errgroup.Group
 	serving.Go(func() error { return calls.Serve(inbox) })
+	serving.Go(func() error { return s.compact(ctx) })
 	s.Group.Lead(ctx, s.lead)
 	calls.Stop()
 	s.Group.HandOver()
