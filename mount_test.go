@@ -133,8 +133,9 @@ func TestMountCommand(t *testing.T) {
 	c.fails(2, []string{"attr_timeout=NaN", "want seconds"}, "gf", "mount", "-oattr_timeout=NaN", dir)
 	c.fails(1, []string{"no cluster is mounted"}, "gf", "umount", dir)
 
-	said := c.run("env", "XDG_STATE_HOME="+c.path("state"), "GF_CONFIG=cluster/profile.json", "bin/gfarm2fs", "a b", "-o", "ro,modules=subdir,subdir=/sub")
-	_, log, _ := strings.Cut(strings.TrimSpace(said), "its log is ")
+	first := c.start("env", "XDG_STATE_HOME="+c.path("state"), "GF_CONFIG=cluster/profile.json", "bin/gfarm2fs", "a b", "-o", "ro,modules=subdir,subdir=/sub")
+	first.finish(0)
+	_, log, _ := strings.Cut(strings.TrimSpace(first.stderr.String()), "its log is ")
 	c.check(os.Rename(log, dir+".log"))
 	c.same(c.run("cat", "a b/file"), "one\n")
 	c.failsWith(syscall.EROFS, os.Mkdir(dir+"/new", 0o755))
