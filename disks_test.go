@@ -46,7 +46,13 @@ func TestDisksAreAddedAndLost(t *testing.T) {
 	a, b := t.TempDir(), t.TempDir()
 	c.useDisks("n1", a, b)
 	c.run("gf", "restart", "n1")
-	log := c.putLog(1<<20, 40)
+	// What is stored at once may share a disk.
+	library, log := c.library(), ""
+	for i := range 40 {
+		part := makeLog(20_000 + i)
+		c.check(errOf(library.Put(t.Context(), fmt.Sprintf("/parts/%02d", i), strings.NewReader(part), client.PutOptions{})))
+		log += part
+	}
 	c.useDisks("n2", b)
 	c.fails(1, []string{"n2", b, "another node"}, "gf", "restart", "n2")
 	if len(replicasIn(a)) == 0 || len(replicasIn(a))+len(replicasIn(b)) != 40 {
@@ -70,8 +76,8 @@ func TestDisksAreAddedAndLost(t *testing.T) {
 	// It comes back with replicas that the node now has twice.
 	c.check(os.Rename(b+".away", b))
 	c.run("gf", "restart", "n1")
-	c.same(c.run("gfrun", "cat", "gf:/a.log"), log)
-	c.run("gf", "rm", "/a.log")
+	c.same(c.run("gfrun", "cat", "gf:/parts"), log)
+	c.run("gf", "rm", "-r", "/parts")
 	c.await("every copy deleted", func() bool { return len(replicasIn(a))+len(replicasIn(b)) == 0 })
 	c.same(fmt.Sprint(len(query[[]client.Node](c, "nodes")[0].Disks)), "2")
 }

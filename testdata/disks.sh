@@ -14,6 +14,8 @@ export PATH=/mnt/bin:$PATH HOME=/mnt/home TMPDIR=/mnt/home GF_CONFIG=/mnt/home/c
 as() { setpriv --reuid "$account" --regid "$(id -g "$account")" --clear-groups "$@"; }
 eventually() { tries=0; until "$@"; do [ $((tries += 1)) -lt 1000 ]; sleep 0.05; done; }
 holds() { [ "$(ls "$1/fragments" | grep -c '^[0-9a-f]*$')" = "$2" ]; }
+# What is stored at once may share a disk, so this draws one 30 times.
+scatter() { dir=$1; shift; for part in part.*; do gf put "$@" "$part" "$dir/"; done; }
 
 as gf up --dir cluster --nodes 1 --slots 2
 as gfd join "$(as gf token)" --dir node --name stack --listen 127.0.0.1:0 --disk /mnt/a --disk /mnt/b
@@ -25,7 +27,8 @@ eventually sh -c 'gf nodes | grep -q "^stack .* up "'
 
 # Tasks open the very files that the disks hold.
 seq 100000 >numbers
-gf put -n 30 --copies 1 --on stack numbers /numbers
+split -n l/30 numbers part.
+scatter /numbers --copies 1 --on stack
 as gfrun stat -c %d:%i gf:/numbers | sort >opened
 stat -c %d:%i /mnt/[ab]/fragments/[0-9a-f][0-9a-f]* | sort >stored
 gf job last --json | grep -c '"local": true' >local
@@ -61,10 +64,10 @@ gf nodes 2>&1 | grep 'stack.*/mnt/b.*not mounted'
 mount -t tmpfs -o size=64m,mode=755,uid="$(id -u "$account")" b /mnt/b
 touch /mnt/b/new-disk
 gf restart stack
-gf put -n 30 numbers /most
+scatter /most
 holds /mnt/b 0 && exit 1
 mount -o remount,ro /mnt/b
-gf put -n 30 --copies 1 --on stack numbers /last
+scatter /last --copies 1 --on stack
 gf nodes 2>&1 | grep 'stack.*/mnt/b.*read-only'
 eventually holds /mnt/a 120
 gf check --deep /
