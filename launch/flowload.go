@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"gridfield/internal/wire"
 	"gridfield/launch/layout"
 	"gridfield/launch/sched"
@@ -24,15 +22,7 @@ const (
 )
 
 func readGraph(tx *state.Tx, lease []byte, spec *wire.JobSpec) (*workflow.Graph, error) {
-	pages, size := make([]*wire.FlowPage, spec.Flow.Pages), 0
-	for i := range pages {
-		if pages[i] = tx.FlowPage(lease, uint32(i)); pages[i] == nil {
-			return nil, wire.Faultf(wire.Fault_INVALID, "the workflow's graph was not stored whole under the job's lease")
-		} else if size += proto.Size(pages[i]); size > wire.MaxFlowSize {
-			return nil, wire.Faultf(wire.Fault_LIMIT, "a workflow's commands and names can take at most %d MiB", wire.MaxFlowSize>>20)
-		}
-	}
-	return workflow.NewGraph(pages)
+	return workflow.ReadGraph(spec.Flow.Pages, func(index uint32) *wire.FlowPage { return tx.FlowPage(lease, index) })
 }
 
 // prepareFlow checks a workflow, and pins its inputs and its outputs as they are now.

@@ -186,7 +186,7 @@ func (w *Watch) Hear(request *wire.RunRequest) {
 		}
 		for _, lost := range request.Lost {
 			if owner, t := c.current(lost.Id.Key()); owner == j && lost.Fault != nil {
-				c.outputLost(j, t, lost.Fault)
+				c.outputLost(j, t, wire.AsFault(lost.Fault))
 			}
 		}
 	})

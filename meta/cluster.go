@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/wire"
 	"gridfield/meta/roster"
 	"gridfield/meta/state"
@@ -14,11 +16,22 @@ import (
 
 const maxSlots = 1 << 16
 
+// checkDescription bounds what a daemon says of itself, since that is stored, and listed with all the others.
+func checkDescription(daemon proto.Message) error {
+	const most = 4 << 10
+	if proto.Size(daemon) > most {
+		return wire.Faultf(wire.Fault_LIMIT, "a daemon's names, addresses and keys can take at most %d KiB", most>>10)
+	}
+	return nil
+}
+
 // Join implements wire.MetaServer.
 func (s *Server) Join(ctx context.Context, claim *wire.Node) (*wire.Welcome, error) {
 	c := callerOf(ctx)
 	if _, _, err := net.SplitHostPort(claim.Address); err != nil || claim.Disk == "" || claim.Slots > maxSlots || len(claim.Site) > wire.MaxSiteName {
 		return nil, wire.Faultf(wire.Fault_INVALID, "a node needs an address, a disk and at most %d slots", maxSlots)
+	} else if err := checkDescription(claim); err != nil {
+		return nil, err
 	}
 	claim.Name, claim.Serial = c.id.Name, c.id.Serial
 	welcome, err := c.roster.Join(ctx, claim)

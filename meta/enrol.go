@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -70,7 +71,7 @@ func (s *Server) Enrol(ctx context.Context, applicant *wire.Applicant) (*wire.En
 func (s *Server) vetApplicant(a *wire.Applicant, role session.Role) error {
 	own := session.OwnDialect()
 	own.Format = state.Format
-	if err := session.Mismatch("this program", a.Dialect, "the cluster", own); err != nil {
+	if err := cmp.Or(checkDescription(a), session.Mismatch("this program", a.Dialect, "the cluster", own)); err != nil {
 		return err
 	}
 	switch at, err := address.Parse(a.Address, 0); {

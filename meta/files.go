@@ -6,21 +6,26 @@ import (
 	"math"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"gridfield/internal/wire"
 	"gridfield/meta/state"
 )
 
-// batchSize is how many rows of a listing go in one message.
-const batchSize = 512
+// A message of a listing ends at so many rows, or so many bytes.
+const (
+	batchRows  = 512
+	batchBytes = 1 << 20
+)
 
 // inBatches runs produce on one version of the state, and sends the rows that it adds.
-func inBatches[Row any](store *state.Store, send func([]Row) error, produce func(tx *state.Tx, add func(Row) error) error) error {
+func inBatches[Row proto.Message](store *state.Store, send func([]Row) error, produce func(tx *state.Tx, add func(Row) error) error) error {
 	var batch []Row
+	size := 0
 	err := store.View(func(tx *state.Tx) error {
 		return produce(tx, func(row Row) (err error) {
-			if batch = append(batch, row); len(batch) == batchSize {
-				err, batch = send(batch), nil
+			if batch, size = append(batch, row), size+proto.Size(row); len(batch) == batchRows || size > batchBytes {
+				err, batch, size = send(batch), nil, 0
 			}
 			return err
 		})

@@ -33,6 +33,8 @@ func (s *Server) AddMember(ctx context.Context, member *wire.Member) (*wire.Gree
 	}
 	if _, _, err := net.SplitHostPort(member.Address); err != nil || !memberName.MatchString(member.Name) {
 		return nil, wire.Faultf(wire.Fault_INVALID, "a metadata server needs a plain name and an address")
+	} else if err := checkDescription(member); err != nil {
+		return nil, err
 	}
 	if err := s.Group.Add(ctx, member.Name, member.Address); err != nil {
 		return nil, err

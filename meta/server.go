@@ -71,7 +71,7 @@ func New(config Config) *Server { return &Server{Config: config, changed: make(c
 
 // Serve answers the calls that arrive in inbox, until ctx ends.
 func (s *Server) Serve(ctx context.Context, inbox *session.Inbox) error {
-	calls := grpc.NewServer(append(session.CallServerOptions(), grpc.WaitForHandlers(true),
+	calls := grpc.NewServer(append(session.CallServerOptions(), grpc.WaitForHandlers(true), grpc.ForceServerCodecV2(newCodec()),
 		grpc.UnaryInterceptor(s.interceptCall), grpc.StreamInterceptor(s.interceptStream))...)
 	wire.RegisterMetaServer(calls, s)
 	wire.RegisterMetaGroupServer(calls, s)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,11 +15,14 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
+	"gridfield/internal/names"
 	"gridfield/internal/session"
 )
 
 // Version is that of the config's format.
 const Version = 1
+
+const maxConfigSize = 1 << 20
 
 // GossipKeySize is the length of a cluster's gossip key.
 const GossipKeySize = 32
@@ -82,7 +86,7 @@ func (d Dir) HasReplicas() bool {
 // Config reads the config.
 func (d Dir) Config() (Config, error) {
 	var config Config
-	text, err := os.ReadFile(d.Join("config.json"))
+	text, err := readAtMost(d.Join("config.json"), maxConfigSize)
 	if err != nil {
 		return config, err
 	}
@@ -95,6 +99,19 @@ func (d Dir) Config() (Config, error) {
 		return config, fmt.Errorf("%s has version %d, and this program reads version %d", d.Join("config.json"), config.Version, Version)
 	}
 	return config, nil
+}
+
+func readAtMost(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(text) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", names.Quote(path), limit>>10)
+	}
+	return text, err
 }
 
 // SetConfig replaces the config, making the directory if need be.

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -29,22 +27,15 @@ const maxSettingsSize = 64 << 10
 
 // Settings reads the settings. A directory need not have any.
 func (d Dir) Settings() (Settings, error) {
-	file, err := os.Open(d.Join(SettingsFile))
+	text, err := readAtMost(d.Join(SettingsFile), maxSettingsSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Settings{}, nil
 	} else if err != nil {
 		return Settings{}, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxSettingsSize+1))
-	if err != nil {
-		return Settings{}, err
-	} else if len(text) > maxSettingsSize {
-		return Settings{}, fmt.Errorf("%s is larger than the limit of %d KiB", names.Quote(file.Name()), maxSettingsSize>>10)
-	}
 	settings, line, err := parseSettings(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if err != nil {
-		err = fmt.Errorf("%s:%d: %w", names.Quote(file.Name()), line, err)
+		err = fmt.Errorf("%s:%d: %w", names.Quote(d.Join(SettingsFile)), line, err)
 	}
 	return settings, err
 }

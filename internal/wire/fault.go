@@ -11,9 +11,20 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Faultf returns a fault with a formatted message.
+// maxFaultText has room for two of the longest paths. Faults quote what was sent, and are stored.
+const maxFaultText = 12 << 10
+
+// Faultf returns a fault with a formatted message. One that is too long loses its middle.
 func Faultf(kind Fault_Kind, format string, args ...any) *Fault {
-	return &Fault{Kind: kind, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
+	return &Fault{Kind: kind, Message: faultText(fmt.Sprintf(format, args...))}
+}
+
+func faultText(text string) string {
+	const kept = 256
+	if len(text) > maxFaultText {
+		text = text[:kept] + "..." + text[len(text)-kept:]
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
 // AsFault returns err, with its whole message, as a fault of the kind that it wraps. It returns nil for nil.
@@ -23,7 +34,7 @@ func AsFault(err error) *Fault {
 	}
 	fault := Faultf(Fault_INTERNAL, "%v", err)
 	if inner, ok := errors.AsType[*Fault](err); ok {
-		fault.Kind, fault.Node = inner.Kind, inner.Node
+		fault.Kind, fault.Node = inner.Kind, faultText(inner.Node)
 	} else if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		fault.Kind = Fault_NO_SPACE
 	}

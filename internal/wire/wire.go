@@ -21,6 +21,8 @@ const (
 const (
 	// MaxCallSize bounds one message of a call to the metadata server.
 	MaxCallSize = 8 << 20
+	// MaxCallItems bounds the entries of all its lists, since a few bytes of one can take hundreds once decoded.
+	MaxCallItems = 1 << 19
 	// PageSize is the most fragments in a Page or a Stage.
 	PageSize = 128
 	// MaxBatch is the most paths, changes or small fragments in one call, and MaxSmall the size of such a fragment.

@@ -15,7 +15,7 @@ func TestTemplates(t *testing.T) {
 		"": "", "${B}.${AB}": "b.long", "${A}": "${B}$$", "$${B}": "${B}", "$$$${B}": "$${B}", "$$${B}": "$b",
 		"$B} $": "$B} $", "${B": "${B", "<${NONE}>": "<>",
 	} {
-		if got := env.expand([]byte(template)); got != want {
+		if got, err := env.expand([]byte(template)); err != nil || got != want {
 			t.Errorf("%q gave %q, want %q", template, got, want)
 		}
 	}

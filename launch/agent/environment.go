@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gridfield/internal/session"
+	"gridfield/launch/proc"
 )
 
 // environment is a list of NAME=value, with each name once.
@@ -26,13 +28,18 @@ func (e *environment) set(name, value string) {
 	*e = append(*e, name+"="+value)
 }
 
+// maxExpanded is Linux's limit on a variable. Without it, each could be many times as long as the one before.
+const maxExpanded = 128 << 10
+
 // expand fills in a template's ${NAME} and $$. Any other $ is text, and so is whatever a value holds.
-func (e environment) expand(template []byte) string {
+func (e environment) expand(template []byte) (string, error) {
 	var text strings.Builder
 	for rest := string(template); ; {
 		before, after, found := strings.Cut(rest, "$")
-		if text.WriteString(before); !found {
-			return text.String()
+		if text.WriteString(before); text.Len() > maxExpanded {
+			return "", &proc.StartError{ExitCode: 1, Program: string(template[:min(len(template), 40)]), Cause: fmt.Sprintf("expands to more than %d KiB", maxExpanded>>10)}
+		} else if !found {
+			return text.String(), nil
 		}
 		name, beyond, closed := strings.Cut(after, "}")
 		if name, opened := strings.CutPrefix(name, "{"); opened && closed {
@@ -99,13 +106,12 @@ func (r *run) environment(dir string) (environment, error) {
 	}
 	r.describeWorld(&env)
 	for i, derived := range spec.Derived {
-		value := env.expand(derived.Template)
-		if derived.File {
-			file, err := r.slot.addFile("variable"+strconv.Itoa(i), []byte(value))
-			if err != nil {
-				return nil, err
-			}
-			value = file
+		value, err := env.expand(derived.Template)
+		if err == nil && derived.File {
+			value, err = r.slot.addFile("variable"+strconv.Itoa(i), []byte(value))
+		}
+		if err != nil {
+			return nil, err
 		}
 		env.set(derived.Name, value)
 	}

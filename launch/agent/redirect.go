@@ -36,8 +36,11 @@ func isRedirected(spec *wire.JobSpec) bool {
 }
 
 // redirect gives a command the file that the job names for a stream.
-func (r *run) redirect(command *proc.Command, stream int) (err error) {
-	name := environment(command.Env).expand(redirections(r.launch.Spec)[stream])
+func (r *run) redirect(command *proc.Command, stream int) error {
+	name, err := environment(command.Env).expand(redirections(r.launch.Spec)[stream])
+	if err != nil {
+		return err
+	}
 	relative := !filepath.IsAbs(name)
 	if relative {
 		// Not Join, which would take ".." for the parent of a symbolic link.

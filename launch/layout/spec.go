@@ -21,6 +21,8 @@ const (
 	maxAwaited        = 10_000
 	maxExtras         = 64
 	maxSignal         = 64
+	maxExitCodes      = 256
+	maxTemplate       = 16 << 10
 )
 
 var errTooManyRanks = wire.Faultf(wire.Fault_LIMIT, "a job can start at most %d ranks together", MaxRanks)
@@ -63,7 +65,7 @@ func Check(spec *wire.JobSpec) error {
 	case spec.Retries > MaxRetries || spec.Cpus > maxCPUs || spec.TimeLimitNanos < 0:
 		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, maxCPUs)
 	}
-	return cmp.Or(checkOutputs(spec), checkSetup(spec), checkTerms(spec.Terms))
+	return cmp.Or(checkOutputs(spec), checkSetup(spec), checkSizes(spec), checkTerms(spec.Terms))
 }
 
 func checkSetup(spec *wire.JobSpec) error {
@@ -86,6 +88,26 @@ func checkSetup(spec *wire.JobSpec) error {
 	}
 }
 
+// checkSizes bounds what each task goes through.
+func checkSizes(spec *wire.JobSpec) error {
+	longest := max(len(spec.StdinFile), len(spec.StdoutFile), len(spec.StderrFile))
+	for _, d := range spec.Derived {
+		longest = max(longest, len(d.Name), len(d.Template))
+	}
+	switch {
+	case longest > maxTemplate:
+		return wire.Faultf(wire.Fault_LIMIT, "the template of a variable, or of a stream's file, can have at most %d KiB", maxTemplate>>10)
+	case len(spec.Dir) > names.MaxPath:
+		return wire.Faultf(wire.Fault_LIMIT, "a job's directory can have at most %d bytes", names.MaxPath)
+	case len(spec.OkExits) > maxExitCodes:
+		return wire.Faultf(wire.Fault_LIMIT, "at most %d exit codes can count as success", maxExitCodes)
+	case len(spec.ProgramArchs) > maxExtras:
+		return wire.Faultf(wire.Fault_LIMIT, "a program can be shipped for at most %d architectures", maxExtras)
+	default:
+		return nil
+	}
+}
+
 func checkTerms(terms *wire.Terms) error {
 	switch {
 	case len(terms.GetName()) > MaxName:
@@ -94,7 +116,9 @@ func checkTerms(terms *wire.Terms) error {
 		return wire.Faultf(wire.Fault_LIMIT, "a job can wait for at most %d others, and need at most %d resources", maxAwaited, maxExtras)
 	}
 	for i, r := range terms.GetResources() {
-		if slices.ContainsFunc(terms.Resources[:i], func(other *wire.Resource) bool { return other.Name == r.Name }) {
+		if len(r.Name) > MaxName {
+			return wire.Faultf(wire.Fault_LIMIT, "a resource's name can have at most %d bytes", MaxName)
+		} else if slices.ContainsFunc(terms.Resources[:i], func(other *wire.Resource) bool { return other.Name == r.Name }) {
 			return invalid("the resource %s is asked for twice", names.Quote(r.Name))
 		}
 	}

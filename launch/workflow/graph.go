@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -74,22 +76,31 @@ func (s *step) blame(err error) error {
 	return fmt.Errorf("%s: %w", names.Quote(s.Place), err)
 }
 
-// NewGraph checks what a client sent.
-func NewGraph(pages []*wire.FlowPage) (*Graph, error) {
-	g := &Graph{}
-	for _, page := range pages {
+// ReadGraph checks what a client sent. It reads no page after the one that passes a limit.
+func ReadGraph(pages uint32, read func(index uint32) *wire.FlowPage) (*Graph, error) {
+	g, size, edges := &Graph{}, 0, 0
+	for i := range pages {
+		page := read(i)
+		if page == nil {
+			return nil, invalid("the workflow's graph was not stored whole under the job's lease")
+		}
 		for _, f := range page.Files {
 			g.files = append(g.files, file{FlowFile: f, maker: none})
 		}
 		for _, s := range page.Steps {
-			g.steps = append(g.steps, step{Step: s})
+			g.steps, edges = append(g.steps, step{Step: s}), edges+len(s.Inputs)+len(s.After)
+		}
+		switch size += proto.Size(page); {
+		case size > wire.MaxFlowSize:
+			return nil, overLimit("a workflow's commands and names can take at most %d MiB", wire.MaxFlowSize>>20)
+		case len(g.steps) > wire.MaxFragments || len(g.files) > wire.MaxFlowFiles:
+			return nil, overLimit("a workflow can have at most %d tasks and %d files", wire.MaxFragments, wire.MaxFlowFiles)
+		case edges > maxReads:
+			return nil, overLimit("a workflow's rules can have at most %d inputs in all", maxReads)
 		}
 	}
-	switch {
-	case len(g.steps) == 0:
+	if len(g.steps) == 0 {
 		return nil, invalid("the workflow has nothing to do")
-	case len(g.steps) > wire.MaxFragments || len(g.files) > wire.MaxFlowFiles:
-		return nil, overLimit("a workflow can have at most %d tasks and %d files", wire.MaxFragments, wire.MaxFlowFiles)
 	}
 	if err := g.checkFiles(); err != nil {
 		return nil, err
@@ -110,7 +121,9 @@ func (g *Graph) checkFiles() error {
 	seen := make(map[uint64]bool, len(g.files))
 	for _, f := range g.files {
 		name := string(f.Name)
-		if !filepath.IsLocal(name) || name != path.Clean(name) || name == "." || bytes.IndexByte(f.Name, 0) >= 0 {
+		if max(len(name), len(f.Path)) > names.MaxPath {
+			return overLimit("%s...: a file's name and its path can each have at most %d bytes", names.Quote(name[:min(len(name), 40)]), names.MaxPath)
+		} else if !filepath.IsLocal(name) || name != path.Clean(name) || name == "." || bytes.IndexByte(f.Name, 0) >= 0 {
 			return invalid("%s cannot be the name of a file in a task's directory", names.Quote(name))
 		}
 		if f.Path == nil {
@@ -163,7 +176,7 @@ func checkCommand(s *wire.Step) error {
 		return invalid("the command has a NUL byte")
 	case size > wire.MaxStepCommand:
 		return overLimit("a command with its variables can have at most %d MiB", wire.MaxStepCommand>>20)
-	case s.Cpus > maxCPUs || s.Memory < 0 || s.TimeLimitNanos < 0 || s.GetOutHeader() > maxHeaderLines || len(s.Place) > maxLabel:
+	case s.Cpus > maxCPUs || s.Memory < 0 || s.TimeLimitNanos < 0 || s.GetOutHeader() > maxHeaderLines || max(len(s.Place), len(s.Kind)) > maxLabel:
 		return invalid("its CPUs, memory, time limit, header or name are out of range")
 	default:
 		return nil

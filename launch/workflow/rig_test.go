@@ -162,7 +162,7 @@ func compute(step *wire.Step, output string, inputs []string) string {
 
 // bind does what a leader does with a workflow that is submitted.
 func (r *rig) bind(page *wire.FlowPage, lease []byte) (*Run, error) {
-	graph, err := NewGraph([]*wire.FlowPage{page})
+	graph, err := ReadGraph(1, func(uint32) *wire.FlowPage { return page })
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,10 @@ import (
 	"gridfield/internal/wire"
 )
 
-const day = 24 * time.Hour
+const (
+	day          = 24 * time.Hour
+	maxGroupings = 16
+)
 
 func accountOf(job *wire.Job) *wire.Account {
 	account := &wire.Account{
@@ -77,6 +80,9 @@ func groupOf(a *wire.Account, by []wire.AccountingRequest_By) (k accountKey) {
 
 // Accounting visits the use of jobs that are over. A user who is no admin sees only their own.
 func (a *Access) Accounting(request *wire.AccountingRequest, visit func(*wire.Account) error) error {
+	if len(request.By) > maxGroupings {
+		return wire.Faultf(wire.Fault_LIMIT, "accounts can be grouped by at most %d things", maxGroupings)
+	}
 	user := request.User
 	if !a.user.Admin && user != "" && user != a.user.Name {
 		return a.needAdmin("see another user's accounts")

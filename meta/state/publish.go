@@ -77,6 +77,8 @@ func (c *change) publishThen(op *wire.Publish, then func(file step)) error {
 	}
 	if len(op.Records.GetFormat()) > maxFormatSize {
 		return wire.Faultf(wire.Fault_LIMIT, "%s: the record format is longer than %d bytes", names.Quote(op.Path), maxFormatSize)
+	} else if proto.Size(op.Records) > 3*maxFormatSize {
+		return wire.Faultf(wire.Fault_LIMIT, "%s: the description of its records is longer than %d bytes", names.Quote(op.Path), 3*maxFormatSize)
 	}
 	seal, err := c.prepareContent(op, file)
 	if err != nil {

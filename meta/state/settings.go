@@ -28,6 +28,8 @@ type Settings struct {
 	ScrubPeriod     time.Duration
 }
 
+const maxSettingSize = 64
+
 type setting struct {
 	key, initial string
 	parse        func(into *Settings, value string) error
@@ -121,6 +123,9 @@ func (tx *Tx) Settings() (Settings, error) {
 func (c *change) set(setting *wire.Setting) error {
 	if err := c.needAdmin("change settings"); err != nil {
 		return err
+	}
+	if len(setting.Value) > maxSettingSize {
+		return wire.Faultf(wire.Fault_LIMIT, "a setting's value can have at most %d bytes", maxSettingSize)
 	}
 	var known []string
 	for _, s := range settings {

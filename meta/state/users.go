@@ -12,6 +12,8 @@ import (
 const (
 	homeMode  = 0o700
 	maxGroups = 1024
+	// maxEdited bounds the members that one change names.
+	maxEdited = 10_000
 )
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}$`)
@@ -127,6 +129,8 @@ func (c *change) editGroup(op *wire.EditGroup) error {
 	switch err := c.needAdmin("change groups"); {
 	case err != nil:
 		return err
+	case len(op.Group.GetMembers()) > maxEdited:
+		return wire.Faultf(wire.Fault_LIMIT, "one change can name at most %d members of a group", maxEdited)
 	case !c.hasGroup(name) && !adding:
 		return noSuch("group", name)
 	case !c.hasGroup(name) && checkName("a group", name) != nil:

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -105,9 +106,19 @@ func (r planReport) print(asJSON bool) error {
 		"Between nodes", cli.FormatSize(r.RemoteBytes), "Between sites", cli.FormatSize(r.WANBytes), "Planned in", fmt.Sprintf("%.3g s", r.PlanSeconds))
 }
 
+// readBounded stops one byte past the most that any of the parsers takes.
+func readBounded(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, wfformat.MaxSize+1))
+}
+
 // readAs parses a local file, and names it in the error.
 func readAs[T any](file string, parse func([]byte) (T, error)) (value T, _ error) {
-	data, err := os.ReadFile(file)
+	data, err := readBounded(file)
 	if err != nil {
 		return value, err
 	}
@@ -119,7 +130,7 @@ func readAs[T any](file string, parse func([]byte) (T, error)) (value T, _ error
 
 // readWorkflow gives each step a Place of its own, which for a rule is its first output.
 func readWorkflow(file string, targets []string) (*dag.Graph, error) {
-	data, err := os.ReadFile(file)
+	data, err := readBounded(file)
 	if err != nil {
 		return nil, err
 	}

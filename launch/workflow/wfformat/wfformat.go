@@ -13,12 +13,16 @@ import (
 	"strings"
 
 	"gridfield/internal/lazy"
+	"gridfield/internal/wire"
 	"gridfield/launch/workflow/dag"
 	"gridfield/launch/workflow/plan"
 )
 
 const (
-	maxBytes    = 1 << 30
+	// MaxSize bounds a file. Its objects and its other values have bounds too, since each takes far more once decoded.
+	MaxSize     = 1 << 30
+	maxObjects  = 1 << 23
+	maxValues   = 1 << 26
 	maxFileSize = 1 << 53
 	// shownOfCycle is how many of a cycle's tasks an error names.
 	shownOfCycle = 12
@@ -86,8 +90,10 @@ func Read(data []byte) (*dag.Graph, error) {
 var readable = lazy.Regexp(`^1\.([5-9]|[1-9]\d)(\.\d+)?$`)
 
 func decode(data []byte) (*document, error) {
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("a WfFormat file may be at most %d GiB", maxBytes>>30)
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("a WfFormat file may be at most %d GiB", MaxSize>>30)
+	} else if bytes.Count(data, []byte("{")) > maxObjects || bytes.Count(data, []byte(",")) > maxValues {
+		return nil, fmt.Errorf("a WfFormat file may have at most %d opening braces and %d commas", maxObjects, maxValues)
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	doc := new(document)
@@ -102,6 +108,8 @@ func decode(data []byte) (*document, error) {
 		return nil, errors.New("it has no schemaVersion, so it is not WfFormat 1.5")
 	case len(doc.Workflow.Specification.Tasks) == 0:
 		return nil, errors.New("it has no tasks in workflow.specification.tasks")
+	case len(doc.Workflow.Specification.Tasks) > wire.MaxFragments || len(doc.Workflow.Specification.Files) > wire.MaxFlowFiles:
+		return nil, fmt.Errorf("a workflow can have at most %d tasks and %d files", wire.MaxFragments, wire.MaxFlowFiles)
 	}
 	return doc, nil
 }

@@ -37,6 +37,7 @@ func TestRefusals(t *testing.T) {
 		{`"1.5"`, `"1.4"`, `WfFormat "1.4"`},
 		{sample, `{"workflow": [], "schemaVersion": "1.0"}`, `WfFormat "1.0"`},
 		{`"schemaVersion"`, `"version"`, `no schemaVersion`},
+		{`{"id": "c"`, strings.Repeat("{},", maxObjects) + `{"id": "c"`, `at most 8388608 opening braces`},
 		{`"specification"`, `"jobs"`, `no tasks`},
 		{`"parents": []`, `"children": ["a"]`, `cycle: "c" -> "b" -> "a" -> "c"`},
 		{`"parents": []`, `"parents": ["c"]`, `cycle: "c" -> "c"`},
