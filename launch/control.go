@@ -2,17 +2,8 @@ package launch
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"time"
-	// Queues name their time zones, and a server may have no database of them.
-	_ "time/tzdata"
 
-	"gridfield/internal/wallclock"
 	"gridfield/internal/wire"
-	"gridfield/launch/sched"
 	"gridfield/meta/state"
 )
 
@@ -139,83 +130,4 @@ func (j *job) isCancelled(t *task) bool { return wire.InRanges(j.cancelled, t.re
 
 func cancelledOutcome() *wire.Outcome {
 	return &wire.Outcome{ExitCode: wire.ExitCancelled, Stopped: true}
-}
-
-// Configure takes up the settings, the queues and the resources as they now are.
-func (c *Coordinator) Configure() error { return c.read(c.configure) }
-
-func (c *Coordinator) configure(tx *state.Tx) error {
-	settings, err := tx.Settings()
-	if err != nil {
-		return err
-	}
-	c.sched.LocalityWait, c.sched.Slices = settings.LocalityWait, settings.GangSlices
-	c.setQuantum(settings.GangQuantum)
-	var queues []sched.Queue
-	for _, queue := range tx.Queues() {
-		location, err := time.LoadLocation(queue.Zone)
-		if err != nil {
-			// Another server knew the zone. To guess would open the queue at the wrong time.
-			location, queue.Paused = time.UTC, true
-		}
-		queues = append(queues, sched.Queue{Queue: queue, Location: location})
-	}
-	c.sched.SetPolicy(queues, tx.Resources())
-	return nil
-}
-
-// CountUse fills in how much of each queue and resource is in use.
-func (c *Coordinator) CountUse(list *wire.QueueList) error {
-	return c.ask(func() error {
-		for _, q := range list.Queues {
-			q.SlotsUsed = uint32(c.sched.QueueUsed(q.Queue.Name))
-		}
-		for _, r := range list.Resources {
-			r.Used = uint32(c.sched.ResourceUsed(r.Resource.Name))
-		}
-		return nil
-	})
-}
-
-// Why says what keeps a live job's next task from starting.
-func (c *Coordinator) Why(id uint64) ([]string, error) {
-	var found []string
-	if err := c.ask(func() error {
-		if j := c.jobs[id]; j != nil && !j.over {
-			found = c.obstacles(j)
-		}
-		return nil
-	}); err != nil {
-		return nil, err
-	}
-	return found, nil
-}
-
-func (c *Coordinator) obstacles(j *job) (reasons []string) {
-	say := func(holds bool, format string, args ...any) {
-		if holds {
-			reasons = append(reasons, fmt.Sprintf(format, args...))
-		}
-	}
-	awaited := slices.Sorted(maps.Keys(j.awaited))
-	say(j.held, "It is held; to let it go, run: gf release %d", j.record.Id)
-	say(awaited != nil, "It waits for the end of job %s.", strings.ReplaceAll(strings.Trim(fmt.Sprint(awaited[:min(len(awaited), 20)]), "[]"), " ", ", "))
-	say(j.early, "It is not to begin before %s.", time.Unix(0, j.record.Terms.GetBeginNanos()).Format(time.DateTime+" MST"))
-	say(j.starved != nil, "It waits for nodes: %v.", j.starved)
-	say(j.deferred != nil, "Some of its tasks wait for nodes: %v.", j.deferral)
-	switch {
-	case !j.isDue() || j.starved != nil:
-	case j.binding:
-		say(true, "Its inputs are being looked up.")
-	case j.layout == nil:
-		say(true, "It waits behind %d of your own jobs that need the same.", j.line.front+max(0, slices.Index(j.line.parked, j)))
-	case !j.record.Detached && j.watch == nil:
-		say(true, "It waits for its gfrun, which is out of touch.")
-	default:
-		for _, queue := range j.queues() {
-			reason := c.sched.Why(queue, wallclock.Now())
-			say(reason != "" && !slices.Contains(reasons, reason), "%s", reason)
-		}
-	}
-	return reasons
 }
