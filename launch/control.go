@@ -91,18 +91,21 @@ func (c *Coordinator) Release(lease []byte) {
 // Refresh takes up what has been committed of a job from outside: a hold, a release, cancelled tasks, or a retry.
 func (c *Coordinator) Refresh(id uint64) error {
 	return c.read(func(tx *state.Tx) error {
-		record, j := tx.Job(id), c.jobs[id]
-		switch {
-		case record == nil || record.Over():
-		case j != nil:
-			j.held, j.cancelled = record.Held, record.Cancelled
-			c.cancelTasks(j)
-			c.review(j)
-		case record.Detached:
-			c.admit(tx, newJob(record))
-		}
+		c.refresh(tx, id)
 		return nil
 	})
+}
+
+func (c *Coordinator) refresh(tx *state.Tx, id uint64) {
+	switch record, j := tx.Job(id), c.jobs[id]; {
+	case record == nil || record.Over():
+	case j != nil:
+		j.held, j.cancelled = record.Held, record.Cancelled
+		c.cancelTasks(j)
+		c.review(j)
+	case record.Detached:
+		c.admit(tx, newJob(record))
+	}
 }
 
 // read is ask, with the state.

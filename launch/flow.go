@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"cmp"
 	"container/heap"
 	"maps"
@@ -180,12 +179,10 @@ func (c *Coordinator) stageStep(j *job, t *task, fragments []*wire.Fragment) err
 
 func (f *flow) checkHeaders(outputs []*wire.Output, fragments []*wire.Fragment) error {
 	for i, output := range outputs {
-		switch header, first := fragments[i].HeaderSha256, f.headers[string(output.Path)]; {
-		case header == nil:
-		case first == nil:
-			f.headers[string(output.Path)] = header
-		case !bytes.Equal(header, first):
+		if fragments[i].HeaderDiffers(f.headers[string(output.Path)]) {
 			return wire.Faultf(wire.Fault_INVALID, "its header in %s differs from another task's; check OUT_HEADER", names.Quote(output.Name))
+		} else if header := fragments[i].HeaderSha256; header != nil {
+			f.headers[string(output.Path)] = header
 		}
 	}
 	return nil

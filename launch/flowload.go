@@ -20,8 +20,8 @@ func readGraph(tx *state.Tx, lease []byte, spec *wire.JobSpec) (*workflow.Graph,
 	return workflow.ReadGraph(spec.Flow.Pages, func(index uint32) *wire.FlowPage { return tx.FlowPage(lease, index) })
 }
 
-// loadFlow comes to where the ledger has left a workflow, and plans the rest. It touches nothing of the coordinator's.
-func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.JobPlan) (*flow, error) {
+// bindFlow reads a workflow's graph and its pins back from the ledger.
+func bindFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.JobPlan) (*workflow.Run, error) {
 	graph, err := readGraph(tx, record.Lease, jobPlan.Spec)
 	if err != nil {
 		return nil, err
@@ -30,10 +30,18 @@ func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.Job
 	for i := range pins {
 		pins[i] = tx.Pin(record.Lease, jobPlan.FirstFlowPin+uint32(i))
 	}
-	run, err := graph.Bind(workflow.Owner{Job: record.Id, User: record.User, Lease: record.Lease, Spec: jobPlan.Spec}, pins)
-	if err != nil {
-		return nil, err
+	return graph.Bind(workflow.Owner{User: record.User, Lease: record.Lease, Spec: jobPlan.Spec}, pins)
+}
+
+// loadFlow comes to where the ledger has left a workflow, and plans the rest. It touches nothing of the coordinator's.
+// run is the one that was checked at submission, or nil.
+func (c *Coordinator) loadFlow(tx *state.Tx, record *wire.Job, jobPlan *wire.JobPlan, run *workflow.Run) (_ *flow, err error) {
+	if run == nil {
+		if run, err = bindFlow(tx, record, jobPlan); err != nil {
+			return nil, err
+		}
 	}
+	run.Job = record.Id
 	f := newFlow(run)
 	var stale []int
 	for run.HasDue() {
@@ -105,13 +113,14 @@ func plannerFor(choice wire.Flow_Planner, tasks int, sites [][]uint32) plan.Plan
 
 // loadAside keeps a large workflow from holding up other jobs. One that has started cannot wait: its nodes may be about to report.
 func (c *Coordinator) loadAside(tx *state.Tx, j *job, plan *wire.JobPlan) {
-	if j.record.State != wire.Job_QUEUED || j.over {
-		f, err := c.loadFlow(tx, j.record, plan)
+	run := j.submitted
+	if j.submitted = nil; j.record.State != wire.Job_QUEUED || j.over {
+		f, err := c.loadFlow(tx, j.record, plan, run)
 		c.activateFlow(tx, j, plan, f, err)
 		return
 	}
 	c.aside(j, func(record *wire.Job) func(*state.Tx) {
-		f, err := state.Read(c.group.State, func(tx *state.Tx) (*flow, error) { return c.loadFlow(tx, record, plan) })
+		f, err := state.Read(c.group.State, func(tx *state.Tx) (*flow, error) { return c.loadFlow(tx, record, plan, run) })
 		return func(tx *state.Tx) { c.activateFlow(tx, j, plan, f, err) }
 	})
 }

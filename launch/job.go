@@ -9,14 +9,12 @@ import (
 	"gridfield/launch/layout"
 	"gridfield/launch/sched"
 	"gridfield/launch/tree"
+	"gridfield/launch/workflow"
 	"gridfield/meta/state"
 )
 
-const (
-	// stopPatience is how long the end of a job waits for a node to say that its tasks are gone.
-	stopPatience = 4 * time.Second
-	outputMode   = 0o644
-)
+// stopPatience is how long the end of a job waits for a node to say that its tasks are gone.
+const stopPatience = 4 * time.Second
 
 // job is a job whose lease has not ended.
 type job struct {
@@ -26,8 +24,10 @@ type job struct {
 	plan   *wire.JobPlan
 	layout *layout.Layout
 	flow   *flow
-	hosts  []uint32
-	parent *attempt
+	// submitted spares a workflow that is loaded at once a second reading of its graph.
+	submitted *workflow.Run
+	hosts     []uint32
+	parent    *attempt
 	// waiters counts the tasks that wait for it, and the jobs after it that have any. It is itself one of its forerunners'.
 	waiters     int
 	forerunners []*job
@@ -170,7 +170,7 @@ func (j *job) outputs() []*wire.Publish {
 	var outputs []*wire.Publish
 	for i, output := range j.layout.Outputs {
 		outputs = append(outputs, &wire.Publish{
-			Content: wire.OutputContent(j.record.Lease, i), Path: output.Path, Mode: outputMode &^ j.plan.Spec.Umask,
+			Content: wire.OutputContent(j.record.Lease, i), Path: output.Path, Mode: j.plan.Spec.OutputMode(),
 			Records:   &wire.Records{Format: []byte(record.FormatOf(string(output.Path)).String()), Header: output.HeaderLines},
 			Fragments: uint32(j.layout.Tasks()), Exclusive: j.plan.Spec.Only != nil,
 		})

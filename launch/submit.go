@@ -70,7 +70,13 @@ func (c *Coordinator) Submit(r *Request) (*wire.Job, *Watch, error) {
 	}
 	record := result.Jobs[0]
 	if r.Detached {
-		return record, nil, c.Refresh(record.Id)
+		return record, nil, c.read(func(tx *state.Tx) error {
+			c.refresh(tx, record.Id)
+			if j := c.jobs[record.Id]; j != nil && j.inLine && probe.flow != nil {
+				j.submitted = probe.flow.Run
+			}
+			return nil
+		})
 	}
 	var w *Watch
 	if err := c.read(func(tx *state.Tx) error {

@@ -17,6 +17,8 @@ import (
 const (
 	MaxName = 255
 	MaxPath = 4095
+	// MaxLinks is how many symbolic links one path may go through.
+	MaxLinks = 40
 )
 
 // Split returns the names in a clean, absolute path, and refuses any other path.

@@ -13,6 +13,8 @@ const (
 	MaxFlowFiles = 1 << 21
 	// MaxStepOutputs is what can be published in one commit.
 	MaxStepOutputs = 2000
+	// MaxHeaderLines bounds the header of a step's outputs.
+	MaxHeaderLines = 1 << 16
 	// MaxStepFragments bounds the fragments that one task reads.
 	MaxStepFragments = 100_000
 	// MaxStepCommand bounds a command with its variables.

@@ -8,6 +8,12 @@ import (
 // MaxSlices is the most jobs that can take turns in one slot.
 const MaxSlices = 16
 
+// MaxCPUs is the most that one task can ask for.
+const MaxCPUs = 1 << 16
+
+// OutputMode is that of the files which the job makes.
+func (s *JobSpec) OutputMode() uint32 { return 0o644 &^ s.Umask }
+
 // Word returns the argument as a user writes it.
 func (a *Arg) Word() string {
 	prefixes := map[Arg_Kind]string{Arg_FILE: "gf:", Arg_PARTS: "gfparts:", Arg_OUT: "gfout:", Arg_SCRIPT: "SCRIPT"}

@@ -106,6 +106,11 @@ func (i *Inode) IsFile() bool {
 // Absent reports whether the fragment stands for an empty file, and so has no replica and needs none.
 func (f *Fragment) Absent() bool { return f.Id == nil }
 
+// HeaderDiffers reports whether the fragment has a header, and one other than that of the digest, if there is a digest.
+func (f *Fragment) HeaderDiffers(digest []byte) bool {
+	return digest != nil && f.HeaderSha256 != nil && !bytes.Equal(digest, f.HeaderSha256)
+}
+
 // Drained reports whether a draining node holds nothing and runs nothing.
 func (n *NodeStatus) Drained() bool { return n.Draining && n.Replicas == 0 && n.SlotsUsed == 0 }
 

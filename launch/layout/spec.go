@@ -17,7 +17,6 @@ const (
 	MaxWholeFragments = 100_000
 	MaxRetries        = 1000
 	MaxName           = 512
-	maxCPUs           = 1 << 16
 	maxAwaited        = 10_000
 	maxExtras         = 64
 	maxSignal         = 64
@@ -62,8 +61,8 @@ func Check(spec *wire.JobSpec) error {
 		return errTooManyRanks
 	case (spec.Mpi || spec.Gang) && (spec.Array != nil || spec.Only != nil):
 		return invalid("--mpi and --gang need every rank from 0 on, so they do not go with --array or -I")
-	case spec.Retries > MaxRetries || spec.Cpus > maxCPUs || spec.TimeLimitNanos < 0:
-		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, maxCPUs)
+	case spec.Retries > MaxRetries || spec.Cpus > wire.MaxCPUs || spec.TimeLimitNanos < 0:
+		return wire.Faultf(wire.Fault_LIMIT, "a task can have at most %d retries and %d CPUs, and no negative time", MaxRetries, wire.MaxCPUs)
 	}
 	return cmp.Or(checkOutputs(spec), checkSetup(spec), checkSizes(spec), checkTerms(spec.Terms))
 }

@@ -19,9 +19,7 @@ const (
 	// none is the maker of a file that no step makes.
 	none            = -1
 	maxSplitInputs  = 64
-	maxCPUs         = 1 << 16
 	maxLabel        = 1 << 10
-	maxHeaderLines  = 1 << 16
 	maxVariableSize = 100 << 10
 )
 
@@ -176,7 +174,7 @@ func checkCommand(s *wire.Step) error {
 		return invalid("the command has a NUL byte")
 	case size > wire.MaxStepCommand:
 		return overLimit("a command with its variables can have at most %d MiB", wire.MaxStepCommand>>20)
-	case s.Cpus > maxCPUs || s.Memory < 0 || s.TimeLimitNanos < 0 || s.GetOutHeader() > maxHeaderLines || max(len(s.Place), len(s.Kind)) > maxLabel:
+	case s.Cpus > wire.MaxCPUs || s.Memory < 0 || s.TimeLimitNanos < 0 || s.GetOutHeader() > wire.MaxHeaderLines || max(len(s.Place), len(s.Kind)) > maxLabel:
 		return invalid("its CPUs, memory, time limit, header or name are out of range")
 	default:
 		return nil

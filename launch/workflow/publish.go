@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	outputMode = 0o644
 	// originBudget is the bytes of command, and of inputs, in the origins of all of a step's outputs.
 	originBudget     = 512 << 10
 	maxOriginCommand = 16 << 10
@@ -31,7 +30,7 @@ func (r *Run) Publications(c Catalogue) (ops []*wire.Op) {
 			f := &r.files[output]
 			ops = append(ops, r.reuses(s, f)...)
 			finish.Outputs = append(finish.Outputs, &wire.Publish{
-				Content: r.content(f, fromThisRun), Path: f.Path, Mode: outputMode &^ r.Spec.Umask, Fragments: uint32(s.tasks),
+				Content: r.content(f, fromThisRun), Path: f.Path, Mode: r.Spec.OutputMode(), Fragments: uint32(s.tasks),
 				Records: &wire.Records{Format: []byte(record.FormatOf(string(f.Path)).String()), Header: s.GetOutHeader()},
 			})
 		}

@@ -128,7 +128,7 @@ func (tx *Tx) checkStage(op *wire.Stage, content *wire.Content) error {
 		}
 		if seen[string(f.Id)] = true; header == nil {
 			header = f.HeaderSha256
-		} else if f.HeaderSha256 != nil && !bytes.Equal(header, f.HeaderSha256) {
+		} else if f.HeaderDiffers(header) {
 			return errHeadersDiffer(op.First + uint32(i))
 		}
 	}

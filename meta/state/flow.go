@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"fmt"
 
 	"gridfield/internal/names"
@@ -49,7 +48,7 @@ func (c *change) reuse(op *wire.Reuse) error {
 			return wire.Faultf(wire.Fault_INVALID, "fragment %d of an earlier output is gone", index)
 		case c.hasPiece(op.Content, index, fragment.Id):
 			continue
-		case content.HeaderSha256 != nil && fragment.HeaderSha256 != nil && !bytes.Equal(content.HeaderSha256, fragment.HeaderSha256):
+		case fragment.HeaderDiffers(content.HeaderSha256):
 			return errHeadersDiffer(index)
 		}
 		fragment.Refs++

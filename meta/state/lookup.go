@@ -14,8 +14,6 @@ import (
 const (
 	rootInode = 0
 	dirMode   = 0o755
-	// maxLinks is how many symbolic links one path may go through, as in Linux.
-	maxLinks = 40
 )
 
 func entryKey(dir uint64, name string) []byte { return key(tableEntries, u64(dir), []byte(name)) }
@@ -78,7 +76,7 @@ func (a *Access) walk(p string, follow bool) (place, error) {
 		switch at.missing = at.missing[1:]; {
 		case next.Target == nil || at.exists() && !follow:
 			at.trail = append(at.trail, next)
-		case links == maxLinks:
+		case links == names.MaxLinks:
 			err = at.fault(wire.Fault_LOOP)
 		case a.isPlanted(dir, next):
 			err = at.fault(wire.Fault_DENIED)

@@ -16,11 +16,7 @@ import (
 	"gridfield/launch/workflow/dag"
 )
 
-const (
-	maxKind        = 200
-	maxCores       = 1 << 16
-	maxHeaderLines = 1 << 16
-)
+const maxKind = 200
 
 // builder turns tasks into a graph.
 type builder struct {
@@ -167,7 +163,7 @@ func (e *expander) setResources(step *dag.Step) {
 	read(cores, "a whole number from 1 to 65536", func(text string) bool {
 		n, err := strconv.Atoi(text)
 		step.CPUs = n
-		return err == nil && n >= 1 && n <= maxCores
+		return err == nil && n >= 1 && n <= wire.MaxCPUs
 	})
 	read(memory, "megabytes, or a size such as 4G", func(text string) bool {
 		if isDigit(text[len(text)-1]) {
@@ -188,7 +184,7 @@ func (e *expander) setResources(step *dag.Step) {
 	read(outHeader, "a number of lines up to 65536", func(text string) bool {
 		n, err := strconv.Atoi(text)
 		step.OutHeader = &n
-		return err == nil && n >= 0 && n <= maxHeaderLines
+		return err == nil && n >= 0 && n <= wire.MaxHeaderLines
 	})
 }
 

@@ -3,10 +3,9 @@ package rules
 import (
 	"path"
 	"strings"
-)
 
-// maxLinks is how many symbolic links one path may go through, as in the cluster.
-const maxLinks = 40
+	"gridfield/internal/names"
+)
 
 // noteLinks learns the links in some directories, those on the way to them, and those that they lead to.
 func (d *disks) noteLinks(dirs []string, listings []Listing) {
@@ -33,7 +32,7 @@ func (d *disks) noteLinks(dirs []string, listings []Listing) {
 			note(path.Join(dir, name), target)
 		}
 	}
-	for round := 0; unknown != nil && round < maxLinks && d.err == nil; round++ {
+	for round := 0; unknown != nil && round < names.MaxLinks && d.err == nil; round++ {
 		asked := unknown
 		unknown = nil
 		targets, err := d.files.Links(asked)
@@ -64,7 +63,7 @@ func (l *loader) isLinked(f *file) bool { return len(l.links) > 0 && l.hop(l.pat
 // outputBehind returns the output that links lead to from a file, or nil. It has no pattern rule make one for that alone.
 func (l *loader) outputBehind(f *file) *file {
 	p := l.pathOf(f.name)
-	for range maxLinks {
+	for range names.MaxLinks {
 		if p = l.hop(p); p == "" || !l.spend(len(p)) {
 			break
 		} else if other := l.files[l.nameOf(p)]; other != nil && other.maker != nil && !other.phony {
