@@ -78,11 +78,10 @@ func TestPairedReadsExample(t *testing.T) {
 	c.same(c.run("samtools", "view", "-c", "-f", "2", "aligned.bam"), fmt.Sprintln(2*pairs))
 }
 
-func TestQuickStart(t *testing.T) {
-	skipIfShort(t)
-	t.Parallel()
+// checkQuickStart is given TestInstalled's clone, so that the source is not compiled once more for it.
+func checkQuickStart(t *testing.T, clone string) {
 	scratch := t.TempDir()
-	example := exec.CommandContext(t.Context(), "sh", filepath.Join("examples", "quickstart.sh"))
+	example := exec.CommandContext(t.Context(), "sh", filepath.Join(clone, "examples", "quickstart.sh"))
 	example.Env = append(os.Environ(), "TMPDIR="+scratch)
 	out, err := example.CombinedOutput()
 	left, _ := os.ReadDir(scratch)

@@ -67,6 +67,7 @@ func TestInstalled(t *testing.T) {
 	}
 	inClone("go install -tags urfave_cli_no_docs -ldflags='-s -w' ./cmd/...")
 	inClone("make dist DIST='-only linux/" + runtime.GOARCH + " -trimpath=false'; cd dist; sha256sum -c SHA256SUMS; cp * ../..")
+	t.Run("quick start", func(t *testing.T) { checkQuickStart(t, c.path("clone")) })
 	dirty := inClone("echo >>README.md; go build -tags urfave_cli_no_docs -ldflags='-s -w' -o .. ./cmd/gfrun; ../gfrun --version")
 	if !strings.Contains(dirty, "v1.2.3+dirty (commit "+commit[:12]+" with changes") {
 		t.Errorf("built from a changed tree: %s", dirty)
