@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,10 +63,15 @@ func TestCertificatesRenewDuringAJob(t *testing.T) {
 	c.awaitPIDs(4)
 	before, began := pids(c), time.Now()
 	first := slices.MaxFunc(append(c.savedExpiries(daemons...), c.expiry(session.ReadProfile(c.profile()))), time.Time.Compare)
-	status := query[client.Status](c, "status")
+	// A starved machine may hold an election, which makes handshakes even if the same server wins.
+	term := func() string {
+		_, metrics := c.scrape("m1", "/metrics")
+		return regexp.MustCompile(`\ngridfield_raft_term .*`).FindString(metrics)
+	}
+	firstTerm, status := term(), query[client.Status](c, "status")
 	// Only gfrun keeps the profile alive meanwhile.
 	time.Sleep(max(time.Until(first.Add(time.Second)), *renewalJob-time.Since(began)))
-	if now := query[client.Status](c, "status"); now.Handshakes != status.Handshakes && now.Leader == status.Leader {
+	if now := query[client.Status](c, "status"); now.Handshakes != status.Handshakes && term() == firstTerm {
 		t.Errorf("the handshakes went from %d to %d", status.Handshakes, now.Handshakes)
 	}
 	c.openGate()
