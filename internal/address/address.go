@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"gridfield/internal/lazy"
 )
 
 // The default ports. Gossip takes the one above each, for TCP and UDP.
@@ -24,7 +24,7 @@ const (
 const maxPort = 1<<16 - 2
 
 // hostName is compiled only if need be, since that would add 2 ms to the start of every program.
-var hostName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_-]{0,62}\.?){1,16}$`) })
+var hostName = lazy.Regexp(`^([A-Za-z0-9_][A-Za-z0-9_-]{0,62}\.?){1,16}$`)
 
 // Address is a host and a port. An empty host is all of this machine's addresses, and port 0 is any that is free.
 type Address struct {

@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"gridfield/client"
 	"gridfield/internal/cli"
 	"gridfield/internal/cli/show"
+	"gridfield/internal/lazy"
 )
 
 // column has a title and a rounded value for the table, and a field name and an exact value for CSV.
@@ -107,7 +106,7 @@ func (t Table) WriteCSV(w io.Writer, accounts iter.Seq2[client.Account, error]) 
 }
 
 // formulaStart matches where a spreadsheet would see a formula begin. Some also part cells at semicolons and tabs.
-var formulaStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[;\t\r\n])([ "]*[-=+@])`) })
+var formulaStart = lazy.Regexp(`(^|[;\t\r\n])([ "]*[-=+@])`)
 
 // inertText puts an apostrophe before what a spreadsheet would run.
 func inertText(text string) string { return formulaStart().ReplaceAllString(text, "$1'$2") }

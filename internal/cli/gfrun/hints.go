@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"gridfield/client"
+	"gridfield/internal/lazy"
 	"gridfield/internal/names"
 	"gridfield/internal/wire"
 )
@@ -23,7 +23,7 @@ const (
 )
 
 // buriedPath is a cluster path among other words, as in the script of sh -c.
-var buriedPath = regexp.MustCompile(`[\s<>]["']?gf(parts|out)?:/`)
+var buriedPath = lazy.Regexp(`[\s<>]["']?gf(parts|out)?:/`)
 
 // hint names a newcomer's mistake that would explain why a job failed with that code, if it shows one.
 func hint(ctx context.Context, c *client.Client, job *client.Job, code int) string {
@@ -40,7 +40,7 @@ func hint(ctx context.Context, c *client.Client, job *client.Job, code int) stri
 	}
 	// A script may well pass such a path to gf or gfrun.
 	buried := func(arg string) bool {
-		return buriedPath.MatchString(arg) && !strings.Contains(arg, "gf ") && !strings.Contains(arg, "gfrun ")
+		return buriedPath().MatchString(arg) && !strings.Contains(arg, "gf ") && !strings.Contains(arg, "gfrun ")
 	}
 	if slices.ContainsFunc(args, buried) {
 		return `a cluster path must be an argument of its own, as in: sh -c 'wc -l "$1"' _ gf:/PATH`
